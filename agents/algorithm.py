@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage, Records
-from fedftrl.agents.solver import pick
+from fedftrl.agents.maths.solver import pick
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice
 from fedftrl.base.packing import Memory

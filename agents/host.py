@@ -10,7 +10,7 @@ import numpy as np
 from fedftrl.agents.algorithm import Block, World
 from fedftrl.agents.gossip.exchange import MessageExchange, Mixing, Transport
 from fedftrl.agents.gossip.tally import Tally
-from fedftrl.agents.privacy import PrivateStream
+from fedftrl.agents.privacy.local import PrivateStream
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.arrays import Actions, Bools, Floats, Ints, Keys
 from fedftrl.base.draws import Dice

@@ -3,10 +3,12 @@
 Names load when they are first used, so that an actor imports only what an agent needs.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fedftrl.base import VERSION as __version__
+from fedftrl.moved import MovedModules
 
 if TYPE_CHECKING:
     from fedftrl.agents.algorithm import Algorithm as Algorithm
@@ -20,10 +22,12 @@ if TYPE_CHECKING:
     from fedftrl.environments.custom import Environment as Environment
     from fedftrl.environments.custom import Site as Site
     from fedftrl.reports.reporting import report as report
-    from fedftrl.results import Result as Result
-    from fedftrl.running import resume as resume
-    from fedftrl.running import run as run
+    from fedftrl.runs.results import Result as Result
+    from fedftrl.runs.running import resume as resume
+    from fedftrl.runs.running import run as run
     from fedftrl.sweeps.sweeping import sweep as sweep
+
+sys.meta_path.append(MovedModules())
 
 _HOMES = {
     "Algorithm": "agents.algorithm",
@@ -31,15 +35,15 @@ _HOMES = {
     "ConformanceError": "conformance",
     "Environment": "environments.custom",
     "InputError": "base.errors",
-    "Result": "results",
+    "Result": "runs.results",
     "RunError": "base.errors",
     "Site": "environments.custom",
     "audit": "audits.auditing",
     "check_algorithm": "conformance",
     "check_environment": "conformance",
     "report": "reports.reporting",
-    "resume": "running",
-    "run": "running",
+    "resume": "runs.running",
+    "run": "runs.running",
     "sweep": "sweeps.sweeping",
 }
 

@@ -18,7 +18,7 @@ from side_by_side import medians, plan_of, verdict
 from solver import scipy_solve
 
 import fedftrl
-from fedftrl.agents.rates import Rates
+from fedftrl.agents.maths.rates import Rates
 from fedftrl.base.arrays import Floats
 
 REGRET = {}

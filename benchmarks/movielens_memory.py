@@ -57,15 +57,15 @@ def generate(folder: Path, ratings: int) -> None:
 def load(path: Path) -> None:
     start = time.perf_counter()
     source = MovieLens(path)
-    census = source.census()
-    everyone = np.arange(census.agents or 0)
+    sizes = source.sizes()
+    everyone = np.arange(sizes.agents or 0)
     environment = source.build(everyone, ROUNDS, seed=0)
     environment.global_losses()
     environment.stream(everyone)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
     print(
-        f"{path.name}: {census.agents} agents, {census.arms} arms, "
+        f"{path.name}: {sizes.agents} agents, {sizes.arms} arms, "
         f"{time.perf_counter() - start:.0f} s, peak {megabytes:.0f} MB"
     )
 

@@ -16,7 +16,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import generator
 from fedftrl.coordinator.local_engine import local_host
 from fedftrl.coordinator.regret import count_regret
-from fedftrl.environments.environment import Census, Environment, Source, Stream
+from fedftrl.environments.environment import DataSizes, LossModel, Source, Stream
 from fedftrl.environments.stochastic import Bernoulli, BernoulliLosses, Gaussian, numbered
 from fedftrl.environments.streams import TableStream
 from fedftrl.spec.document import Document
@@ -34,10 +34,10 @@ class Changing:
     levels: list[float]
     phase: Callable[[int], int]
 
-    def census(self) -> Census:
-        return Census(self.arms)
+    def sizes(self) -> DataSizes:
+        return DataSizes(self.arms)
 
-    def build(self, order: Ints, rounds: int, seed: int) -> Environment:
+    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         means = np.array(self.levels)[:, None] - self.gap * np.eye(self.arms)[self.best]
         offsets = generator(seed, "offsets").uniform(-0.15, 0.15, (len(order), self.arms))
         biased = np.clip(means[:, None] + offsets - offsets.mean(axis=0), 0, 1)
@@ -50,10 +50,10 @@ class Steps:
 
     arms: int
 
-    def census(self) -> Census:
-        return Census(self.arms)
+    def sizes(self) -> DataSizes:
+        return DataSizes(self.arms)
 
-    def build(self, order: Ints, rounds: int, seed: int) -> Environment:
+    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         draws, shape = generator(seed, "steps"), (len(order), self.arms)
         levels = draws.uniform(0.3, 0.5, self.arms) + draws.normal(0, 0.2, (200, *shape))
         step = np.arange(rounds)[:, None, None] * draws.integers(1, 200, shape) // rounds
@@ -103,7 +103,7 @@ def regret(problem: str, keys: dict[str, Any], seed: int) -> float:
         "rounds": rounds,
         "seed": seed,
         "topology": {"kind": graph, "agents": agents} | ({"radius": 0.4} if graph == "rgg" else {}),
-        "environment": {"arms": source.census().arms},
+        "environment": {"arms": source.sizes().arms},
         "algorithm": {"name": "adaptive"} | keys,
         "engine": {"kind": "local"},
     }

@@ -23,7 +23,7 @@ from side_by_side import medians, plan_of, verdict
 
 import fedftrl
 from fedftrl.agents.host import Briefing, Host
-from fedftrl.agents.messages import Message, MessageCodec, encode_frame
+from fedftrl.agents.wire.messages import Message, MessageCodec, encode_frame
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_engine import RayEngine, ray_engine
@@ -143,8 +143,8 @@ def compare(stack: ExitStack) -> None:
     print(f"  encryption: {wire['encrypted'] / wire['ours']:.2f} times the bytes")
 
     engines["encrypted"].close()
-    seats = engines["ours"].accounts().seats
-    pss = max(psutil.Process(seat.pid).memory_full_info().pss for seat in seats)
+    locations = engines["ours"].accounts().locations
+    pss = max(psutil.Process(location.pid).memory_full_info().pss for location in locations)
     verdict("MB (PSS) of the largest actor", pss / 1e6, most=150)
 
     calls = partial(next, by_ray_calls(plans["ours"]))

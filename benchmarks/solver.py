@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import wrightomega
 from side_by_side import medians, plan_of, verdict
 
-from fedftrl.agents.rates import Rates
-from fedftrl.agents.solver import cold_start, solve
+from fedftrl.agents.maths.rates import Rates
+from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats
 from fedftrl.coordinator.local_engine import local_host
 

@@ -9,7 +9,7 @@ import numpy as np
 from fedftrl.base.arrays import Actions, Floats
 from fedftrl.base.errors import RunError
 from fedftrl.coordinator.checkpoints import Checkpoint
-from fedftrl.coordinator.engine import Accounts, ActorsLost, Engine, Seat
+from fedftrl.coordinator.engine import Accounts, ActorsLost, BlockLocation, Engine
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.faults.kill import Kill
 
@@ -31,7 +31,7 @@ class Watcher:
 
 
 @dataclass
-class Mishaps:
+class RecoveryLog:
     """What must outlive a rollback, and so stays outside the checkpoints."""
 
     recoveries: int = 0
@@ -42,7 +42,7 @@ class Archive(Protocol):
     """Lets a run outlive its driver."""
 
     def store(self, checkpoint: Checkpoint) -> None: ...
-    def record(self, mishaps: Mishaps, seats: list[Seat]) -> None: ...
+    def record(self, recovery_log: RecoveryLog, locations: list[BlockLocation]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,16 @@ class Coordinator:
         watcher: Watcher,
         archive: Archive | None = None,
         resumed: Checkpoint | None = None,
-        mishaps: Mishaps | None = None,
+        recovery_log: RecoveryLog | None = None,
     ) -> None:
         world = plan.world
         self._plan, self._engine, self._watcher, self._archive = plan, engine, watcher, archive
-        self._mishaps = mishaps or Mishaps()
+        self._recovery_log = recovery_log or RecoveryLog()
         self._actions = np.empty((world.rounds, world.agents), dtype=np.int16)
         self._seconds = np.empty(world.rounds)
         self._x = np.empty((*self._actions.shape, world.arms)) if plan.trace else None
         self._real = plan.engine.kind == "ray"
-        self._seats: list[Seat] = []
+        self._locations: list[BlockLocation] = []
         self._done = self._saved_round = 0
         self._saved: list[bytes] | None = None
         self._checkpoints, self._checkpoints_s = 0, 0.0
@@ -97,7 +97,7 @@ class Coordinator:
                 if used == allowed:
                     why = f"all {allowed} recoveries are used" if allowed else "recovery is off"
                     raise RunError(f"{lost}, and {why} (engine.max_recoveries)") from None
-                self._mishaps.recoveries += 1
+                self._recovery_log.recoveries += 1
                 self._record()
                 self._watcher.note(f"{lost}; going back to round {self._saved_round + 1}")
                 self._watcher.stage("Recovering")
@@ -105,7 +105,7 @@ class Coordinator:
 
     def _attempt(self, started: float) -> Outcome:
         self._done = self._saved_round
-        self._seats = self._engine.start(self._saved)
+        self._locations = self._engine.start(self._saved)
         self._record()
         self._checkpoint_due = time.monotonic() + self._plan.engine.checkpoint_every_s
         if self._saved is None:
@@ -122,7 +122,7 @@ class Coordinator:
             self._seconds,
             self._x,
             self._engine.accounts(),
-            self._mishaps.recoveries,
+            self._recovery_log.recoveries,
             self._startup_s,
             self._checkpoints,
             self._checkpoints_s,
@@ -151,19 +151,21 @@ class Coordinator:
         return {
             number: fault
             for number, fault in enumerate(self._plan.faults)
-            if isinstance(fault, Kill) and self._real and number not in self._mishaps.kills_fired
+            if isinstance(fault, Kill)
+            and self._real
+            and number not in self._recovery_log.kills_fired
         }
 
     def _fire_kills(self, t: int) -> list[int]:
         due = {number: kill for number, kill in self._kills().items() if kill.round <= t}
         if due:
-            self._mishaps.kills_fired += due
+            self._recovery_log.kills_fired += due
             self._record()
         return [agent for kill in due.values() for agent in kill.agents]
 
     def _record(self) -> None:
         if self._archive:
-            self._archive.record(self._mishaps, self._seats)
+            self._archive.record(self._recovery_log, self._locations)
 
     def _checkpoint(self) -> None:
         if not self._archive and not (self._real and self._plan.engine.max_recoveries):

@@ -52,7 +52,7 @@ def read(path: Path) -> Checkpoint:
     return Checkpoint(**unpack(data[_HEADER.size :]))
 
 
-class Shelf:
+class CheckpointStore:
     """A run's checkpoints on disk. It keeps the last two, and that of round 0."""
 
     def __init__(self, folder: Path) -> None:

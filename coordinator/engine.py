@@ -13,7 +13,7 @@ class ActorsLost(Exception):
 
 
 @dataclass(frozen=True)
-class Seat:
+class BlockLocation:
     """Where a block of agents ran."""
 
     agents: list[int]
@@ -35,7 +35,7 @@ class Overhead:
 @dataclass(frozen=True)
 class Accounts:
     tally: Tally
-    seats: list[Seat]
+    locations: list[BlockLocation]
     hosts: int = 1
     encrypted: bool = False
     overhead: Overhead = field(default_factory=Overhead)
@@ -44,7 +44,7 @@ class Accounts:
 class Engine(Protocol):
     blocks: list[Ints]
 
-    def start(self, saved: list[bytes] | None) -> list[Seat]:
+    def start(self, saved: list[bytes] | None) -> list[BlockLocation]:
         """Bring every block to its saved state, or to round 0. It also serves to recover."""
 
     def play(self, first: int, last: int, killed: list[int]) -> list[Report]:

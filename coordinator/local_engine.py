@@ -6,7 +6,7 @@ import socket
 from fedftrl.agents.gossip.exchange import InProcess
 from fedftrl.agents.gossip.shortcut import Shortcut
 from fedftrl.agents.host import Host, Report
-from fedftrl.coordinator.engine import Accounts, Seat
+from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.plan import Plan
 
 
@@ -23,15 +23,15 @@ class LocalEngine:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.blocks = [plan.everyone]
-        self._seats = [
-            Seat(plan.everyone.tolist(), socket.gethostname(), "local", os.getpid(), None)
+        self._locations = [
+            BlockLocation(plan.everyone.tolist(), socket.gethostname(), "local", os.getpid(), None)
         ]
 
-    def start(self, saved: list[bytes] | None) -> list[Seat]:
+    def start(self, saved: list[bytes] | None) -> list[BlockLocation]:
         self._host = local_host(self._plan)
         if saved is not None:
             self._host.load(saved[0])
-        return self._seats
+        return self._locations
 
     def play(self, first: int, last: int, killed: list[int]) -> list[Report]:
         return [self._host.play(first, last)]
@@ -40,4 +40,4 @@ class LocalEngine:
         return [self._host.save()]
 
     def accounts(self) -> Accounts:
-        return Accounts(self._host.gossip.tally(), self._seats)
+        return Accounts(self._host.gossip.tally(), self._locations)

@@ -1,6 +1,6 @@
 """A run, validated and with its data loaded: all that the coordinator works from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -15,8 +15,8 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
-from fedftrl.environments.environment import Environment, Source
-from fedftrl.topology.faults.fault import Fault, Scene
+from fedftrl.environments.environment import LossModel, Source
+from fedftrl.topology.faults.fault import Fault, FaultContext
 from fedftrl.topology.links import Links, draw_pairing, split_links
 from fedftrl.topology.network import Network
 
@@ -53,14 +53,14 @@ class Plan:
     """(V,) each agent's place among the source's agents."""
     agent_names: tuple[str, ...] | None
     recipe: Recipe
-    mixing: Mixing
     faults: list[Fault]
-    epsilon: float | None
     trace: bool
     engine: EngineOptions
+    mixing: Mixing = field(default_factory=Mixing)
+    epsilon: float | None = None
 
     @cached_property
-    def environment(self) -> Environment:
+    def environment(self) -> LossModel:
         return self.source.build(self.order, self.world.rounds, self.seed)
 
     @cached_property
@@ -98,7 +98,7 @@ class Plan:
 
     def briefing(self, agents: Ints, links: Links | None) -> Briefing:
         effects = [
-            fault.plan(Scene(self.network.graph, links, self.seed, f"fault {number}"))
+            fault.plan(FaultContext(self.network.graph, links, self.seed, f"fault {number}"))
             for number, fault in enumerate(self.faults)
             if links is not None and (self.engine.kind == "ray" or not fault.timed)
         ]

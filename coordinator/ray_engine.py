@@ -11,19 +11,19 @@ from functools import partial
 
 import numpy as np
 
-from fedftrl.agents.actor import Card, Clock
+from fedftrl.agents.actor.process import ActorAddress, Clock
+from fedftrl.agents.actor.warm_up import warm_up
 from fedftrl.agents.gossip.tally import Tally, merge
 from fedftrl.agents.host import Report
-from fedftrl.agents.rehearsal import rehearse
-from fedftrl.agents.sockets import Door
-from fedftrl.agents.transport import Peer, Wiring
+from fedftrl.agents.transport.lockstep import Peer, Wiring
+from fedftrl.agents.transport.sockets import Binding
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.packing import unpack
 from fedftrl.coordinator import nodes
+from fedftrl.coordinator.actor_group import ActorGroup
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.coordinator.crew import Crew
-from fedftrl.coordinator.engine import Accounts, Seat
+from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.nodes import Node
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_session import ray_session
@@ -37,7 +37,7 @@ _COMPILE_S = 120.0
 def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Iterator["RayEngine"]:
     """`blocks` are those of a checkpoint, where there is one."""
     blocks = blocks or _split(plan)
-    rehearsal = partial(rehearse, plan.recipe.built_in, plan.mixing)
+    rehearsal = partial(warm_up, plan.recipe.built_in, plan.mixing)
     watcher.stage("Joining Ray" if plan.engine.address else "Starting Ray")
     with ThreadPoolExecutor(1) as aside:
         compiled = aside.submit(rehearsal)
@@ -45,7 +45,7 @@ def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Itera
             engine = RayEngine(plan, watcher, blocks, private)
             try:
                 watcher.stage(f"Starting {len(blocks):,} actor{'s' * (len(blocks) > 1)}")
-                engine.hire()
+                engine.create()
                 compiled.result()
                 if not private:
                     nodes.ask_each(engine.nodes, lambda: rehearsal(), _COMPILE_S)
@@ -75,7 +75,7 @@ class RayEngine:
         self._sites = [site_of.get(agents[0]) for agents in blocks]
         self._run, self._epoch = secrets.randbits(32), 0
         waits = sum(fault.longest_wait_s for fault in plan.faults)
-        self._crew = Crew(len(blocks), options.timeout_s, waits)
+        self._actors = ActorGroup(len(blocks), options.timeout_s, waits)
         deadline_s = None if options.deadline_ms is None else options.deadline_ms / 1e3
         self._clock = Clock(deadline_s) if waits or deadline_s is not None else None
 
@@ -94,52 +94,58 @@ class RayEngine:
                 self._watcher.note(f"{node} does not answer, and is left out")
         return answering
 
-    def hire(self) -> None:
+    def create(self) -> None:
         chosen = nodes.spread(self._sites, self.nodes)
         if not self._private:
             nodes.refuse_crowding(chosen)
         for block, node in enumerate(chosen):
-            self._crew.hire(block, self.blocks[block], node)
+            self._actors.create(block, self.blocks[block], node)
         briefings = self._plan.briefings(self.blocks)
         self._neighbours = [np.unique(b.links.neighbours) for b in briefings if b.links is not None]
         self._briefings = [pickle.dumps(briefing) for briefing in briefings]
 
-    def start(self, saved: list[bytes] | None) -> list[Seat]:
+    def start(self, saved: list[bytes] | None) -> list[BlockLocation]:
         if self._epoch:
             self._replace_lost()
         self._epoch += 1
-        options, members = self._plan.engine, self._crew.present
+        options, members = self._plan.engine, self._actors.present
         ports = (options.ports[0], options.ports[1]) if options.ports else None
         states: Sequence[bytes | None] = saved or [None] * len(members)
         when = "during a recovery" if self._epoch > 1 else "while starting"
-        self._cards: list[Card] = self._crew.ask(
+        self._addresses: list[ActorAddress] = self._actors.ask(
             [
-                ("open", briefing, state, Door(member.node.ip, ports, self._encrypt), self._clock)
+                (
+                    "open",
+                    briefing,
+                    state,
+                    Binding(member.node.ip, ports, self._encrypt),
+                    self._clock,
+                )
                 for member, briefing, state in zip(members, self._briefings, states, strict=True)
             ],
             when,
         )
         # Longer than a frozen actor takes to be noticed, so that the two are not confused.
         patience_s = options.timeout_s + 4
-        unheard = self._crew.ask([("connect", w, patience_s) for w in self._wirings()], when)
-        for member, card, agents in zip(members, self._cards, unheard, strict=True):
+        unheard = self._actors.ask([("connect", w, patience_s) for w in self._wirings()], when)
+        for member, where, agents in zip(members, self._addresses, unheard, strict=True):
             if agents:
                 raise InputError(
-                    f"engine.ports: {card.address.endpoint} on {member.node} cannot be reached "
+                    f"engine.ports: {where.address.endpoint} on {member.node} cannot be reached "
                     f"from {members[self._block_of[agents[0]]].node}; "
                     "let the nodes reach a range of each other's ports, and name it here"
                 )
-        return self._seats()
+        return self._locations()
 
     def _replace_lost(self) -> None:
-        self._crew.regroup()
+        self._actors.regroup()
         self.nodes = self._answering_nodes(self._plan.engine.timeout_s)
-        load = Counter(member.node.id for member in self._crew.present)
-        for block, member in enumerate(self._crew.members):
+        load = Counter(member.node.id for member in self._actors.present)
+        for block, member in enumerate(self._actors.members):
             if member is None:
                 node = min(nodes.eligible(self._sites[block], self.nodes), key=lambda n: load[n.id])
                 load[node.id] += 1
-                self._crew.hire(block, self.blocks[block], node)
+                self._actors.create(block, self.blocks[block], node)
 
     def _wirings(self) -> list[Wiring]:
         tokens: dict[tuple[int, int], bytes] = defaultdict(partial(os.urandom, 8))
@@ -148,7 +154,7 @@ class RayEngine:
             homes = self._block_of[neighbours]
             peers = [
                 Peer(
-                    self._cards[other].address,
+                    self._addresses[other].address,
                     neighbours[homes == other],
                     token_out=tokens[block, other],
                     token_in=tokens[other, block],
@@ -164,27 +170,33 @@ class RayEngine:
             ("die",) if b in doomed else ("play", first, last) for b in range(len(self.blocks))
         ]
         when = f"in round {first}" if killed or first == last else f"in rounds {first}–{last}"
-        return [Report(**unpack(answer)) for answer in self._crew.ask(calls, when)]
+        return [Report(**unpack(answer)) for answer in self._actors.ask(calls, when)]
 
     def save(self) -> list[bytes]:
-        return self._crew.ask([("save",)] * len(self.blocks), "at a checkpoint")
+        return self._actors.ask([("save",)] * len(self.blocks), "at a checkpoint")
 
     def accounts(self) -> Accounts:
-        answers = self._crew.ask([("tally",)] * len(self.blocks), "after the last round")
+        answers = self._actors.ask([("tally",)] * len(self.blocks), "after the last round")
         return Accounts(
             merge([Tally(**unpack(answer)) for answer in answers]),
-            self._seats(),
-            hosts=len({member.node.id for member in self._crew.present}),
+            self._locations(),
+            hosts=len({member.node.id for member in self._actors.present}),
             encrypted=self._encrypt,
-            overhead=self._crew.overhead,
+            overhead=self._actors.overhead,
         )
 
-    def _seats(self) -> list[Seat]:
+    def _locations(self) -> list[BlockLocation]:
         return [
-            Seat(member.agents.tolist(), card.host, member.node.ip, card.pid, card.address.endpoint)
-            for member, card in zip(self._crew.present, self._cards, strict=True)
+            BlockLocation(
+                member.agents.tolist(),
+                where.host,
+                member.node.ip,
+                where.pid,
+                where.address.endpoint,
+            )
+            for member, where in zip(self._actors.present, self._addresses, strict=True)
         ]
 
     def close(self) -> None:
         for block in range(len(self.blocks)):
-            self._crew.dismiss(block)
+            self._actors.dismiss(block)

@@ -11,7 +11,7 @@ from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.draws import Dice, agent_keys
 from fedftrl.base.errors import whose
 from fedftrl.base.plugins import NoParameters, Plugin
-from fedftrl.environments.environment import Census, Stream
+from fedftrl.environments.environment import DataSizes, Stream
 from fedftrl.environments.stochastic import numbered
 
 
@@ -56,14 +56,14 @@ class CustomSource:
     values: dict[str, Any]
     arms: int
 
-    def census(self) -> Census:
+    def sizes(self) -> DataSizes:
         fixed = self.plugin.load(Environment).arms
         if fixed is not None and not (isinstance(fixed, int) and fixed >= 2):
             raise self.plugin.fault(f".arms is {fixed!r}; it must be a whole number, at least 2")
-        return Census(fixed or self.arms, origin=self.plugin.path)
+        return DataSizes(fixed or self.arms, origin=self.plugin.path)
 
     def build(self, order: Ints, rounds: int, seed: int) -> "_CustomLosses":
-        return _CustomLosses(self, len(order), self.census().arms, rounds, seed)
+        return _CustomLosses(self, len(order), self.sizes().arms, rounds, seed)
 
 
 @dataclass(frozen=True)

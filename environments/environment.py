@@ -17,7 +17,7 @@ class Stream(Protocol):
         """(rows,) losses in [0, 1] for the arms played in round t. It keeps no state."""
 
 
-class Environment(Protocol):
+class LossModel(Protocol):
     @property
     def arm_names(self) -> Sequence[str]: ...
 
@@ -28,7 +28,7 @@ class Environment(Protocol):
 
 
 @dataclass(frozen=True)
-class Census:
+class DataSizes:
     """The sizes that a source's data fix. None leaves the choice to the spec."""
 
     arms: int
@@ -40,7 +40,7 @@ class Census:
 
 
 class Source(Protocol):
-    def census(self) -> Census: ...
+    def sizes(self) -> DataSizes: ...
 
-    def build(self, order: Ints, rounds: int, seed: int) -> Environment:
-        """`order` is (V,): for each agent of the run, its place among the census's agents."""
+    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
+        """`order` is (V,): for each agent of the run, its place among the data's agents."""

@@ -22,7 +22,7 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS
 from fedftrl.base.tables import shown, stamp, unreadable
-from fedftrl.environments.environment import Census
+from fedftrl.environments.environment import DataSizes
 from fedftrl.environments.streams import RatingStream
 
 UNLISTED = "(no genres listed)"
@@ -84,9 +84,11 @@ class MovieLens:
     unlisted: bool = False
     """Whether "(no genres listed)" counts as a genre."""
 
-    def census(self) -> Census:
+    def sizes(self) -> DataSizes:
         ratings = self._ratings()
-        return Census(len(ratings.genres), len(ratings.users), ratings.users, origin=str(self.path))
+        return DataSizes(
+            len(ratings.genres), len(ratings.users), ratings.users, origin=str(self.path)
+        )
 
     def build(self, order: Ints, rounds: int, seed: int) -> RatingLosses:
         ratings = self._ratings()

@@ -10,7 +10,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, NonNegative, Probability, Seed
-from fedftrl.environments.environment import Census, Environment, Stream
+from fedftrl.environments.environment import DataSizes, LossModel, Stream
 from fedftrl.environments.streams import BernoulliStream, GaussianStream
 
 DEFAULT_ARMS = 20
@@ -36,29 +36,29 @@ class _FixedMeans:
                     f"means: row {agent} has {len(row)} arms, but row 0 has {len(self.means[0])}"
                 )
 
-    def census(self) -> Census:
+    def sizes(self) -> DataSizes:
         if self.means is None:
-            return Census(self.arms or DEFAULT_ARMS)
-        return Census(len(self.means[0]), len(self.means), origin="environment.means")
+            return DataSizes(self.arms or DEFAULT_ARMS)
+        return DataSizes(len(self.means[0]), len(self.means), origin="environment.means")
 
     def _means(self, agents: int, seed: int) -> Floats:
         if self.means is not None:
             return np.array(self.means, dtype=np.float64)
         draws = generator(seed if self.seed is None else self.seed, "means")
-        return draws.random((agents, self.census().arms))
+        return draws.random((agents, self.sizes().arms))
 
 
 @dataclass(frozen=True)
 class Gaussian(_FixedMeans):
     noise: NonNegative = 0.1
 
-    def build(self, order: Ints, rounds: int, seed: int) -> Environment:
+    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         return _GaussianLosses(self._means(len(order), seed), self.noise, rounds, seed)
 
 
 @dataclass(frozen=True)
 class Bernoulli(_FixedMeans):
-    def build(self, order: Ints, rounds: int, seed: int) -> Environment:
+    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         return BernoulliLosses(self._means(len(order), seed)[None], _only_phase, rounds, seed)
 
 

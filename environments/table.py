@@ -15,7 +15,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
 from fedftrl.base.tables import Sheet, name_key, read_sheet, shown, stamp
-from fedftrl.environments.environment import Census
+from fedftrl.environments.environment import DataSizes
 from fedftrl.environments.streams import TableStream
 
 _HEAD_ROWS = 50
@@ -40,10 +40,10 @@ class TableLosses:
 class Table:
     path: Path
 
-    def census(self) -> Census:
+    def sizes(self) -> DataSizes:
         table = _read(self.path, stamp(self.path))
         rounds, agents, arms = table.losses.shape
-        return Census(arms, agents, table.agent_names, rounds, origin=str(self.path))
+        return DataSizes(arms, agents, table.agent_names, rounds, origin=str(self.path))
 
     def build(self, order: Ints, rounds: int, seed: int) -> TableLosses:
         table = _read(self.path, stamp(self.path))

@@ -1,4 +1,4 @@
-"""The mixing matrix P: by the max-degree or the Metropolis rule, or from a file."""
+"""The mixing matrix P: by the max-degree or the Metropolis rule."""
 
 from pathlib import Path
 from typing import Literal
@@ -7,22 +7,18 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from fedftrl.base.arrays import Floats
-from fedftrl.base.errors import InputError
-from fedftrl.base.tables import name_key, read_matrix, stray_name
 from fedftrl.topology.distances import diameter
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.network import Network
-from fedftrl.topology.parts import part_sizes
 from fedftrl.topology.spectrum import second_singular_value
-
-SUM_TOLERANCE = 1e-7
-_SMALLEST_GAP = 1e-13
 
 
 def weigh(graph: Graph, weights: Literal["max-degree", "metropolis"] | Path) -> Network:
     """The network of a connected graph."""
     if isinstance(weights, Path):
-        return _weigh_by_file(graph, weights)
+        from fedftrl.topology.weight_files import weigh_by_file  # it loads Polars
+
+        return weigh_by_file(graph, weights)
     if graph.is_complete:
         return Network(graph, None, diameter(graph), 0.0)
     degrees = graph.degrees
@@ -30,80 +26,12 @@ def weigh(graph: Graph, weights: Literal["max-degree", "metropolis"] | Path) -> 
         on_links = np.full(2 * graph.edges, 1 / (degrees.max() + 1))
     else:
         on_links = 1 / (1 + np.maximum(np.repeat(degrees, degrees), degrees[graph.neighbours]))
-    return Network(graph, on_links, diameter(graph), _sigma2(graph, on_links))
+    return Network(graph, on_links, diameter(graph), sigma2_of(graph, on_links))
 
 
-def _sigma2(graph: Graph, on_links: Floats) -> float:
+def sigma2_of(graph: Graph, on_links: Floats) -> float:
     """Each agent keeps for itself whatever weight it does not give to a link."""
     lists = graph.neighbours.astype(np.int32), graph.starts.astype(np.int32)
     heard = csr_array((on_links, *lists), shape=(graph.size, graph.size))
     kept = np.maximum(1 - heard.sum(axis=1), 0)
     return second_singular_value(csr_array(heard + diags_array(kept)))
-
-
-def _weigh_by_file(graph: Graph, path: Path) -> Network:
-    mixing, labels = _read_in_graph_order(graph, path)
-    _refuse_bad_entries(graph, path, mixing, labels)
-    _refuse_bad_sums(path, mixing, labels)
-    if graph.size == 1:
-        return Network(graph, None, 0, 0.0)
-    on_links = mixing[graph.neighbours, graph.owners]
-    # σ₂ < 1 exactly when P's entries, as edges between rows and columns, join them all.
-    entries = np.argwhere(mixing > 0) + np.array([0, graph.size])
-    joined = len(part_sizes(2 * graph.size, entries)) == 1
-    sigma2 = _sigma2(graph, on_links) if joined else 1.0
-    if sigma2 > 1 - _SMALLEST_GAP:
-        raise InputError(
-            f"{path}: σ₂ is 1, so the agents would never agree; "
-            "give weight to the diagonal, and to enough edges to connect all agents"
-        )
-    return Network(graph, on_links, diameter(graph), sigma2)
-
-
-def _read_in_graph_order(graph: Graph, path: Path) -> tuple[Floats, list[str]]:
-    """P, and what the file calls each agent's row and column."""
-    matrix = read_matrix(path)
-    size = len(matrix.values)
-    if size != graph.size:
-        raise InputError(
-            f"{path}: the matrix is {size} × {size}, but the graph has {graph.size} agents"
-        )
-    if matrix.names is None:
-        return matrix.values, [str(place + 1) for place in range(size)]
-    if stray := stray_name(graph.names, matrix.names):
-        raise InputError(f"{path}: no row is named {stray!r}, though others have the graph's names")
-    places = {name_key(name): place for place, name in enumerate(matrix.names)}
-    wanted = [name_key(name) for name in graph.names or map(str, range(size))]
-    order = [places[key] for key in wanted] if set(wanted) == set(places) else list(range(size))
-    return matrix.values[np.ix_(order, order)], [repr(matrix.names[place]) for place in order]
-
-
-def _refuse_bad_entries(graph: Graph, path: Path, mixing: Floats, labels: list[str]) -> None:
-    allowed = np.eye(graph.size, dtype=bool)
-    allowed[graph.neighbours, graph.owners] = True
-    for bad, cause in (
-        (mixing < 0, "weights cannot be negative"),
-        ((mixing != 0) & ~allowed, "the graph has no edge between these agents"),
-    ):
-        if bad.any():
-            row, column = np.unravel_index(bad.argmax(), bad.shape)
-            place = f"row {labels[row]}, column {labels[column]}"
-            raise InputError(f"{path}: {place} is {mixing[row, column]:g}, but {cause}")
-
-
-def _refuse_bad_sums(path: Path, mixing: Floats, labels: list[str]) -> None:
-    for side, lines in (("row", mixing), ("column", mixing.T)):
-        sums = lines.sum(axis=1)
-        worst = np.abs(sums - 1).argmax()
-        miss = abs(sums[worst] - 1)
-        if miss <= SUM_TOLERANCE:
-            continue
-        entries = lines[worst][lines[worst] > 0]
-        decimals = next((d for d in range(9) if (entries.round(d) == entries).all()), 0)
-        advice = "the matrix must be doubly stochastic"
-        if decimals >= 2 and miss <= len(entries) * 0.5 * 10.0**-decimals:
-            advice = f"the weights look rounded to {decimals} decimals, so save them with 12"
-        raise InputError(
-            f"{path}: {side} {labels[worst]} sums to {sums[worst]:.10g}, "
-            f"not to 1 within {SUM_TOLERANCE:g}; {advice}"
-        )

@@ -14,7 +14,7 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from fedftrl.agents.algorithm import Algorithm, Block
-from fedftrl.agents.solver import cold_start, solve
+from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability

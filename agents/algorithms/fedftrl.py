@@ -6,8 +6,8 @@ from typing import Annotated
 from annotated_types import Ge, Le
 
 from fedftrl.agents.algorithm import Algorithm, Block
-from fedftrl.agents.rates import Preset, Rates
-from fedftrl.agents.solver import cold_start, solve
+from fedftrl.agents.maths.rates import Preset, Rates
+from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fedftrl.agents.algorithm import Algorithm, Block
-from fedftrl.agents.solver import cold_start, solve
+from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.limits import Positive
 

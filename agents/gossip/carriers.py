@@ -6,7 +6,7 @@ import numpy as np
 
 from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage
 from fedftrl.agents.gossip import combine
-from fedftrl.agents.messages import Part
+from fedftrl.agents.wire.messages import Part
 from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.packing import Memory
 from fedftrl.topology.links import Links

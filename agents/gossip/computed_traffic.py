@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fedftrl.agents import messages
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import PairAverage
 from fedftrl.agents.gossip.ledger import RECORD
 from fedftrl.agents.gossip.tally import EVERY_NEIGHBOUR, Tally
+from fedftrl.agents.wire import messages
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES

@@ -16,7 +16,7 @@ from fedftrl.agents.channels import Average, PairAverage
 from fedftrl.agents.gossip import combine
 from fedftrl.agents.gossip.carriers import Heard, Turns, split_rows
 from fedftrl.agents.gossip.receipts import Receipts
-from fedftrl.agents.messages import Part
+from fedftrl.agents.wire.messages import Part
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory

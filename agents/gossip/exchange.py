@@ -14,7 +14,7 @@ from fedftrl.agents.gossip.conserving import ConservingAverage
 from fedftrl.agents.gossip.flood import Flood
 from fedftrl.agents.gossip.receipts import Receipts
 from fedftrl.agents.gossip.tally import Tally, merge
-from fedftrl.agents.messages import Malformed, Message, MessageCodec
+from fedftrl.agents.wire.messages import Malformed, Message, MessageCodec
 from fedftrl.base.packing import Memory
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.faults.inbox import Inbox

@@ -13,7 +13,7 @@ from fedftrl.agents.algorithm import World
 from fedftrl.agents.channels import Records
 from fedftrl.agents.gossip.ledger import RECORD, apply_due, empty_ledger, enter_unseen
 from fedftrl.agents.gossip.receipts import Receipts
-from fedftrl.agents.messages import Part
+from fedftrl.agents.wire.messages import Part
 from fedftrl.base.arrays import Bools
 from fedftrl.base.packing import Memory
 from fedftrl.topology.links import Links

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedftrl.agents.solver import cold_start, solve
+from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.audits.guessing import unread
 from fedftrl.audits.unmixing import EXACT, Tracks
 from fedftrl.audits.view import Reading, View

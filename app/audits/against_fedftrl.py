@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedftrl.agents.rates import Rates
-from fedftrl.agents.solver import cold_start, solve
+from fedftrl.agents.maths.rates import Rates
+from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.audits.guessing import TOLERANCE, unread
 from fedftrl.audits.spikes import read_spikes
 from fedftrl.audits.unmixing import Tracks

@@ -17,10 +17,10 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import names_a_plugin
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.regret import count_regret
-from fedftrl.results import FORMAT
-from fedftrl.run_files import write_json
-from fedftrl.run_folder import locked
-from fedftrl.running import Logged
+from fedftrl.runs.files import write_json
+from fedftrl.runs.folder import locked
+from fedftrl.runs.results import FORMAT
+from fedftrl.runs.running import Logged
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.fields import keys_of
 from fedftrl.spec.resolve import Setup, resolve

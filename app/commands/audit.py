@@ -21,7 +21,7 @@ def command(
     with interruptible(out):
         from fedftrl.audits.auditing import audit
         from fedftrl.audits.table import findings_table
-        from fedftrl.terminal import progress_bar
+        from fedftrl.commands.terminal import progress_bar
 
         with progress_bar() as watcher:
             findings = audit(

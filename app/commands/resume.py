@@ -19,8 +19,8 @@ def command(
         if (folder / "sweep.json").exists():
             sweep.resume(folder, sets or [])
             return
-        from fedftrl.running import resume
-        from fedftrl.terminal import closing_summary, progress_bar
+        from fedftrl.commands.terminal import closing_summary, progress_bar
+        from fedftrl.runs.running import resume
 
         with progress_bar() as watcher:
             result = resume(folder, sets=sets or (), watcher=watcher)

@@ -19,8 +19,8 @@ def command(
     """Make one run."""
     folder = out or _fresh_folder()
     with interruptible(folder):
-        from fedftrl.running import run
-        from fedftrl.terminal import closing_summary, progress_bar
+        from fedftrl.commands.terminal import closing_summary, progress_bar
+        from fedftrl.runs.running import run
 
         with progress_bar() as watcher:
             result = run(spec, folder, sets=sets or (), overwrite=overwrite, watcher=watcher)

@@ -16,14 +16,14 @@ def command(
     ] = None,
 ) -> None:
     """Describe a spec's graph."""
-    from fedftrl.agents.rates import delay_constant
+    from fedftrl.agents.maths.rates import delay_constant
     from fedftrl.spec.document import Document
     from fedftrl.spec.resolve import resolve_network
     from fedftrl.spec.sections import parse
 
     parsed = parse(Document.read(spec, sets or ()))
     with parsed.document.blamed():
-        network, world = resolve_network(parsed, parsed.source.census())
+        network, world = resolve_network(parsed, parsed.source.sizes())
     scale = parsed.recipe.values.get("delay_scale", 1.0)
     facts = {
         "agents": (world.agents, ""),
@@ -36,7 +36,7 @@ def command(
         ),
     }
     if draw is not None:
-        from fedftrl.graph_plot import save_drawing
+        from fedftrl.plots.graph import save_drawing
 
         save_drawing(network.graph, draw)
     if as_json:

@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedftrl.regret_plot import shade_faults
+from fedftrl.plots.regret import shade_faults
 from fedftrl.reports.intervals import band
 from fedftrl.reports.panels import Panel
 from fedftrl.reports.style import Pens, add_legend, grid, level

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from fedftrl.base.arrays import Floats
-from fedftrl.graph_plot import lay_out
+from fedftrl.plots.graph import lay_out
 from fedftrl.reports.stored import Run
 from fedftrl.reports.style import grid
 

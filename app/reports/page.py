@@ -9,10 +9,10 @@ import jinja2
 
 from fedftrl.base import VERSION
 from fedftrl.base.files import write_whole
-from fedftrl.csv_files import write_csv
 from fedftrl.reports import latex
 from fedftrl.reports.style import Picture
 from fedftrl.reports.tables import Table
+from fedftrl.runs.csv_files import write_csv
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ SECTIONS = (
     "environment",
     "algorithm",
     "engine",
+    "messages",
     "privacy",
     "output",
     "faults",

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from fedftrl.agents.algorithm import World
-from fedftrl.agents.gossip.exchange import Mixing
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
 from fedftrl.base.tables import name_key, stray_name
 from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
-from fedftrl.environments.environment import Census
+from fedftrl.environments.environment import DataSizes
+from fedftrl.spec.gossip import settle_gossip
 from fedftrl.spec.journal_file import read_journal
 from fedftrl.spec.sections import Spec
 from fedftrl.topology.faults.fault import Fault, check_agents
@@ -43,27 +43,24 @@ class Setup:
 
 def resolve(spec: Spec) -> Setup:
     with spec.document.blamed():
-        census = spec.source.census()
-        network, world = resolve_network(spec, census)
+        sizes = spec.source.sizes()
+        network, world = resolve_network(spec, sizes)
         faults = _faults(spec, network.graph, world.rounds)
         _check_engine(spec, network.graph)
-        unreliable = spec.engine.deadline_ms is not None or any(fault.harms for fault in faults)
-        mixing = spec.algorithm.mixing
-        order = _order(network.graph, census)
+        order = _order(network.graph, sizes)
         plan = Plan(
             world=world,
             seed=spec.general.seed,
             network=network,
             source=spec.source,
             order=order,
-            agent_names=_names(network.graph, census, order),
+            agent_names=_names(network.graph, sizes, order),
             recipe=spec.recipe,
-            mixing=Mixing(mixing == "conserving" or (mixing == "auto" and unreliable), unreliable),
             faults=faults,
-            epsilon=spec.privacy.epsilon,
             trace=spec.output.trace,
             engine=spec.engine,
         )
+        plan, chosen = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
         _check_size(plan)
     return Setup(
         plan,
@@ -74,21 +71,21 @@ def resolve(spec: Spec) -> Setup:
             "topology": spec.graph.name,
         },
         spec.files(),
-        [*spec.notes, *_unmatched(network.graph, census), *_untimed(spec), *_doomed(spec)],
+        [*spec.notes, *chosen, *_unmatched(network.graph, sizes), *_untimed(spec), *_doomed(spec)],
     )
 
 
-def resolve_network(spec: Spec, census: Census) -> tuple[Network, World]:
+def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
     kind, topology = spec.graph.parameters, spec.topology
-    claims = {"topology.agents": topology.agents, census.origin: census.agents}
+    claims = {"topology.agents": topology.agents, sizes.origin: sizes.agents}
     if isinstance(kind, GraphFile):
         claims[str(kind.path)] = kind.read().size
     agents = _agreed("agents", claims) or DEFAULT_AGENTS
-    _agreed("arms", {"environment.arms": spec.environment.arms, census.origin: census.arms})
-    rounds = spec.general.rounds or census.rounds or DEFAULT_ROUNDS
-    if census.rounds and rounds > census.rounds:
-        raise InputError(f"rounds: {rounds} are asked for, but {census.origin} has {census.rounds}")
-    world = World(agents, census.arms, rounds, 0, 0.0)
+    _agreed("arms", {"environment.arms": spec.environment.arms, sizes.origin: sizes.arms})
+    rounds = spec.general.rounds or sizes.rounds or DEFAULT_ROUNDS
+    if sizes.rounds and rounds > sizes.rounds:
+        raise InputError(f"rounds: {rounds} are asked for, but {sizes.origin} has {sizes.rounds}")
+    world = World(agents, sizes.arms, rounds, 0, 0.0)
     graph = kind.build(agents, spec.general.seed if topology.seed is None else topology.seed)
     network = weigh(graph, topology.weights)
     diameter = network.diameter if spec.algorithm.diameter is None else spec.algorithm.diameter
@@ -105,28 +102,26 @@ def _agreed(what: str, claims: dict[str, int | None]) -> int | None:
     return made[0][1] if made else None
 
 
-def _order(graph: Graph, census: Census) -> Ints:
+def _order(graph: Graph, sizes: DataSizes) -> Ints:
     """Each node's place among the environment's agents: by name where both use the same names."""
-    if graph.names and census.agent_names:
-        places = {name_key(name): place for place, name in enumerate(census.agent_names)}
+    if graph.names and sizes.agent_names:
+        places = {name_key(name): place for place, name in enumerate(sizes.agent_names)}
         keys = [name_key(name) for name in graph.names]
         if sorted(keys) == sorted(places):
             return np.array([places[key] for key in keys])
     return np.arange(graph.size)
 
 
-def _unmatched(graph: Graph, census: Census) -> Iterator[str]:
-    if stray := stray_name(graph.names, census.agent_names):
+def _unmatched(graph: Graph, sizes: DataSizes) -> Iterator[str]:
+    if stray := stray_name(graph.names, sizes.agent_names):
         yield (
-            f"{census.origin} has no agent {stray!r}, which the graph has, so agents are matched "
+            f"{sizes.origin} has no agent {stray!r}, which the graph has, so agents are matched "
             "in order and not by name"
         )
 
 
-def _names(graph: Graph, census: Census, order: Ints) -> tuple[str, ...] | None:
-    return (
-        tuple(census.agent_names[place] for place in order) if census.agent_names else graph.names
-    )
+def _names(graph: Graph, sizes: DataSizes, order: Ints) -> tuple[str, ...] | None:
+    return tuple(sizes.agent_names[place] for place in order) if sizes.agent_names else graph.names
 
 
 def _faults(spec: Spec, graph: Graph, rounds: int) -> list[Fault]:

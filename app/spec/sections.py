@@ -4,15 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from annotated_types import Ge, Gt, Le
+from typing import Any, Literal
 
 from fedftrl.agents.algorithm import Algorithm
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, AgentCount, ArmCount, Round, Seed
+from fedftrl.base.limits import AgentCount, ArmCount, Round, Seed
 from fedftrl.base.plugins import Plugin, names_a_plugin
 from fedftrl.coordinator.plan import EngineOptions
 from fedftrl.environments import kinds as environments
@@ -21,6 +19,7 @@ from fedftrl.environments.environment import Source
 from fedftrl.environments.stochastic import DEFAULT_ARMS
 from fedftrl.spec import fields
 from fedftrl.spec.document import SECTIONS, Document
+from fedftrl.spec.gossip import RESERVED, AnyAlgorithm, Messages, Privacy
 from fedftrl.topology import kinds as graphs
 from fedftrl.topology.faults import kinds as faults
 
@@ -44,19 +43,8 @@ class AnyEnvironment:
 
 
 @dataclass(frozen=True)
-class AnyAlgorithm:
-    diameter: Annotated[int, Ge(0), Le(MAX_AGENTS)] | None = None
-    mixing: Literal["auto", "plain", "conserving"] = "auto"
-
-
-@dataclass(frozen=True)
 class Replay:
     journal: Path | None = None
-
-
-@dataclass(frozen=True)
-class Privacy:
-    epsilon: Annotated[float, Gt(0)] | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +84,7 @@ class Spec:
     algorithm: AnyAlgorithm
     engine: EngineOptions
     replay: Replay
+    messages: Messages
     privacy: Privacy
     output: Output
     faults: list[Choice]
@@ -118,6 +107,7 @@ class Spec:
     def filled(self, agents: int, arms: int, rounds: int) -> dict[str, Any]:
         """The spec with every default written out."""
         table = fields.filled
+        own, taken = table(self.learner.parameters), fields.values_of(self.learner.parameters)
         return {
             "rounds": rounds,
             "seed": self.general.seed,
@@ -127,8 +117,9 @@ class Spec:
             "environment": {"kind": self.losses.reference, "arms": arms}
             | table(self.losses.parameters),
             "algorithm": {"name": self.learner.reference}
-            | table(self.learner.parameters)
-            | table(self.algorithm),
+            | own
+            | {k: v for k, v in table(self.algorithm).items() if k not in taken},
+            "messages": table(self.messages),
             "engine": table(self.engine) | table(self.replay),
             "privacy": table(self.privacy),
             "output": table(self.output),
@@ -151,6 +142,7 @@ class Spec:
 
 _PLAIN: dict[str, list[type]] = {
     "engine": [EngineOptions, Replay],
+    "messages": [Messages],
     "privacy": [Privacy],
     "output": [Output],
 }
@@ -192,15 +184,21 @@ def parse(document: Document) -> Spec:
             fields.build("topology", AnyTopology, topology),
             _choice("environment", "kind", losses, environments.KINDS, Environment, notes),
             fields.build("environment", AnyEnvironment, environment),
-            _choice("algorithm", "name", learner, _PARAMETERS, Algorithm, notes),
-            fields.build("algorithm", AnyAlgorithm, learner),
+            chosen := _choice("algorithm", "name", learner, _PARAMETERS, Algorithm, notes),
+            fields.build("algorithm", AnyAlgorithm, _without_keys_of(chosen, learner)),
             fields.build("engine", EngineOptions, tables["engine"]),
             fields.build("engine", Replay, tables["engine"]),
+            fields.build("messages", Messages, tables["messages"]),
             fields.build("privacy", Privacy, tables["privacy"]),
             fields.build("output", Output, tables["output"]),
             _faults(values.get("faults", [])),
             notes,
         )
+
+
+def _without_keys_of(choice: Choice, table: dict[str, Any]) -> dict[str, Any]:
+    own = fields.values_of(choice.parameters)
+    return {key: value for key, value in table.items() if key not in own}
 
 
 def _choice(
@@ -236,10 +234,7 @@ def _choice(
 def plugin_parameters(plugin: Plugin, kind: type[Algorithm] | type[Environment]) -> type:
     """The dataclass whose fields become keys, beside those that its section already has."""
     owner: type = kind.Parameters
-    selector, common = (
-        ("name", AnyAlgorithm) if issubclass(kind, Algorithm) else ("kind", AnyEnvironment)
-    )
-    taken = [selector, *fields.keys_of(common)]
+    taken = ["name", *RESERVED] if issubclass(kind, Algorithm) else ["kind", "arms"]
     if not (isinstance(owner, type) and dataclasses.is_dataclass(owner)):
         raise plugin.fault(".Parameters must be a dataclass")
     with plugin.blamed("while reading its parameters"):

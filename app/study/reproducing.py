@@ -6,9 +6,9 @@ from pathlib import Path
 from fedftrl.base.errors import InputError
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.reports.cases import gather
-from fedftrl.results import FORMAT
-from fedftrl.run_files import write_json
-from fedftrl.run_folder import locked
+from fedftrl.runs.files import write_json
+from fedftrl.runs.folder import locked
+from fedftrl.runs.results import FORMAT
 from fedftrl.study.claims import Finding, judge
 from fedftrl.study.parts import FULL, Size, parts
 from fedftrl.study.study_page import write_study
@@ -54,7 +54,7 @@ def reproduce(
         notes.append("This is the quick study: it has fewer seeds, so its intervals are wider.")
     if movielens:
         watcher.stage("Reading MovieLens")
-        MovieLens(movielens.absolute()).census()  # bad data shows before any run
+        MovieLens(movielens.absolute()).sizes()  # bad data shows before any run
     specs = parts(size, movielens)
     with locked(out):
         _claim(out, Study(size, str(movielens.absolute()) if movielens else None))

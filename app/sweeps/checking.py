@@ -8,7 +8,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.footprint import footprint
 from fedftrl.coordinator.plan import Plan
-from fedftrl.run_folder import fingerprints
+from fedftrl.runs.folder import fingerprints
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
 from fedftrl.sweeps.design import Design

@@ -13,7 +13,7 @@ Ended = tuple[Job, str | None]
 """A run, and why it failed if it did."""
 
 
-class Workshop:
+class JobContext:
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder = folder.absolute()
         self._stamps = {name: stamp(Path(name)) for name in record.inputs}

@@ -8,7 +8,7 @@ from typing import Any
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.coordinator.nodes import Node, listed_nodes, survey
 from fedftrl.coordinator.ray_session import ray, ray_session
-from fedftrl.sweeps.jobs import Ended, Workshop
+from fedftrl.sweeps.jobs import Ended, JobContext
 from fedftrl.sweeps.record import Job
 from fedftrl.sweeps.worker import attempt, store
 
@@ -17,7 +17,7 @@ _POLL_S = 5
 
 
 def as_tasks(
-    jobs: list[Job], workshop: Workshop, address: str, most: int | None
+    jobs: list[Job], context: JobContext, address: str, most: int | None
 ) -> Iterator[Ended]:
     """Nodes share no disk, so a task is sent its data and the driver writes its result."""
     waiting, largest = deque(jobs), max(job.case.memory_bytes for job in jobs)
@@ -34,7 +34,7 @@ def as_tasks(
             while waiting or running:
                 # A few more than fit, so that no core waits for the driver and a cluster can grow.
                 if waiting and len(running) < (most or 2 * cores):
-                    setup = workshop.prepare(job := waiting.popleft())
+                    setup = context.prepare(job := waiting.popleft())
                     if isinstance(setup, str):
                         yield job, setup
                     else:
@@ -43,7 +43,7 @@ def as_tasks(
                 ready, _ = ray.wait(list(running), timeout=_POLL_S)
                 if ready:
                     job = running.pop(ready[0])
-                    yield job, store(_fetch(ready[0]), workshop.folder / job.place)
+                    yield job, store(_fetch(ready[0]), context.folder / job.place)
                 elif not (cores := _cores(listed_nodes(), largest)):
                     raise RunError(f"{address} has lost every node that could take a run")
         finally:
@@ -63,12 +63,12 @@ def _fetch(reference: Any) -> Any:
         return f"Ray lost its task: {type(error).__name__}"
 
 
-def on_actors(jobs: list[Job], workshop: Workshop, address: str | None) -> Iterator[Ended]:
+def on_actors(jobs: list[Job], context: JobContext, address: str | None) -> Iterator[Ended]:
     """These runs are timed, so none shares the machine with another. Ray starts once for all."""
     specs = [job.case.spec for job in jobs]
     actors = max(s["topology"]["agents"] / s["engine"]["agents_per_actor"] for s in specs)
     with ray_session(address, math.ceil(actors)):
         for job in jobs:
-            setup = workshop.prepare(job)
+            setup = context.prepare(job)
             outcome = setup if isinstance(setup, str) else attempt(setup)
-            yield job, store(outcome, workshop.folder / job.place)
+            yield job, store(outcome, context.folder / job.place)

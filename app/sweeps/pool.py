@@ -16,7 +16,7 @@ from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 
 from fedftrl.coordinator.footprint import free_memory
-from fedftrl.sweeps.jobs import Ended, Workshop
+from fedftrl.sweeps.jobs import Ended, JobContext
 from fedftrl.sweeps.record import Job
 
 _PROCESS_BYTES = 300e6
@@ -55,7 +55,7 @@ class _Worker:
                 start_new_session=True,  # Ctrl-C reaches only the driver, which ends the rest
             )
 
-    def obituary(self) -> str:
+    def exit_reason(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         self.close()
@@ -72,7 +72,7 @@ class _Worker:
         self._lifeline.close()
 
 
-def in_processes(jobs: list[Job], workshop: Workshop, most: int | None) -> Iterator[Ended]:
+def in_processes(jobs: list[Job], context: JobContext, most: int | None) -> Iterator[Ended]:
     """A run whose process dies gets one more try, in a new process."""
     waiting, size = deque(jobs), pool_size(jobs, most)
     retried: set[str] = set()
@@ -85,13 +85,13 @@ def in_processes(jobs: list[Job], workshop: Workshop, most: int | None) -> Itera
         idle = [start() for _ in range(size)]
         while waiting or busy:
             if waiting and len(busy) < size:
-                setup = workshop.prepare(job := waiting.popleft())
+                setup = context.prepare(job := waiting.popleft())
                 if isinstance(setup, str):
                     yield job, setup
                     continue
                 busy[worker := idle.pop() if idle else start()] = job
                 with suppress(ConnectionError):  # a dead worker shows below, as the end of its pipe
-                    worker.pipe.send((setup, workshop.folder / job.place))
+                    worker.pipe.send((setup, context.folder / job.place))
                 continue
             ready = wait([worker.pipe for worker in busy])
             for worker in [worker for worker in busy if worker.pipe in ready]:
@@ -100,7 +100,7 @@ def in_processes(jobs: list[Job], workshop: Workshop, most: int | None) -> Itera
                     failure = worker.pipe.recv()
                     idle.append(worker)
                 except (EOFError, ConnectionError):
-                    failure = worker.obituary()
+                    failure = worker.exit_reason()
                     if job.place not in retried:
                         retried.add(job.place)
                         waiting.appendleft(job)

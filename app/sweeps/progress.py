@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from fedftrl.running import Logged
+from fedftrl.runs.running import Logged
 
 _LINE_EVERY_S = 30
 

@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError
-from fedftrl.results import FORMAT
-from fedftrl.run_files import read_json
+from fedftrl.runs.files import read_json
+from fedftrl.runs.results import FORMAT
 
 T = TypeVar("T")
 

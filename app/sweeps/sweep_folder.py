@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fedftrl.base.errors import InputError
-from fedftrl.run_files import write_json
-from fedftrl.run_folder import fingerprints
-from fedftrl.running import FREE_ON_RESUME
+from fedftrl.runs.files import write_json
+from fedftrl.runs.folder import fingerprints
+from fedftrl.runs.running import FREE_ON_RESUME
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import parse
 from fedftrl.sweeps.record import RECORD, Record, read_as

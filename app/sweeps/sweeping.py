@@ -9,13 +9,13 @@ from pathlib import Path
 import polars as pl
 
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.csv_files import write_csv
-from fedftrl.run_folder import locked
+from fedftrl.runs.csv_files import write_csv
+from fedftrl.runs.folder import locked
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.sweeps import sweep_folder
 from fedftrl.sweeps.checking import check
 from fedftrl.sweeps.design import read_design
-from fedftrl.sweeps.jobs import Ended, Workshop
+from fedftrl.sweeps.jobs import Ended, JobContext
 from fedftrl.sweeps.naming import case_name
 from fedftrl.sweeps.pool import in_processes
 from fedftrl.sweeps.progress import SweepWatcher
@@ -69,7 +69,7 @@ def _complete(
     failures: list[tuple[str, int, str]] = []
     watcher.ended(finished, total, 0)
     try:
-        with closing(_make(left, Workshop(folder, record), most)) as endings:
+        with closing(_make(left, JobContext(folder, record), most)) as endings:
             for done, (job, failure) in enumerate(endings, finished + 1):
                 if failure is not None:
                     name = case_name(job.case.variant, job.case.values)
@@ -92,18 +92,18 @@ def _complete(
     return results
 
 
-def _make(jobs: list[Job], workshop: Workshop, most: int | None) -> Generator[Ended]:
+def _make(jobs: list[Job], context: JobContext, most: int | None) -> Generator[Ended]:
     by_engine: dict[tuple[str, str | None], list[Job]] = defaultdict(list)
     for job in jobs:
         engine = job.case.spec["engine"]
         by_engine[engine["kind"], engine.get("address")].append(job)
     for (kind, address), group in by_engine.items():
         if kind == "local" and address is None:
-            yield from in_processes(group, workshop, most)
+            yield from in_processes(group, context, most)
             continue
         from fedftrl.sweeps import on_ray  # Ray takes a while to load
 
         if kind == "local":
-            yield from on_ray.as_tasks(group, workshop, str(address), most)
+            yield from on_ray.as_tasks(group, context, str(address), most)
         else:
-            yield from on_ray.on_actors(group, workshop, address)
+            yield from on_ray.on_actors(group, context, address)

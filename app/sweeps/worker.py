@@ -9,9 +9,9 @@ from pathlib import Path
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.results import Result
-from fedftrl.run_files import write_run
-from fedftrl.running import execute
+from fedftrl.runs.files import write_run
+from fedftrl.runs.results import Result
+from fedftrl.runs.running import execute
 from fedftrl.spec.resolve import Setup
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import zmq
 
-from fedftrl.agents.sockets import Door, Sockets
+from fedftrl.agents.transport.sockets import Binding, Sockets
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.ray_engine import ray_engine
 from fedftrl.spec.document import Document
@@ -27,7 +27,7 @@ def carried():
 
 
 def is_refused(address):
-    stranger = Sockets(Door("10.77.0.10", None, encrypt=True))
+    stranger = Sockets(Binding("10.77.0.10", None, encrypt=True))
     with stranger._context.socket(zmq.PUSH) as push:
         push.curve_publickey, push.curve_secretkey = stranger._keys
         push.curve_serverkey = address.public_key
@@ -62,7 +62,7 @@ def watch(encrypt):
             time.sleep(0.2)
             tcpdump.terminate()
         accounts = engine.accounts()
-        refused = accounts.encrypted and is_refused(engine._cards[1].address)
+        refused = accounts.encrypted and is_refused(engine._addresses[1].address)
     return {
         "kernel": kernel,
         "reported": accounts.tally.wire_bytes,

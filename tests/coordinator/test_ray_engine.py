@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 
 import fedftrl
 from fedftrl.base.packing import unpack
+from fedftrl.coordinator.actor_group import ActorGroup
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.coordinator.crew import Crew
 from fedftrl.coordinator.local_engine import local_host
 from fedftrl.coordinator.ray_engine import ray_engine
 from strategies import ALGORITHMS, plan_of, reproducible, specs
@@ -61,26 +61,28 @@ def test_sixteen_actors_reach_the_local_engines_l_bit_for_bit(sixteen, barrier_e
 
 def test_messages_cross_graph_edges_only_and_the_coordinator_sees_no_secret(sixteen, monkeypatch):
     plan, engine = sixteen
-    received, fetch = [], Crew._fetch
-    monkeypatch.setattr(Crew, "_fetch", lambda *a: received.append(fetch(*a)) or received[-1])
-    seats = engine.start(None)
+    received, fetch = [], ActorGroup._fetch
+    monkeypatch.setattr(ActorGroup, "_fetch", lambda *a: received.append(fetch(*a)) or received[-1])
+    locations = engine.start(None)
     engine.play(1, 200, [])
     accounts = engine.accounts()
 
     graph = plan.network.graph
     edges = sorted(zip(graph.owners.tolist(), graph.neighbours.tolist(), strict=True))
-    listener = {int(seat.endpoint.rpartition(":")[2]): seat.agents[0] for seat in seats}
+    listener = {
+        int(location.endpoint.rpartition(":")[2]): location.agents[0] for location in locations
+    }
     connections = [
-        (seat.agents[0], listener[connection.raddr.port])
-        for seat in seats
-        for connection in psutil.Process(seat.pid).net_connections("tcp")
+        (location.agents[0], listener[connection.raddr.port])
+        for location in locations
+        for connection in psutil.Process(location.pid).net_connections("tcp")
         if connection.raddr and connection.raddr.port in listener
     ]
     assert sorted(connections) == edges
     assert not [
         c for c in psutil.Process().net_connections() if c.raddr and c.raddr.port in listener
     ]
-    assert len({seat.pid for seat in seats}) == 16
+    assert len({location.pid for location in locations}) == 16
     assert accounts.tally.sent[:, :3].tolist() == [[*edge, 200] for edge in edges]
 
     host, secrets = local_host(plan_of(on("local", GRID))), set()
@@ -143,8 +145,8 @@ def test_any_mix_of_faults_gives_the_same_on_both_engines(spec):
 
 
 def test_the_coordinators_work_does_not_grow_with_the_edges(monkeypatch):
-    sizes, fetch = [], Crew._fetch
-    monkeypatch.setattr(Crew, "_fetch", lambda *a: sizes.append(fetch(*a)) or sizes[-1])
+    sizes, fetch = [], ActorGroup._fetch
+    monkeypatch.setattr(ActorGroup, "_fetch", lambda *a: sizes.append(fetch(*a)) or sizes[-1])
     at_barriers = []
     for kind in "path", "complete":
         plan = plan_of(

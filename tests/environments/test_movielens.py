@@ -35,9 +35,9 @@ def folder(parent, movies=MOVIES, ratings=RATINGS):
 
 def observed(source, rounds):
     """(T, V, K), as the agents' own streams give it."""
-    census = source.census()
-    environment = source.build(np.arange(census.agents), rounds, 0)
-    losses = np.empty((rounds, census.agents, census.arms))
+    sizes = source.sizes()
+    environment = source.build(np.arange(sizes.agents), rounds, 0)
+    losses = np.empty((rounds, sizes.agents, sizes.arms))
     for t, v, k in np.ndindex(losses.shape):
         losses[t, v, k] = environment.stream(np.array([v])).observe(t + 1, np.array([k]))[0]
     assert environment.global_losses() == pytest.approx(losses.mean(axis=1))
@@ -46,8 +46,8 @@ def observed(source, rounds):
 
 def test_agents_are_the_users_who_rated_every_genre_in_order_of_id(tmp_path):
     path = folder(tmp_path)
-    assert MovieLens(path).census().agent_names == ("9", "10")
-    with_unlisted = MovieLens(path, unlisted=True).census()
+    assert MovieLens(path).sizes().agent_names == ("9", "10")
+    with_unlisted = MovieLens(path, unlisted=True).sizes()
     assert (with_unlisted.agent_names, with_unlisted.arms) == (("9",), 3)
 
 
@@ -96,12 +96,12 @@ def test_blocks_line_endings_and_empty_rows_change_nothing(tmp_path, monkeypatch
 def test_a_bad_folder_is_refused_with_place_and_cause(tmp_path, monkeypatch, files, message):
     monkeypatch.setattr(movielens, "_BLOCK_BYTES", 40)
     with pytest.raises(InputError, match=message):
-        MovieLens(folder(tmp_path, **files)).census()
+        MovieLens(folder(tmp_path, **files)).sizes()
 
 
 def test_a_file_that_is_no_zip_is_refused(tmp_path):
     with pytest.raises(InputError, match="neither a MovieLens folder nor a whole zip"):
-        MovieLens(folder(tmp_path) / "ratings.csv").census()
+        MovieLens(folder(tmp_path) / "ratings.csv").sizes()
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_file_that_is_no_zip_is_refused(tmp_path):
 )
 def test_ml_latest_small_has_its_known_figures(unlisted, agents, arms, regret):
     source = MovieLens(shared("data/ml-latest-small"), unlisted)
-    assert (source.census().agents, source.census().arms) == (agents, arms)
+    assert (source.sizes().agents, source.sizes().arms) == (agents, arms)
     environment = source.build(np.arange(agents), 3000, 0)
     totals = environment.global_losses().sum(axis=0)
     assert environment.arm_names[totals.argmin()] == "Film-Noir"

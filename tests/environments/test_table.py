@@ -33,8 +33,8 @@ def table(tmp_path_factory):
 
 
 def whole(source):
-    census = source.census()
-    return source.build(np.arange(census.agents), census.rounds, 0)
+    sizes = source.sizes()
+    return source.build(np.arange(sizes.agents), sizes.rounds, 0)
 
 
 @given(
@@ -76,7 +76,7 @@ def test_a_damaged_table_gives_losses_or_an_input_error(table, text, at, damage)
 
 def test_agents_that_are_numbers_go_by_value(table):
     rows = "".join(f"1,{agent},0,1\n" for agent in ("10", "b", "9", "0"))
-    assert table(f"round,agent,z,a\n{rows}").census().agent_names == ("0", "9", "10", "b")
+    assert table(f"round,agent,z,a\n{rows}").sizes().agent_names == ("0", "9", "10", "b")
 
 
 def test_a_run_takes_the_first_rounds_and_its_own_order_of_agents(table):
@@ -112,7 +112,7 @@ def test_a_run_takes_the_first_rounds_and_its_own_order_of_agents(table):
 )
 def test_a_bad_table_is_refused_with_line_and_cause(table, text, message):
     with pytest.raises(InputError, match=message):
-        table(text).census()
+        table(text).sizes()
 
 
 def test_seattle_has_its_known_best_arm_in_both_layouts(table):

@@ -12,7 +12,7 @@ from fedftrl.topology.faults.fault import (
     Agents,
     Effect,
     Fate,
-    Scene,
+    FaultContext,
     WindowedFault,
     among,
     check_agents,
@@ -43,11 +43,11 @@ class Crash(WindowedFault):
         super().check(graph, rounds)
         check_agents("agents", self.agents, graph)
 
-    def plan(self, scene: Scene) -> Effect:
-        chosen = among(scene.links.agents, self.agents)
+    def plan(self, context: FaultContext) -> Effect:
+        chosen = among(context.links.agents, self.agents)
         if self.probability is None or self.downtime is None:
             return _Outage(self.window, chosen)
-        draws = Draws(scene.agent_keys())
+        draws = Draws(context.agent_keys())
         return _Churn(self.window, chosen, draws, self.probability, self.downtime)
 
 

@@ -9,7 +9,7 @@ from annotated_types import Ge, Le
 from fedftrl.base.arrays import Bools
 from fedftrl.base.draws import Draws
 from fedftrl.base.limits import MAX_ROUNDS
-from fedftrl.topology.faults.fault import Effect, Fate, LinkFault, Scene
+from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
 
 _Rounds = Annotated[int, Ge(0), Le(MAX_ROUNDS)]
 
@@ -23,9 +23,9 @@ class Delay(LinkFault):
     def harms(self) -> bool:
         return self.lag + self.jitter > 0
 
-    def plan(self, scene: Scene) -> Effect:
-        draws = Draws(scene.link_keys())
-        return _Lateness(self.window, self.touched(scene.links), draws, self.lag, self.jitter)
+    def plan(self, context: FaultContext) -> Effect:
+        draws = Draws(context.link_keys())
+        return _Lateness(self.window, self.touched(context.links), draws, self.lag, self.jitter)
 
 
 @dataclass

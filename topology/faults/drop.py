@@ -8,7 +8,7 @@ from fedftrl.base.arrays import Bools
 from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Positive, Probability
-from fedftrl.topology.faults.fault import Effect, Fate, LinkFault, Scene
+from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +32,8 @@ class Drop(LinkFault):
     def harms(self) -> bool:
         return self.probability > 0
 
-    def plan(self, scene: Scene) -> Effect:
-        draws, touched = Draws(scene.link_keys()), self.touched(scene.links)
+    def plan(self, context: FaultContext) -> Effect:
+        draws, touched = Draws(context.link_keys()), self.touched(context.links)
         if self.burst is None:
             return _Losses(self.window, touched, draws, self.probability)
         return _Bursts(self.window, touched, draws, self.probability, self.burst)

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from fedftrl.base.arrays import Bools
 from fedftrl.base.draws import Draws
 from fedftrl.base.limits import Probability
-from fedftrl.topology.faults.fault import Effect, Fate, LinkFault, Scene
+from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
 
 
 @dataclass(frozen=True, kw_only=True)
 class Duplicate(LinkFault):
     probability: Probability
 
-    def plan(self, scene: Scene) -> Effect:
-        draws = Draws(scene.link_keys())
-        return _Copies(self.window, self.touched(scene.links), draws, self.probability)
+    def plan(self, context: FaultContext) -> Effect:
+        draws = Draws(context.link_keys())
+        return _Copies(self.window, self.touched(context.links), draws, self.probability)
 
 
 @dataclass

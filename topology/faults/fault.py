@@ -40,7 +40,7 @@ class Effect(Protocol):
 
 
 @dataclass(frozen=True)
-class Scene:
+class FaultContext:
     """What a fault plans with. It stays with the coordinator."""
 
     graph: Graph
@@ -72,7 +72,7 @@ class Fault:
     def check(self, graph: Graph, rounds: int) -> None:
         """Refuse what does not fit this run, as `key: cause`."""
 
-    def plan(self, scene: Scene) -> Effect | None:
+    def plan(self, context: FaultContext) -> Effect | None:
         return None
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedftrl.base.arrays import Ints
-from fedftrl.topology.faults.fault import Effect, Fate, Fault, Scene
+from fedftrl.topology.faults.fault import Effect, Fate, Fault, FaultContext
 
 COLUMNS = ("round", "sender", "receiver", "arrived")
 
@@ -23,9 +23,9 @@ class Journal(Fault):
     def harms(self) -> bool:
         return True
 
-    def plan(self, scene: Scene) -> Effect:
+    def plan(self, context: FaultContext) -> Effect:
         sent, senders, receivers, arrived = self.entries[np.argsort(self.entries[:, 0])].T
-        links = scene.links.find(receivers, senders)
+        links = context.links.find(receivers, senders)
         own = links >= 0
         return _Replay(sent[own], links[own], (arrived - sent)[own])
 

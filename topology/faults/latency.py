@@ -11,7 +11,7 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.limits import Agent, Milliseconds
-from fedftrl.topology.faults.fault import Effect, Fate, LinkFault, Scene
+from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
 from fedftrl.topology.graph import Graph
 
 if TYPE_CHECKING:
@@ -60,9 +60,9 @@ class Latency(LinkFault):
             name = graph.names[unplaced[0]] if graph.names else unplaced[0]
             raise InputError(f"default_ms: node {name} has no coordinates; give its links this")
 
-    def plan(self, scene: Scene) -> Effect:
-        ms = self._one_way_ms(scene.graph, scene.links.neighbours, scene.links.owners)
-        draws, touched = Draws(scene.link_keys()), self.touched(scene.links)
+    def plan(self, context: FaultContext) -> Effect:
+        ms = self._one_way_ms(context.graph, context.links.neighbours, context.links.owners)
+        draws, touched = Draws(context.link_keys()), self.touched(context.links)
         return _Waits(self.window, touched, draws, ms / 1e3, self.jitter_ms / 1e3)
 
     def _one_way_ms(self, graph: Graph, senders: Ints, receivers: Ints) -> Floats:

@@ -9,7 +9,14 @@ from annotated_types import Len
 
 from fedftrl.base.arrays import Bools
 from fedftrl.base.errors import InputError
-from fedftrl.topology.faults.fault import Agents, Effect, Fate, LinkFault, Scene, check_agents
+from fedftrl.topology.faults.fault import (
+    Agents,
+    Effect,
+    Fate,
+    FaultContext,
+    LinkFault,
+    check_agents,
+)
 from fedftrl.topology.graph import Graph
 
 
@@ -29,12 +36,12 @@ class Partition(LinkFault):
         if times > 1:
             raise InputError(f"groups: agent {agent} is in {times} groups; they must not overlap")
 
-    def plan(self, scene: Scene) -> Effect:
-        group_of = np.full(scene.graph.size, -1)
+    def plan(self, context: FaultContext) -> Effect:
+        group_of = np.full(context.graph.size, -1)
         for number, group in enumerate(self.groups):
             group_of[group] = number
-        crossing = group_of[scene.links.owners] != group_of[scene.links.neighbours]
-        return _Cut(self.window, crossing & self.touched(scene.links))
+        crossing = group_of[context.links.owners] != group_of[context.links.neighbours]
+        return _Cut(self.window, crossing & self.touched(context.links))
 
 
 @dataclass

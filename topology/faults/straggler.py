@@ -8,7 +8,7 @@ from fedftrl.topology.faults.fault import (
     Agents,
     Effect,
     Fate,
-    Scene,
+    FaultContext,
     WindowedFault,
     among,
     check_agents,
@@ -31,8 +31,8 @@ class Straggler(WindowedFault):
         super().check(graph, rounds)
         check_agents("agents", self.agents, graph)
 
-    def plan(self, scene: Scene) -> Effect | None:
-        slow = among(scene.links.agents, self.agents).any()
+    def plan(self, context: FaultContext) -> Effect | None:
+        slow = among(context.links.agents, self.agents).any()
         return _Stall(self.window, self.ms / 1e3) if slow else None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fedftrl
-from fedftrl.agents import privacy
+from fedftrl.agents.privacy import local as privacy
 from fedftrl.audits import recording
 from fedftrl.audits.estimators import estimate
 from fedftrl.audits.scoring import Scoreboard

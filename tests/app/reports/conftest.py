@@ -1,8 +1,8 @@
 import pytest
 
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.run_files import write_run
-from fedftrl.running import execute
+from fedftrl.runs.files import write_run
+from fedftrl.runs.running import execute
 from fedftrl.spec.document import Document
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse

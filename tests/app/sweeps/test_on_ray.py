@@ -8,7 +8,7 @@ from fedftrl.spec.document import Document
 from fedftrl.sweeps import sweeping
 from fedftrl.sweeps.checking import check
 from fedftrl.sweeps.design import read_design
-from fedftrl.sweeps.jobs import Workshop
+from fedftrl.sweeps.jobs import JobContext
 from fedftrl.sweeps.progress import SweepWatcher
 from fedftrl.sweeps.worker import attempt
 from support import local
@@ -42,23 +42,23 @@ def spec(tmp_path):
 
 def prepared(spec, tmp_path):
     record = check(read_design(Document.read(spec | {"sweep": {"seeds": 1}})), SweepWatcher())
-    return Workshop(tmp_path, record), next(record.jobs())
+    return JobContext(tmp_path, record), next(record.jobs())
 
 
 def test_a_run_carries_its_data_and_plugin_with_it(spec, tmp_path):
     expected = local(spec).summary["regret"]
-    workshop, job = prepared(spec, tmp_path)
-    sent = pickle.dumps(workshop.prepare(job))
+    context, job = prepared(spec, tmp_path)
+    sent = pickle.dumps(context.prepare(job))
     for file in list(tmp_path.iterdir()):
         file.unlink()
     assert attempt(pickle.loads(sent)).summary["regret"] == expected
 
 
 def test_an_input_that_changes_in_mid_sweep_stops_it(spec, tmp_path):
-    workshop, job = prepared(spec, tmp_path)
+    context, job = prepared(spec, tmp_path)
     (tmp_path / "g.edges").write_text("a b\nb c\nc a\n")
     with pytest.raises(fedftrl.InputError, match=r"g\.edges: this has changed"):
-        workshop.prepare(job)
+        context.prepare(job)
 
 
 @pytest.mark.ray

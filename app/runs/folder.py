@@ -15,11 +15,11 @@ import filelock
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.tables import unreadable
-from fedftrl.coordinator.barriers import Mishaps
-from fedftrl.coordinator.checkpoints import Checkpoint, Shelf
-from fedftrl.coordinator.engine import Seat
-from fedftrl.results import FORMAT, Result
-from fedftrl.run_files import read_json, write_json, write_run, write_toml
+from fedftrl.coordinator.barriers import RecoveryLog
+from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
+from fedftrl.coordinator.engine import BlockLocation
+from fedftrl.runs.results import FORMAT, Result
+from fedftrl.runs.files import read_json, write_json, write_run, write_toml
 from fedftrl.spec.resolve import Setup
 
 _CONTENTS = (
@@ -92,7 +92,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.shelf = Shelf(path / "checkpoints")
+        self.checkpoints = CheckpointStore(path / "checkpoints")
 
     @property
     def finished(self) -> bool:
@@ -134,7 +134,7 @@ class RunFolder:
 
     def abandon(self) -> None:
         """Leave the folder as it was found, unless the run has work worth resuming."""
-        if len(self.shelf.paths()) <= 1:
+        if len(self.checkpoints.paths()) <= 1:
             for name in _CONTENTS:
                 _remove(self.path / name)
             for old in list((self.path / _SET_ASIDE).glob("*")):
@@ -156,13 +156,13 @@ class RunFolder:
         return self._state
 
     def store(self, checkpoint: Checkpoint) -> None:
-        self.shelf.store(checkpoint)
+        self.checkpoints.store(checkpoint)
         if checkpoint.round:
             _remove(self.path / _SET_ASIDE)
 
-    def record(self, mishaps: Mishaps, seats: list[Seat]) -> None:
-        self._state.recoveries, self._state.kills_fired = mishaps.recoveries, mishaps.kills_fired
-        self._state.actors = [asdict(seat) for seat in seats]
+    def record(self, recovery_log: RecoveryLog, locations: list[BlockLocation]) -> None:
+        self._state.recoveries, self._state.kills_fired = recovery_log.recoveries, recovery_log.kills_fired
+        self._state.actors = [asdict(location) for location in locations]
         write_json(self.path / "run.json", asdict(self._state))
 
     def finish(self, result: Result) -> None:

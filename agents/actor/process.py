@@ -13,11 +13,11 @@ import threading
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from fedftrl.agents.actor.warm_up import warm_up
 from fedftrl.agents.host import Briefing, Host
-from fedftrl.agents.rehearsal import rehearse
-from fedftrl.agents.sockets import Address, Door, Sockets
-from fedftrl.agents.timed_transport import TimedTransport
-from fedftrl.agents.transport import Halted, SocketTransport, Wiring
+from fedftrl.agents.transport.lockstep import Halted, SocketTransport, Wiring
+from fedftrl.agents.transport.sockets import Address, Binding, Sockets
+from fedftrl.agents.transport.timed import TimedTransport
 from fedftrl.base.errors import InputError
 from fedftrl.base.packing import pack, unpack
 
@@ -30,7 +30,7 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Card:
+class ActorAddress:
     address: Address
     host: str
     pid: int
@@ -61,7 +61,9 @@ class AgentActor:
             when = f"in round {self._host.round}" if self._host else "while starting"
             return Failure(f"{type(error).__name__} {when}: {error}", bad_input=False)
 
-    def open(self, pickled: bytes, saved: bytes | None, door: Door, clock: Clock | None) -> Card:
+    def open(
+        self, pickled: bytes, saved: bytes | None, binding: Binding, clock: Clock | None
+    ) -> ActorAddress:
         """Start afresh, from a briefing and perhaps a checkpoint, with new sockets."""
         if self._sockets:
             self._sockets.close()
@@ -69,8 +71,8 @@ class AgentActor:
         self._host = self._sockets = None
         briefing: Briefing = pickle.loads(pickled)
         assert briefing.links is not None
-        rehearse(briefing.recipe.built_in, briefing.mixing)
-        self._sockets = Sockets(door)
+        warm_up(briefing.recipe.built_in, briefing.mixing)
+        self._sockets = Sockets(binding)
         common = briefing.links, briefing.world.rounds, self._sockets, self._halt
         self._transport = (
             TimedTransport(*common, clock.deadline_s) if clock else SocketTransport(*common)
@@ -79,7 +81,7 @@ class AgentActor:
         if saved is not None:
             state, self._sockets.wire_bytes, self._transport.rejected = unpack(saved)
             self._host.load(state)
-        return Card(self._sockets.address, socket.gethostname(), os.getpid())
+        return ActorAddress(self._sockets.address, socket.gethostname(), os.getpid())
 
     def connect(self, wiring: Wiring, patience_s: float) -> list[int]:
         return self._transport.connect(wiring, patience_s)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ray.exceptions import RayError
 
-from fedftrl.agents.actor import AgentActor, Failure
+from fedftrl.agents.actor.process import AgentActor, Failure
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError, RunError, whose
 from fedftrl.coordinator.engine import ActorsLost, Overhead
@@ -49,7 +49,7 @@ class Member:
         return f"{whose(self.agents)}{where}"
 
 
-class Crew:
+class ActorGroup:
     def __init__(self, size: int, timeout_s: float, longest_wait_s: float) -> None:
         self.members: list[Member | None] = [None] * size
         self.overhead = Overhead()
@@ -58,7 +58,7 @@ class Crew:
         self._clock = 0.0
         """Seconds spent waiting. It stands still while the driver itself is suspended."""
 
-    def hire(self, block: int, agents: Ints, node: Node) -> None:
+    def create(self, block: int, agents: Ints, node: Node) -> None:
         handle = _Actor.options(scheduling_strategy=node.affinity).remote()
         self.members[block] = Member(agents, node, handle)
 

@@ -9,14 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.coordinator.barriers import Coordinator, Mishaps, Watcher
+from fedftrl.coordinator.barriers import Coordinator, RecoveryLog, Watcher
 from fedftrl.coordinator.checkpoints import Checkpoint
 from fedftrl.coordinator.engine import Engine
 from fedftrl.coordinator.local_engine import LocalEngine
 from fedftrl.coordinator.plan import Plan
-from fedftrl.results import Result, assemble
-from fedftrl.run_files import read_run
-from fedftrl.run_folder import RunFolder, locked
+from fedftrl.runs.results import Result
+from fedftrl.runs.summary import assemble
+from fedftrl.runs.files import read_run
+from fedftrl.runs.folder import RunFolder, locked
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
@@ -92,12 +93,15 @@ def resume(
                     f"--set {key}: a run that has begun can change only these keys of [engine]: "
                     + ", ".join(FREE_ON_RESUME)
                 )
-        setup = resolve(parse(document))
+        spec = parse(document)
+        if state.format == 1:  # which knew only the flood
+            spec = replace(spec, algorithm=replace(spec.algorithm, records="flood"))
+        setup = resolve(spec)
         state.spec = setup.filled
         plan = replace(setup.plan, world=replace(setup.plan.world, sigma2=state.sigma2))
-        resumed = run_folder.shelf.latest(watcher.note)
-        mishaps = Mishaps(state.recoveries, state.kills_fired)
-        return _complete(run_folder, replace(setup, plan=plan), watcher, resumed, mishaps)
+        resumed = run_folder.checkpoints.latest(watcher.note)
+        recovery_log = RecoveryLog(state.recoveries, state.kills_fired)
+        return _complete(run_folder, replace(setup, plan=plan), watcher, resumed, recovery_log)
 
 
 def _complete(
@@ -105,10 +109,10 @@ def _complete(
     setup: Setup,
     watcher: Watcher,
     resumed: Checkpoint | None = None,
-    mishaps: Mishaps | None = None,
+    recovery_log: RecoveryLog | None = None,
 ) -> Result:
     try:
-        result = execute(setup, watcher, folder, resumed, mishaps)
+        result = execute(setup, watcher, folder, resumed, recovery_log)
         watcher.stage("Writing the results")
         folder.finish(result)
     except RunError as error:
@@ -121,7 +125,7 @@ def execute(
     watcher: Watcher,
     folder: RunFolder | None = None,
     resumed: Checkpoint | None = None,
-    mishaps: Mishaps | None = None,
+    recovery_log: RecoveryLog | None = None,
 ) -> Result:
     plan = setup.plan
     for note in setup.notes:
@@ -129,8 +133,11 @@ def execute(
     _ = plan.best_arm  # a plug-in's bad means show before any actor starts
     started = time.monotonic()
     with _engine(plan, watcher, resumed) as engine:
-        outcome = Coordinator(plan, engine, watcher, folder, resumed, mishaps).run(started)
-    return assemble(setup, outcome)
+        outcome = Coordinator(plan, engine, watcher, folder, resumed, recovery_log).run(started)
+    result = assemble(setup, outcome)
+    for note in result.summary["notes"][len(setup.notes) :]:
+        watcher.note(note)
+    return result
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedftrl.agents.messages import Malformed, MessageCodec, decode_frame, encode_frame
+from fedftrl.agents.wire.messages import Malformed, MessageCodec, decode_frame, encode_frame
 from support import local
 
 counts = st.integers(0, 2**32 - 1)

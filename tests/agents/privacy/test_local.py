@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import beta
 
 import fedftrl
-from fedftrl.agents import privacy
-from fedftrl.agents.privacy import PrivateStream
+from fedftrl.agents.privacy import local as privacy
+from fedftrl.agents.privacy.local import PrivateStream
 from fedftrl.base.packing import pack, restore, unpack
 from fedftrl.coordinator.barriers import Watcher
 from support import local, on

@@ -13,8 +13,8 @@ import tomli_w
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import replacing, write_whole
 from fedftrl.base.tables import read_text, unreadable
-from fedftrl.csv_files import write_csv
-from fedftrl.results import FORMAT, Result
+from fedftrl.runs.csv_files import write_csv
+from fedftrl.runs.results import FORMAT, Result
 
 
 def write_run(folder: Path, result: Result, plot: bool = True) -> None:
@@ -33,7 +33,7 @@ def write_run(folder: Path, result: Result, plot: bool = True) -> None:
         engine = result.spec["engine"] | {"kind": "local", "journal": "journal.csv"}
         write_toml(folder / "replay.toml", result.spec | {"engine": engine})
     if plot:
-        from fedftrl.regret_plot import plot_regret  # Matplotlib takes a while to load
+        from fedftrl.plots.regret import plot_regret  # Matplotlib takes a while to load
 
         picture = io.BytesIO()
         plot_regret(result).savefig(picture, format="png", dpi=150)

@@ -14,8 +14,8 @@ import fedftrl
 from fedftrl import InputError
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.local_engine import local_host
-from fedftrl.run_files import read_run
-from fedftrl.run_folder import locked
+from fedftrl.runs.files import read_run
+from fedftrl.runs.folder import locked
 from strategies import plan_of, reproducible, specs
 from support import ROOT, command, local, shared
 
@@ -259,6 +259,7 @@ def test_seattles_best_server_is_found():
 
 
 def test_an_actor_imports_only_what_an_agent_needs():
-    program = "import sys, fedftrl.agents.actor, fedftrl.topology.faults.kinds; print(*sys.modules)"
+    modules = "fedftrl.agents.actor.process, fedftrl.topology.faults.kinds"
+    program = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"polars", "matplotlib", "networkx", "pydantic", "scipy.sparse"} & set(loaded)

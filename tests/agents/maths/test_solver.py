@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from fedftrl.agents.solver import cold_start, pick, solve
+from fedftrl.agents.maths.solver import cold_start, pick, solve
 from support import shared
 
 

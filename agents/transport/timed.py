@@ -9,9 +9,9 @@ import threading
 import time
 
 from fedftrl.agents.gossip.exchange import Straggling
-from fedftrl.agents.messages import Message
-from fedftrl.agents.sockets import SLICE_MS, Sockets
-from fedftrl.agents.transport import SocketTransport
+from fedftrl.agents.transport.lockstep import SocketTransport
+from fedftrl.agents.transport.sockets import SLICE_MS, Sockets
+from fedftrl.agents.wire.messages import Message
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
 

@@ -24,7 +24,7 @@ _CURVE_BOX = 33
 
 
 @dataclass(frozen=True)
-class Door:
+class Binding:
     """Where and how an actor listens."""
 
     ip: str
@@ -39,45 +39,47 @@ class Address:
 
 
 class Sockets:
-    def __init__(self, door: Door) -> None:
+    def __init__(self, binding: Binding) -> None:
         self._context = zmq.Context()
         for option, value in (zmq.LINGER, 0), (zmq.SNDHWM, 0), (zmq.RCVHWM, 0):
             self._context.setsockopt(option, value)
-        self._context.setsockopt(zmq.IPV6, ":" in door.ip)
-        self._keys = zmq.curve_keypair() if door.encrypt else None
-        self._box = _CURVE_BOX if door.encrypt else 0
+        self._context.setsockopt(zmq.IPV6, ":" in binding.ip)
+        self._keys = zmq.curve_keypair() if binding.encrypt else None
+        self._box = _CURVE_BOX if binding.encrypt else 0
         self._pushes: list[zmq.Socket[bytes]] = []
-        self._gate = None
+        self._key_checker = None
         self._pull = self._context.socket(zmq.PULL)
         self._pull.rcvtimeo = SLICE_MS
         self._polled = [(self._pull, int(zmq.POLLIN))]  # `Socket.poll` builds a poller each time
         if self._keys:
-            self._gate = _Gate(self._context)
+            self._key_checker = _KeyChecker(self._context)
             self._pull.curve_server = True
             self._pull.curve_secretkey = self._keys[1]
         self.wire_bytes = 0
         """All that was handed to TCP: frames, ZeroMQ's framing, encryption and handshakes."""
         try:
-            self.address = Address(self._bind(door), self._keys and self._keys[0])
+            self.address = Address(self._bind(binding), self._keys and self._keys[0])
         except InputError:
             self.close()
             raise
 
-    def _bind(self, door: Door) -> str:
-        host = f"[{door.ip}]" if ":" in door.ip else door.ip
-        first, last = door.ports or (0, 0)
+    def _bind(self, binding: Binding) -> str:
+        host = f"[{binding.ip}]" if ":" in binding.ip else binding.ip
+        first, last = binding.ports or (0, 0)
         for port in random.sample(range(first, last + 1), last - first + 1):
             with suppress(zmq.ZMQError):
                 self._pull.bind(f"tcp://{host}:{port}")
                 return self._pull.getsockopt_string(zmq.LAST_ENDPOINT)
         raise InputError(
-            f"engine.ports: node {door.ip} has no free port"
-            + (f" from {first} to {last}; each actor on it needs one" if door.ports else "")
+            f"engine.ports: node {binding.ip} has no free port"
+            + (f" from {first} to {last}; each actor on it needs one" if binding.ports else "")
         )
 
     def connect(self, peers: list[Address]) -> None:
-        if self._gate:
-            self._gate.admit({z85.decode(peer.public_key) for peer in peers if peer.public_key})
+        if self._key_checker:
+            self._key_checker.admit(
+                {z85.decode(peer.public_key) for peer in peers if peer.public_key}
+            )
         for peer in peers:
             push = self._context.socket(zmq.PUSH)
             if self._keys and peer.public_key:
@@ -104,12 +106,12 @@ class Sockets:
     def close(self) -> None:
         for socket in self._pull, *self._pushes:
             socket.close()
-        if self._gate and not self._gate.is_alive():
-            self._gate.socket.close()
+        if self._key_checker and not self._key_checker.is_alive():
+            self._key_checker.socket.close()
         self._context.term()
 
 
-class _Gate(threading.Thread):
+class _KeyChecker(threading.Thread):
     """A ZAP handler (RFC 27). Without one, CURVE admits any key.
 
     Requests queue until the neighbours' keys are known, because a client that is refused once

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.results import Result
+from fedftrl.runs.results import Result
 
 
 class _Bar(Watcher):

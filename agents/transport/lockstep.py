@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedftrl.agents.gossip.exchange import InProcess, Straggling
-from fedftrl.agents.messages import Malformed, Message, decode_frame, encode_frame
-from fedftrl.agents.sockets import Address, Sockets
+from fedftrl.agents.transport.sockets import Address, Sockets
+from fedftrl.agents.wire.messages import Malformed, Message, decode_frame, encode_frame
 from fedftrl.base.arrays import Ints
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links

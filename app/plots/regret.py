@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fedftrl.results import Result
+from fedftrl.runs.results import Result
 
 _POINTS = 2000
 _HATCHES = ("//", "\\\\", "..", "xx")

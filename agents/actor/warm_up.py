@@ -19,7 +19,7 @@ from fedftrl.topology.network import Network
 _TOY = World(agents=2, arms=2, rounds=4, diameter=1, sigma2=0.0)
 
 
-def rehearse(name: str | None, mixing: Mixing) -> None:
+def warm_up(name: str | None, mixing: Mixing) -> None:
     """`name` is None for a plug-in, whose code must run only for real."""
     algorithm = name or "fedftrl"
     agents, network = np.arange(2), Network(Graph(2, None), None, 1, 0.0)

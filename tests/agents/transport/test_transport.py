@@ -12,9 +12,9 @@ import zmq
 from fedftrl import InputError
 from fedftrl.agents.gossip.exchange import InProcess
 from fedftrl.agents.host import Host
-from fedftrl.agents.messages import MessageCodec, encode_frame
-from fedftrl.agents.sockets import Door, Sockets
-from fedftrl.agents.transport import Halted, Peer, SocketTransport, Wiring
+from fedftrl.agents.transport.lockstep import Halted, Peer, SocketTransport, Wiring
+from fedftrl.agents.transport.sockets import Binding, Sockets
+from fedftrl.agents.wire.messages import MessageCodec, encode_frame
 from strategies import plan_of
 from support import local
 
@@ -26,7 +26,7 @@ TOKENS = b"from-one", b"from-two"
 def opened():
     with ExitStack() as stack:
         yield lambda encrypt=False, ports=None: stack.enter_context(
-            closing(Sockets(Door("127.0.0.1", ports, encrypt)))
+            closing(Sockets(Binding("127.0.0.1", ports, encrypt)))
         )
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from fedftrl.agents.algorithm import World
-from fedftrl.agents.rates import Rates, delay_constant
+from fedftrl.agents.maths.rates import Rates, delay_constant
 
 # K − 1 = 8 has a whole cube root, and from t = 4 on √V = 4 is below ln Vt: C = 4/0.25 + 2 + 6.
 WORLD = World(agents=16, arms=9, rounds=3000, diameter=6, sigma2=0.75)

@@ -1,0 +1,1 @@
+"""A block of agents as a Ray actor."""

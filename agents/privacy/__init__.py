@@ -1,0 +1,1 @@
+"""What hides an agent's losses from the others."""

@@ -1,0 +1,1 @@
+"""What carries encoded messages from one block of agents to another."""

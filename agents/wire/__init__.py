@@ -1,0 +1,1 @@
+"""Messages and frames as bytes. docs/wire-format.md describes them."""

@@ -1,0 +1,1 @@
+"""The pictures of one run or one graph."""

@@ -1,0 +1,36 @@
+"""What a finished run gives back."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fedftrl.base import VERSION
+from fedftrl.base.arrays import Actions, Floats
+from fedftrl.coordinator.barriers import Outcome
+from fedftrl.coordinator.regret import Regret, count_regret, disagreement
+from fedftrl.spec.resolve import Setup
+from fedftrl.topology.faults.journal import COLUMNS
+
+FORMAT = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The contents of a run folder. docs/run-folder.md describes each field and column."""
+
+    summary: dict[str, Any]
+    actions: Actions = field(repr=False)
+    """(rounds, agents); −1 where the agent was down."""
+    spec: dict[str, Any] = field(repr=False)
+    curves: pl.DataFrame = field(repr=False)
+    links: pl.DataFrame = field(repr=False)
+    agents: pl.DataFrame = field(repr=False)
+    times: pl.DataFrame = field(repr=False)
+    journal: pl.DataFrame | None = field(repr=False)
+    x: Floats | None = field(repr=False)
+    """(rounds, agents, arms), with `output.trace`."""
+    folder: Path | None = None
