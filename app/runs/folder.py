@@ -18,8 +18,8 @@ from fedftrl.base.tables import unreadable
 from fedftrl.coordinator.barriers import RecoveryLog
 from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
 from fedftrl.coordinator.engine import BlockLocation
-from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.files import read_json, write_json, write_run, write_toml
+from fedftrl.runs.results import FORMAT, Result
 from fedftrl.spec.resolve import Setup
 
 _CONTENTS = (
@@ -161,7 +161,10 @@ class RunFolder:
             _remove(self.path / _SET_ASIDE)
 
     def record(self, recovery_log: RecoveryLog, locations: list[BlockLocation]) -> None:
-        self._state.recoveries, self._state.kills_fired = recovery_log.recoveries, recovery_log.kills_fired
+        self._state.recoveries, self._state.kills_fired = (
+            recovery_log.recoveries,
+            recovery_log.kills_fired,
+        )
         self._state.actors = [asdict(location) for location in locations]
         write_json(self.path / "run.json", asdict(self._state))
 

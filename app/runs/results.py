@@ -1,19 +1,12 @@
 """What a finished run gives back."""
 
-import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from fedftrl.base import VERSION
 from fedftrl.base.arrays import Actions, Floats
-from fedftrl.coordinator.barriers import Outcome
-from fedftrl.coordinator.regret import Regret, count_regret, disagreement
-from fedftrl.spec.resolve import Setup
-from fedftrl.topology.faults.journal import COLUMNS
 
 FORMAT = 2
 

@@ -14,10 +14,10 @@ from fedftrl.coordinator.checkpoints import Checkpoint
 from fedftrl.coordinator.engine import Engine
 from fedftrl.coordinator.local_engine import LocalEngine
 from fedftrl.coordinator.plan import Plan
-from fedftrl.runs.results import Result
-from fedftrl.runs.summary import assemble
 from fedftrl.runs.files import read_run
 from fedftrl.runs.folder import RunFolder, locked
+from fedftrl.runs.results import Result
+from fedftrl.runs.summary import assemble
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse

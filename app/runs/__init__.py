@@ -1,0 +1,1 @@
+"""One run: making it, its result, and its folder."""

@@ -1,0 +1,132 @@
+"""Turns what the coordinator gathered into a result: its summary and its tables."""
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fedftrl.base import VERSION
+from fedftrl.coordinator.barriers import Outcome
+from fedftrl.coordinator.regret import Regret, count_regret
+from fedftrl.runs.results import FORMAT, Result
+from fedftrl.runs.tables import curves_table, links_table
+from fedftrl.spec.resolve import Setup
+from fedftrl.topology.faults.journal import COLUMNS
+
+
+def assemble(setup: Setup, outcome: Outcome) -> Result:
+    plan, tally = setup.plan, outcome.accounts.tally
+    regret = count_regret(plan.global_losses, outcome.actions)
+    rounds = np.arange(1, plan.world.rounds + 1)
+    links = links_table(tally)
+    journalled = plan.engine.kind == "ray" and plan.engine.deadline_ms is not None
+    return Result(
+        summary=_summary(setup, outcome, regret, links),
+        actions=outcome.actions,
+        spec=setup.filled,
+        curves=curves_table(regret, tally, outcome.x),
+        links=links,
+        agents=_agents(setup, outcome, regret),
+        times=pl.DataFrame({"round": rounds, "seconds": outcome.seconds.round(7)}),
+        journal=pl.DataFrame(tally.journal, list(COLUMNS), orient="row") if journalled else None,
+        x=outcome.x,
+    )
+
+
+def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame) -> dict[str, Any]:
+    plan, accounts = setup.plan, outcome.accounts
+    world, network, tally = plan.world, plan.network, accounts.tally
+    totals = links.sum().row(0, named=True)
+    median, slow = np.percentile(np.diff(outcome.seconds, prepend=0), [50, 99]).tolist()
+    last_tenth = outcome.actions[-max(1, world.rounds // 10) :]
+    played = np.bincount(last_tenth[last_tenth >= 0], minlength=world.arms)
+    favourite = plan.best_arm if played[plan.best_arm] == played.max() else int(played.argmax())
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        **setup.labels,
+        "engine": plan.engine.kind,
+        "mixing": "conserving" if plan.mixing.conserving else "plain",
+        "seed": plan.seed,
+        "agents": world.agents,
+        "arms": world.arms,
+        "rounds": world.rounds,
+        "edges": network.graph.edges,
+        "diameter": network.diameter,
+        "sigma2": world.sigma2,
+        "best_arm": plan.best_arm,
+        "best_arm_name": plan.environment.arm_names[plan.best_arm],
+        "last_tenth": {
+            "on_best_arm": float(played[plan.best_arm] / last_tenth.size),
+            "most_played_arm": favourite,
+            "most_played_arm_name": plan.environment.arm_names[favourite],
+        },
+        "regret": {
+            "mean": float(regret.mean[-1]),
+            "max": float(regret.most[-1]),
+            "per_agent": regret.per_agent.tolist(),
+            "uniform": float(regret.uniform[-1]),
+        },
+        "traffic": {
+            "measured": plan.sends_messages,
+            "messages": totals["messages"],
+            "payload_bytes": totals["payload_bytes"],
+            "records": tally.records,
+            "lost": totals["lost"],
+            "late": totals["late"],
+            "repeated": totals["repeated"],
+            "ticks": tally.ticks,
+            "malformed": tally.malformed,
+        },
+        "wire": {
+            "link_bytes": tally.wire_bytes,
+            "encrypted": accounts.encrypted,
+            "coordinator": asdict(accounts.overhead),
+        },
+        "timing": {
+            "startup_s": outcome.startup_s,
+            "rounds_s": float(outcome.seconds[-1]),
+            "round_median_s": median,
+            "round_p99_s": slow,
+            "checkpoints": outcome.checkpoints,
+            "checkpoints_s": outcome.checkpoints_s,
+        },
+        "processes": len({(location.node, location.pid) for location in accounts.locations}),
+        "hosts": accounts.hosts,
+        "recoveries": outcome.recoveries,
+        "actions_sha256": hashlib.sha256(outcome.actions.data).hexdigest(),
+        "fault_windows": _fault_windows(setup),
+        "notes": setup.notes,
+        "actors": [asdict(location) for location in accounts.locations],
+    }
+
+
+def _fault_windows(setup: Setup) -> list[dict[str, Any]]:
+    windows = []
+    for table, fault in zip(setup.filled.get("faults", []), setup.plan.faults, strict=False):
+        if setup.plan.engine.kind == "ray" or not fault.timed:
+            whole = [table["round"]] * 2 if "round" in table else [1, setup.plan.world.rounds]
+            windows.append({"kind": table["kind"], "rounds": table.get("rounds", whole)})
+    return windows
+
+
+def _agents(setup: Setup, outcome: Outcome, regret: Regret) -> pl.DataFrame:
+    plan = setup.plan
+    node = {
+        agent: location.node for location in outcome.accounts.locations for agent in location.agents
+    }
+    agents = plan.everyone.tolist()
+    places = plan.network.graph.positions
+    across, up = (None, None) if places is None else places.T.astype(float)
+    return pl.DataFrame(
+        {
+            "agent": agents,
+            "name": plan.agent_names or [str(agent) for agent in agents],
+            "regret": regret.per_agent,
+            "node": [node[agent] for agent in agents],
+            "across": across,
+            "up": up,
+        }
+    )
