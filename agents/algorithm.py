@@ -31,6 +31,8 @@ class World:
     rounds: int
     diameter: int
     sigma2: float
+    symmetric: bool = True
+    """Whether the two ends of every edge give it the same weight."""
 
 
 class Block:

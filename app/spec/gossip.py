@@ -37,4 +37,7 @@ def settle_gossip(
     """The plan with its way of gossiping, and notes on what was chosen or left aside."""
     unreliable = plan.engine.deadline_ms is not None or any(fault.harms for fault in plan.faults)
     conserving = algorithm.mixing == "conserving" or (algorithm.mixing == "auto" and unreliable)
+    weights, graph = plan.network.weights, plan.network.graph
+    if weights is not None and abs(weights - weights[graph.opposites]).max(initial=0) > 1e-9:
+        plan = replace(plan, world=replace(plan.world, symmetric=False))
     return replace(plan, mixing=Mixing(conserving, unreliable), epsilon=privacy.epsilon), []
