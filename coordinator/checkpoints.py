@@ -16,7 +16,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.files import write_whole
 from fedftrl.base.packing import pack, unpack
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"fedftrl checkpoint\n"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sI32s")
 
@@ -47,8 +47,8 @@ def read(path: Path) -> Checkpoint:
     magic, version, digest = _HEADER.unpack_from(data)
     if magic != _MAGIC or hashlib.sha256(data[_HEADER.size :]).digest() != digest:
         raise Damaged("its checksum is wrong")
-    if version != FORMAT:
-        raise Damaged(f"it has format {version}, and this fedftrl reads format {FORMAT}")
+    if not 1 <= version <= FORMAT:
+        raise Damaged(f"it has format {version}, and this fedftrl reads formats 1 to {FORMAT}")
     return Checkpoint(**unpack(data[_HEADER.size :]))
 
 
