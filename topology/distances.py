@@ -1,9 +1,10 @@
-"""Hop counts: from one agent to all, and the diameter."""
+"""Hop counts: from one agent to all, the diameter, and a centre."""
 
 import numpy as np
 
-from fedftrl.base.arrays import Ints
+from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.kernels import kernel
+from fedftrl.base.limits import MAX_AGENTS_MEASURED_EXACTLY
 from fedftrl.topology.graph import Graph
 
 _BOTTOM_UP_SAVING = 14  # Beamer, Asanović and Patterson's α
@@ -20,50 +21,84 @@ def distances_from(graph: Graph, origin: int) -> Ints:
 
 
 def diameter(graph: Graph) -> int:
-    """Of a connected graph, exactly.
-
-    A search from o bounds every eccentricity: max(d, e(o) − d) ≤ e(v) ≤ e(o) + d, with d the
-    distance from o to v (Takes and Kosters 2011). Origins are in turn remote and central, until
-    no agent could beat the greatest eccentricity found.
-    """
+    """Of a connected graph, exactly."""
     if graph.is_complete:
         return min(1, graph.size - 1)
     if (graph.degrees == 2).all():
         return graph.size // 2
-    lower = np.zeros(graph.size, dtype=np.int64)
-    upper = np.full(graph.size, graph.size)
-    longest = searches = 0
-    while (upper > longest).any():
-        # The bounds say little where all agents are alike, as in a sparse random graph.
-        if searches == _WORD and longest < _WORD // 2 and graph.edges < 16 * graph.size:
-            return max(longest, _greatest_eccentricity(graph, np.flatnonzero(upper > longest)))
-        if searches % 2:
-            origin = np.where(lower < upper, lower * graph.size - graph.degrees, 2**62).argmin()
-        else:
-            origin = upper.argmax()
-        distances = distances_from(graph, int(origin))
+    bounds = _Eccentricities(graph)
+    while (unsettled := bounds.upper > bounds.lower.max()).any():
+        bounds.tighten(unsettled)
+    return int(bounds.lower.max())
+
+
+def centre(graph: Graph) -> int:
+    """An agent whose farthest other is nearest; in a very large graph, the best of those tried."""
+    if graph.is_complete or (graph.degrees == 2).all():
+        return 0
+    bounds = _Eccentricities(graph)
+    while (unsettled := bounds.lower < bounds.upper.min()).any() and not bounds.given_up:
+        bounds.tighten(unsettled)
+    return int(bounds.upper.argmin())
+
+
+class _Eccentricities:
+    """Bounds on e(v), the distance from each agent to its farthest other.
+
+    A search from o gives max(d, e(o) − d) ≤ e(v) ≤ e(o) + d, with d the distance from o to v
+    (Takes and Kosters 2011). Origins are in turn remote and central.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        # Only an agent that is linked to all others has them within one hop.
+        self.lower = np.where(graph.degrees == graph.size - 1, 1, 2)
+        self.upper = np.full(graph.size, graph.size)
+        self.searches = 0
+
+    @property
+    def given_up(self) -> bool:
+        return self.searches >= _WORD and self.graph.size > MAX_AGENTS_MEASURED_EXACTLY
+
+    def tighten(self, unsettled: Bools) -> None:
+        graph, lower, upper = self.graph, self.lower, self.upper
+        # The bounds say little where all agents are alike, as in a random graph.
+        if self.searches >= _WORD and lower.max() < _WORD // 2 and graph.edges < 16 * graph.size:
+            origins = np.flatnonzero(unsettled)
+            lower[origins] = upper[origins] = _from_many(graph.starts, graph.neighbours, origins)
+            return
+        merit = graph.degrees - lower * graph.size if self.searches % 2 else upper
+        useful = unsettled if self.searches >= _WORD else lower < upper
+        distances = distances_from(graph, int(np.where(useful, merit, -(2**62)).argmax()))
         eccentricity = int(distances.max())
         np.maximum(lower, np.maximum(distances, eccentricity - distances), out=lower)
         np.minimum(upper, eccentricity + distances, out=upper)
-        longest = max(longest, eccentricity)
-        searches += 1
-    return longest
+        self.searches += 1
 
 
-def _greatest_eccentricity(graph: Graph, origins: Ints) -> int:
-    """Searches from 64 origins at once, with one bit of a word for each."""
-    greatest = 0
+@kernel
+def _from_many(starts: Ints, neighbours: Ints, origins: Ints) -> Ints:
+    """Each origin's eccentricity. It searches from 64 at once, with one bit of a word for each."""
+    size = len(starts) - 1
+    eccentricities = np.zeros(len(origins), dtype=np.int64)
     for first in range(0, len(origins), _WORD):
-        batch = origins[first : first + _WORD]
-        reached = np.zeros(graph.size, dtype=np.uint64)
-        reached[batch] = np.uint64(1) << np.arange(len(batch), dtype=np.uint64)
-        everyone = np.bitwise_or.reduce(reached)
-        hops = 0
-        while (reached != everyone).any():
-            reached |= np.bitwise_or.reduceat(reached[graph.neighbours], graph.starts[:-1])
-            hops += 1
-        greatest = max(greatest, hops)
-    return greatest
+        count = min(_WORD, len(origins) - first)
+        reached, after = np.zeros(size, dtype=np.int64), np.empty(size, dtype=np.int64)
+        for bit in range(count):
+            reached[origins[first + bit]] = 1 << bit
+        spreading = -1
+        while spreading:
+            spreading = 0
+            for agent in range(size):
+                word = reached[agent]
+                for link in range(starts[agent], starts[agent + 1]):
+                    word |= reached[neighbours[link]]
+                after[agent] = word
+                spreading |= word ^ reached[agent]
+            reached, after = after, reached
+            for bit in range(count):
+                eccentricities[first + bit] += (spreading >> bit) & 1
+    return eccentricities
 
 
 @kernel

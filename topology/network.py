@@ -1,9 +1,11 @@
 """A connected graph with its mixing matrix P, and the scalars that agents are told."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from fedftrl.base.arrays import Floats
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.tree import Tree, breadth_first_tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,3 +16,7 @@ class Network:
     None means 1/V everywhere on the complete graph, which then needs no V × V array."""
     diameter: int
     sigma2: float
+
+    @cached_property
+    def tree(self) -> Tree:
+        return breadth_first_tree(self.graph)

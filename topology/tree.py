@@ -1,0 +1,43 @@
+"""The spanning tree on which agents add up exact sums."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedftrl.base.arrays import Ints
+from fedftrl.base.kernels import kernel
+from fedftrl.topology.distances import centre, distances_from
+from fedftrl.topology.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    parents: Ints
+    """(V,): the root's is −1."""
+    depths: Ints
+    """(V,): hops from the root, in the tree and in the graph alike."""
+    height: int
+
+
+def breadth_first_tree(graph: Graph) -> Tree:
+    """Rooted at a centre of a connected graph, so that it is as low as can be."""
+    depths = distances_from(graph, centre(graph))
+    # The complete graph's tree is a star at agent 0, and needs no list of links.
+    parents = depths - 1 if graph.is_complete else _parents(graph.starts, graph.neighbours, depths)
+    return Tree(parents, depths, int(depths.max()))
+
+
+@kernel
+def _parents(starts: Ints, neighbours: Ints, depths: Ints) -> Ints:
+    """Each agent takes, of its neighbours one level up, the first with the fewest children."""
+    parents = np.full(len(depths), -1, dtype=np.int64)
+    children = np.zeros(len(depths), dtype=np.int64)
+    for agent in range(len(depths)):
+        parent = -1
+        for other in neighbours[starts[agent] : starts[agent + 1]]:
+            if depths[other] < depths[agent] and (parent < 0 or children[other] < children[parent]):
+                parent = other
+        if parent >= 0:
+            parents[agent] = parent
+            children[parent] += 1
+    return parents
