@@ -1,0 +1,124 @@
+"""Whom masks hide: a curious agent c learns the sum over each connected part of G − c."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from fedftrl.base.arrays import Ints
+from fedftrl.base.draws import generator
+from fedftrl.base.kernels import kernel
+from fedftrl.topology.graph import Graph, simple_pairs
+from fedftrl.topology.network import Network
+
+_FORESTS = 3  # beside the tree
+
+
+def crowds(graph: Graph) -> Ints:
+    """(V,) h(v): the size of the smallest part of G − c that v is in, over all c ≠ v.
+
+    An agent with h(v) = 1 hides nothing. A lone agent has 1 too.
+    """
+    if graph.is_complete:
+        return np.full(graph.size, max(1, graph.size - 1))
+    return _smallest_parts(*_cuts(graph.starts, graph.neighbours))
+
+
+def key_pairs(network: Network) -> Ints:
+    """(n, 2), as `Graph.pairs`: the edges whose ends agree on a key; at most 4V, with the tree's.
+
+    Without any one agent, they fall into the same parts as the graph. A breadth-first tree and any
+    spanning forest of the other edges ensure that (Cong and Bader 2005). Further forests are for
+    agents that pool what they see: each cut keeps four of its edges, or all that it has.
+    """
+    graph, size = network.graph, network.graph.size
+    if graph.edges <= (1 + _FORESTS) * size:
+        return simple_pairs(size, np.stack([graph.owners, graph.neighbours], axis=1))
+    children = np.flatnonzero(network.tree.parents >= 0)
+    chosen = [np.stack([children, network.tree.parents[children]], axis=1)]
+    if graph.pairs is None:
+        # Rings around the star: Harary's graph, which has the most connectivity for its edges.
+        rings = [np.roll(children, stride + 1) for stride in range(_FORESTS)]
+        chosen += [np.stack([children, ring], axis=1) for ring in rings]
+    else:
+        chosen += _spread_forests(graph, graph.pairs, network.tree.parents)
+    return simple_pairs(size, np.concatenate(chosen))
+
+
+def _spread_forests(graph: Graph, pairs: Ints, parents: Ints) -> list[Ints]:
+    """Each spans what the tree and the forests before it have left."""
+    low, high = pairs.T
+    left = (parents[low] != high) & (parents[high] != low)
+    # With these costs, a busy agent has no more cheap edges than any other.
+    busier = np.maximum(graph.degrees[low], graph.degrees[high])
+    costs = 1 + busier * generator(0, "key pairs").random(len(pairs))
+    codes = low * graph.size + high
+    forests = []
+    for _ in range(_FORESTS):
+        rest = coo_array((costs[left], (low[left], high[left])), shape=(graph.size,) * 2)
+        forest = simple_pairs(graph.size, np.stack(minimum_spanning_tree(rest).nonzero(), axis=1))
+        left[np.searchsorted(codes, forest @ [graph.size, 1])] = False
+        forests.append(forest)
+    return forests
+
+
+@kernel
+def _cuts(starts: Ints, neighbours: Ints) -> tuple[Ints, Ints, Ints]:
+    """Hopcroft and Tarjan's depth-first search from agent 0.
+
+    It gives the agents in the order found, their parents, and for each agent the size of its
+    subtree if that is a part of the graph without its parent, or else 0.
+    """
+    size = len(starts) - 1
+    order, parents = np.zeros(size, dtype=np.int64), np.full(size, -1)
+    found, earliest = np.full(size, -1), np.zeros(size, dtype=np.int64)
+    cut_off, next_link = np.zeros(size, dtype=np.int64), starts.copy()
+    agent = found[0] = 0
+    count = 1
+    while agent >= 0:
+        if next_link[agent] < starts[agent + 1]:
+            other = neighbours[next_link[agent]]
+            next_link[agent] += 1
+            if found[other] < 0:
+                order[count] = other
+                parents[other] = agent
+                found[other] = earliest[other] = count
+                count += 1
+                agent = other
+            else:
+                earliest[agent] = min(earliest[agent], found[other])
+            continue
+        parent = parents[agent]
+        if parent >= 0:
+            earliest[parent] = min(earliest[parent], earliest[agent])
+            if earliest[agent] >= found[parent]:
+                cut_off[agent] = count - found[agent]
+        agent = parent
+    return order, parents, cut_off
+
+
+@kernel
+def _smallest_parts(order: Ints, parents: Ints, cut_off: Ints) -> Ints:
+    """Without c, an agent is either in a subtree that c cuts off, or among all the rest.
+
+    Call c with all that it cuts off its branch. Branches nest, and an agent's `gate` is the
+    nearest other whose branch holds it. The rest is smallest for the largest branch without v.
+    """
+    size = len(order)
+    gates, branches = np.zeros(size, dtype=np.int64), np.ones(size, dtype=np.int64)
+    parts = cut_off.copy()  # the agent's part, without its gate
+    for agent in order[1:]:
+        gates[agent] = parent = parents[agent]
+        branches[parent] += cut_off[agent]
+        if not cut_off[agent]:
+            gates[agent], parts[agent] = gates[parent], parts[parent]
+    largest, second = np.zeros(size, dtype=np.int64), np.zeros(size, dtype=np.int64)
+    for agent in order[1:]:
+        gate = gates[agent]
+        second[gate] = max(second[gate], min(largest[gate], branches[agent]))
+        largest[gate] = max(largest[gate], branches[agent])
+    from_outside = np.full(size, size)  # the least over all c that are not in the agent's branch
+    for agent in order[1:]:
+        gate = gates[agent]
+        beside = second[gate] if branches[agent] == largest[gate] else largest[gate]
+        from_outside[agent] = min(from_outside[gate], parts[agent], size - beside)
+    return np.minimum(from_outside, size - largest)
