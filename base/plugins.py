@@ -1,18 +1,29 @@
-"""A user's class, named as `my_file.py:MyClass`. It travels to the actors as source text."""
+"""A user's class. Named as `my_file.py:MyClass`, it travels to the actors as source text.
+
+One that a Python caller gives is held here under a name such as `class:__main__.MyClass`, which
+stands for it in the spec. It travels as a pickle, which is never stored.
+"""
 
 import hashlib
 import inspect
+import pickle
 import re
 import sys
 import traceback
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError, suggestion
+
+HELD = "class:"
+_held: dict[str, type] = {}
+_unpickled = lru_cache(maxsize=8)(pickle.loads)
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,28 @@ class NoParameters:
 
 
 def names_a_plugin(text: str) -> bool:
-    return ".py:" in text or text.endswith(".py")
+    return ".py:" in text or text.endswith(".py") or text.startswith(HELD)
+
+
+def hold(kind: type) -> str:
+    """The name by which this process knows the class from here on."""
+    reference = f"{HELD}{kind.__module__}.{kind.__qualname__}"
+    while _held.setdefault(reference, kind) is not kind:  # as when a notebook redefines it
+        reference += "+"
+    return reference
+
+
+def _pickled(kind: type) -> bytes:
+    """It holds the class's code, since an actor may be unable to import its module."""
+    cloudpickle = import_module("ray.cloudpickle")
+    module = sys.modules.get(kind.__module__)
+    if module is None or "site-packages" in (getattr(module, "__file__", None) or ""):
+        return bytes(cloudpickle.dumps(kind))
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(kind))
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
 
 
 @dataclass(frozen=True)
@@ -29,9 +61,18 @@ class Plugin:
     path: str
     name: str
     source: bytes
+    held_as: str | None = None
+    pickled: bytes = b""
 
     @classmethod
     def read(cls, reference: str) -> "Plugin":
+        if reference in _held:
+            return replace(cls.of(_held[reference]), held_as=reference)
+        if reference.startswith(HELD):
+            raise InputError(
+                f"{reference}: this class was given from Python, so only that process can resume "
+                "or repeat the run; to lift that limit, name a class as my_file.py:MyClass"
+            )
         path, _, name = reference.rpartition(":")
         if not path.endswith(".py") or not name:
             raise InputError(f"{reference}: name the class too, as in my_file.py:MyClass")
@@ -47,8 +88,29 @@ class Plugin:
         path = methods[0].__code__.co_filename if methods else kind.__module__
         return cls(path, kind.__name__, b"")
 
+    def packed(self) -> bytes:
+        """What another process needs of a held class."""
+        if self.held_as is None or self.pickled:
+            return self.pickled
+        with self.blamed(f"while packing {self.name} for Ray's actors"):
+            return _pickled(_held[self.held_as])
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Plugin, (self.path, self.name, self.source, self.held_as, self.packed())
+
     def load(self, base: type) -> Any:
-        """The class, which must extend `base`. The file runs once in a process."""
+        """The class, which must extend `base`."""
+        if self.held_as:
+            with self.blamed("on arrival"):
+                kind = _held.get(self.held_as) or _unpickled(self.pickled)
+        else:
+            kind = self._from_source()
+        if not issubclass(kind, base):
+            raise InputError(f"{self._place([])}: {self.name} must extend fedftrl.{base.__name__}")
+        return kind
+
+    def _from_source(self) -> type:
+        """The file runs once in a process."""
         digest = hashlib.sha256(self.path.encode() + self.source).hexdigest()
         module_name = f"fedftrl_plugin_{digest[:16]}"
         if module_name not in sys.modules:
@@ -65,8 +127,6 @@ class Plugin:
             own = [name for name, found in classes.items() if found.__module__ == module_name]
             hint = suggestion(self.name, own) if own else "it defines none"
             raise InputError(f"{self.path}: there is no class {self.name}; {hint}")
-        if not issubclass(classes[self.name], base):
-            raise InputError(f"{self._place([])}: {self.name} must extend fedftrl.{base.__name__}")
         return classes[self.name]
 
     @contextmanager

@@ -229,6 +229,11 @@ class Matrix:
     """(n, n), finite. Where both rows and columns are labelled, rows are in the columns' order."""
     names: tuple[str, ...] | None
 
+    @property
+    def reading(self) -> str:
+        size = len(self.values)
+        return f"a {size} × {size} matrix {'with' if self.names else 'without'} labels"
+
 
 def read_matrix(path: Path) -> Matrix:
     """A square table of numbers, with or without a header row and a column of labels."""

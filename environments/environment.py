@@ -37,6 +37,8 @@ class DataSizes:
     rounds: int | None = None
     origin: str = "environment"
     """What to name when these clash with the spec: a file, or a key."""
+    reading: str | None = None
+    """How its file was read, to follow the words "read as"."""
 
 
 class Source(Protocol):

@@ -95,9 +95,11 @@ class MovieLens:
         starts, counts = ratings.starts[order], ratings.counts[order]
         return RatingLosses(ratings.losses, starts, counts, rounds, ratings.genres)
 
+    def files(self) -> list[Path]:
+        return [self.path / _MOVIES, self.path / _RATINGS] if self.path.is_dir() else [self.path]
+
     def _ratings(self) -> Ratings:
-        files = [self.path / _MOVIES, self.path / _RATINGS] if self.path.is_dir() else [self.path]
-        return _read(self.path, self.unlisted, tuple(map(stamp, files)))
+        return _read(self.path, self.unlisted, tuple(map(stamp, self.files())))
 
 
 def _starts(counts: Ints) -> Ints:

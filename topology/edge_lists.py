@@ -12,8 +12,9 @@ import polars as pl
 
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS
+from fedftrl.base.limits import MAX_AGENTS, MAX_ROUNDS
 from fedftrl.base.tables import Sheet, find_separator, is_number, name_key, parse_sheet, shown
+from fedftrl.topology.given import Listing
 
 _COMMENT = r"(?m)^[ \t]*(?:#|%|//).*|[ \t]#[ \t].*"
 _NETWORKX_ATTRIBUTES = r"(?m)[ \t,;]\{.*\}[ \t]*$"
@@ -24,8 +25,7 @@ _MISSING = re.compile(r"(?i)nan|n/?a|null|none|-?inf|#.*")
 _HEAD_ROWS = 20
 
 
-def parse_edge_list(path: Path, text: str) -> tuple[list[str], Ints]:
-    """The nodes in order of first appearance, and (edges, 2) places among them."""
+def parse_edge_list(path: Path, text: str) -> Listing:
     sheet = _cells(path, text)
     start, columns = _find_header(sheet) or (_first_edge(sheet), None)
     if start == len(sheet):
@@ -53,7 +53,24 @@ def parse_edge_list(path: Path, text: str) -> tuple[list[str], Ints]:
     nodes = in_turn.gather(firsts).to_list()
     _refuse_doubtful_nodes(body, nodes, (firsts // 2).to_list())
     places = in_turn.cast(pl.Enum(nodes)).to_physical().to_numpy().astype(np.int64)
-    return _with_declared(sheet, start, nodes), places.reshape(-1, 2)
+    headings = [name_key(cell) for cell in sheet.row(start - 1)] if start else []
+    spans = None
+    if {"first", "last"} <= set(headings):
+        spans = _spans(sheet.rows(start), [headings.index("first"), headings.index("last")])
+    nodes = _with_declared(sheet, start, nodes)
+    return Listing("an edge list", nodes, places.reshape(-1, 2), spans=spans)
+
+
+def _spans(body: Sheet, columns: list[int]) -> Ints:
+    spans = body.numbers(columns, ["the first round", "the last round"])
+    odd = (spans < 1) | (spans > MAX_ROUNDS) | (spans != np.floor(spans))
+    for bad, cause in (
+        (odd.any(axis=1), f"first and last must be rounds from 1 to {MAX_ROUNDS:,}"),
+        (spans[:, 1] < spans[:, 0], "the last round is before the first"),
+    ):
+        if bad.any():
+            raise body.error(int(bad.argmax()), cause)
+    return spans.astype(np.int64)
 
 
 def _cells(path: Path, text: str) -> Sheet:

@@ -4,6 +4,7 @@ Every graph is read as simple and undirected, and its nodes become agents in ord
 appearance.
 """
 
+import json
 import math
 import re
 import warnings
@@ -19,10 +20,11 @@ import numpy as np
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_EDGES
-from fedftrl.base.tables import read_text, stamp
+from fedftrl.base.tables import read_text, shown, stamp
 from fedftrl.topology.edge_lists import parse_edge_list
-from fedftrl.topology.graph import Graph, simple_pairs
-from fedftrl.topology.parts import describe_parts, part_sizes
+from fedftrl.topology.given import GivenGraph, GraphFile, Listing
+from fedftrl.topology.graph import Graph, simple_arcs, simple_pairs
+from fedftrl.topology.parts import describe_parts, part_sizes, unreached
 
 MAX_MARKUP_BYTES = 50_000_000  # NetworkX's parsers take many times this in memory
 
@@ -33,25 +35,64 @@ _LONGITUDE = ("longitude", "lon", "long", "lng")
 _PARSER_ERRORS = (nx.NetworkXError, AttributeError, LookupError, TypeError, ValueError)
 
 
-def read_graph(path: Path) -> Graph:
+def read_graph(path: Path, keys: GivenGraph | None = None) -> Graph:
     """The connected graph in a file. Each version of a file is parsed once."""
-    return _read(path, stamp(path))
+    return _read(path, keys or GraphFile(path), stamp(path), repr(keys))
 
 
 @lru_cache(maxsize=8)
-def _read(path: Path, version: object) -> Graph:
-    text = read_text(path)
+def _read(path: Path, keys: GivenGraph, *version: object) -> Graph:
+    return parse_graph(read_text(path), keys)
+
+
+def parse_graph(text: str, keys: GivenGraph) -> Graph:
+    return _graph(_listing(keys.place, text), keys)
+
+
+def as_node_link(graph: "nx.Graph[Any]") -> str:
+    nodes = [{"id": str(node)} for node in graph]
+    edges = [{"source": str(one), "target": str(other)} for one, other in graph.edges()]
+    return json.dumps({"directed": graph.is_directed(), "nodes": nodes, "edges": edges})
+
+
+def _listing(path: Path, text: str) -> Listing:
     suffix = path.suffix.lower()
+    if text.startswith("{"):
+        return _from_networkx("node-link JSON", nx.node_link_graph(json.loads(text), edges="edges"))
     is_graphml = suffix == ".graphml" or text.lstrip().startswith("<")
     if not (is_graphml or suffix == ".gml" or _GML_OPENING.search(text, 0, 10_000)):
-        nodes, ends = parse_edge_list(path, text)
-        return Graph(len(nodes), _connected_pairs(path, len(nodes), ends), tuple(nodes))
+        return parse_edge_list(path, text)
     if len(text) > MAX_MARKUP_BYTES:
         raise InputError(
             f"{path}: GML and GraphML are read up to {MAX_MARKUP_BYTES / 1e6:g} MB; "
             "save this graph as an edge list"
         )
-    return _from_networkx(path, _parse_markup(path, text, is_graphml))
+    return _from_networkx("GraphML" if is_graphml else "GML", _parse_markup(path, text, is_graphml))
+
+
+def _graph(listing: Listing, keys: GivenGraph) -> Graph:
+    path, names, ends = keys.place, listing.nodes, listing.ends.reshape(-1, 2)
+    pairs = _connected_pairs(path, len(names), ends)
+    arcs = contacts = positions = None
+    if keys.directed and listing.directed is not False:
+        arcs = simple_arcs(len(names), ends)
+        if gap := unreached(len(names), arcs):
+            one, other = (shown(names[node]) for node in gap)
+            raise InputError(
+                f"{path}: no path leads from node {one} to node {other}; with topology.directed, "
+                "every agent must reach every other"
+            )
+    if listing.spans is not None:
+        if keys.directed:
+            raise InputError(f"{path}: edges with first and last rounds cannot also be directed")
+        rows = np.hstack([np.sort(ends, axis=1), listing.spans])
+        contacts = np.unique(rows[rows[:, 0] != rows[:, 1]], axis=0)
+    if listing.coordinates is not None:
+        positions = _places(listing.coordinates, pairs)
+    notes = (f"{path}: read as {listing.reading}",)
+    return Graph(
+        len(names), pairs, tuple(names), positions, listing.coordinates, arcs, contacts, notes
+    )
 
 
 def _parse_markup(path: Path, text: str, is_graphml: bool) -> "nx.Graph[Any]":
@@ -82,19 +123,18 @@ def _as_multigraph(gml: str) -> list[str]:
     return [line.rstrip() or " " for line in declared.split("\n")]
 
 
-def _from_networkx(path: Path, parsed: "nx.Graph[Any]") -> Graph:
+def _from_networkx(reading: str, parsed: "nx.Graph[Any]") -> Listing:
     places = {node: place for place, node in enumerate(parsed)}
     ends = np.array([(places[one], places[other]) for one, other in parsed.edges()], dtype=np.int64)
-    pairs = _connected_pairs(path, len(places), ends)
     nodes = [{key.lower(): value for key, value in parsed.nodes[n].items()} for n in parsed]
     labels = tuple(str(node.get("label", node.get("name", ""))).strip() for node in nodes)
     names = labels if all(labels) and len(set(labels)) == len(labels) else tuple(map(str, parsed))
     coordinates = np.array([[_degrees(n, _LATITUDE), _degrees(n, _LONGITUDE)] for n in nodes])
+    coordinates = coordinates.reshape(-1, 2)
     known = (np.abs(coordinates) <= [90, 360]).all(axis=1)
-    if not known.any():
-        return Graph(len(names), pairs, names)
     coordinates[~known] = np.nan
-    return Graph(len(names), pairs, names, _places(coordinates, pairs), coordinates)
+    places_known = coordinates if known.any() else None
+    return Listing(reading, list(names), ends, parsed.is_directed(), coordinates=places_known)
 
 
 def _connected_pairs(path: Path, size: int, ends: Ints) -> Ints:

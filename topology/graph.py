@@ -1,4 +1,4 @@
-"""A simple undirected graph on agents 0…V−1."""
+"""A simple graph on agents 0…V−1: undirected, unless it has `arcs`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +22,14 @@ class Graph:
     """(V, 2) places for a drawing, where the graph has natural ones."""
     coordinates: Floats | None = None
     """(V, 2) latitude and longitude in degrees from a graph file; NaN where it gives none."""
+    arcs: Ints | None = None
+    """(n, 2) of (sender, receiver), sorted: the links that a directed graph has, by which every
+    agent reaches every other. `pairs`, and the numbering of links, ignore their directions."""
+    contacts: Ints | None = None
+    """(n, 4) of (lower end, higher end, first round, last round), sorted: when the edges of a
+    changing graph are up. An edge may have many rows, and `pairs` is their union."""
+    notes: tuple[str, ...] = ()
+    """How its file was read."""
 
     @property
     def edges(self) -> int:
@@ -67,7 +75,15 @@ class Graph:
 def simple_pairs(size: int, ends: Ints) -> Ints:
     """`Graph.pairs` from any (n, 2) list of edges: parallel edges merge and self-loops go."""
     ends = np.asarray(ends, dtype=np.int64).reshape(-1, 2)
-    low, high = ends.min(axis=1), ends.max(axis=1)
-    codes = np.sort((low * size + high)[low != high])
+    return _distinct(size, ends.min(axis=1), ends.max(axis=1))
+
+
+def simple_arcs(size: int, ends: Ints) -> Ints:
+    """`Graph.arcs` from any (n, 2) list of (sender, receiver), in the same way."""
+    return _distinct(size, ends[:, 0], ends[:, 1])
+
+
+def _distinct(size: int, ones: Ints, others: Ints) -> Ints:
+    codes = np.sort((ones * size + others)[ones != others])
     codes = codes[np.diff(codes, prepend=-1) != 0]
     return np.stack(np.divmod(codes, size), axis=1)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +12,8 @@ from fedftrl.base.draws import generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_EDGES, AgentCount, Positive, Probability
 from fedftrl.topology import random_graphs
-from fedftrl.topology.graph import Graph, simple_pairs
+from fedftrl.topology.given import GraphFile, GraphText
+from fedftrl.topology.graph import Graph, simple_arcs, simple_pairs
 from fedftrl.topology.parts import describe_parts, part_sizes
 
 MAX_DRAWS = 1000
@@ -34,10 +34,15 @@ class Complete:
 
 @dataclass(frozen=True)
 class Ring:
+    """With `directed`, agent v sends only to v + 1."""
+
+    directed: bool = False
+
     def build(self, agents: int, seed: int) -> Graph:
         each = np.arange(agents)
-        pairs = simple_pairs(agents, np.stack([each, (each + 1) % agents], axis=1))
-        return Graph(agents, pairs, positions=_circle(agents))
+        ends = np.stack([each, (each + 1) % agents], axis=1)
+        arcs = simple_arcs(agents, ends) if self.directed else None
+        return Graph(agents, simple_pairs(agents, ends), positions=_circle(agents), arcs=arcs)
 
 
 @dataclass(frozen=True)
@@ -141,21 +146,6 @@ class Regular:
         )
 
 
-@dataclass(frozen=True)
-class GraphFile:
-    """GML, GraphML or an edge list. The file sets the number of agents."""
-
-    path: Path
-
-    def read(self) -> Graph:
-        from fedftrl.topology.files import read_graph  # NetworkX takes a while to load
-
-        return read_graph(self.path)
-
-    def build(self, agents: int, seed: int) -> Graph:
-        return self.read()
-
-
 KINDS: dict[str, type[GraphKind]] = {
     "complete": Complete,
     "ring": Ring,
@@ -166,7 +156,9 @@ KINDS: dict[str, type[GraphKind]] = {
     "erdos_renyi": ErdosRenyi,
     "regular": Regular,
     "file": GraphFile,
+    "inline": GraphText,
 }
+RANDOM_KINDS = ("rgg", "erdos_renyi", "regular")
 
 
 def _circle(count: int) -> Floats:

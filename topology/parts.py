@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from fedftrl.base.arrays import Ints
 
@@ -15,6 +15,17 @@ def part_sizes(size: int, pairs: Ints) -> list[int]:
     adjacency = coo_array((present, (pairs[:, 0], pairs[:, 1])), shape=(size, size))
     _, parts = connected_components(adjacency, directed=False)
     return sorted(np.bincount(parts).tolist(), reverse=True)
+
+
+def unreached(size: int, arcs: Ints) -> tuple[int, int] | None:
+    """An agent, and another to which no path of arcs leads from it."""
+    present = np.ones(len(arcs), dtype=bool)
+    onward = coo_array((present, (arcs[:, 0], arcs[:, 1])), shape=(size, size))
+    for adjacency in onward, onward.T:
+        reached = breadth_first_order(adjacency.tocsr(), 0, return_predecessors=False)
+        for other in np.setdiff1d(np.arange(size), reached)[:1].tolist():
+            return (0, other) if adjacency is onward else (other, 0)
+    return None
 
 
 def describe_parts(sizes: list[int]) -> str:

@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError
-from fedftrl.base.plugins import names_a_plugin
+from fedftrl.base.plugins import HELD, hold, names_a_plugin
 from fedftrl.base.tables import read_text
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -30,6 +31,10 @@ SECTIONS = (
 )
 _MAX_BYTES = 20_000_000
 _PATH_KEYS = re.compile(r"(topology|environment)\.path|engine\.journal|faults\.\d+\.matrix")
+
+
+class _GraphText(str):
+    """A NetworkX graph as text. It may stand for the whole of `[topology]`."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,9 @@ def anchored(key: str, value: Any, base: Path) -> Any:
         return {k: anchored(f"{key}.{k}".lstrip("."), v, base) for k, v in value.items()}
     if isinstance(value, list) and key == "faults":
         return [anchored(f"faults.{n}", fault, base) for n, fault in enumerate(value)]
-    if not isinstance(value, str) or not value:
+    if isinstance(value, _GraphText):
+        return {"graph": str(value)} if key == "topology" else str(value)
+    if not isinstance(value, str) or not value or value.startswith(HELD):
         return value
     is_path = (
         _PATH_KEYS.fullmatch(key)
@@ -125,6 +132,12 @@ def _plain(value: Any) -> Any:
         return [_plain(inner) for inner in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, type):
+        return hold(value)
+    if "networkx" in sys.modules and isinstance(value, sys.modules["networkx"].Graph):
+        from fedftrl.topology.files import as_node_link
+
+        return _GraphText(as_node_link(value))
     return value.tolist() if hasattr(value, "tolist") else value
 
 

@@ -1,6 +1,5 @@
 """Reads the data that a spec names, checks that it all fits together, and makes the plan."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,18 @@ from fedftrl.agents.algorithm import World
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
-from fedftrl.base.tables import name_key, stray_name
+from fedftrl.base.tables import name_key
 from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
 from fedftrl.environments.environment import DataSizes
+from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.gossip import settle_gossip
 from fedftrl.spec.journal_file import read_journal
+from fedftrl.spec.notes import notes_on
 from fedftrl.spec.sections import Spec
 from fedftrl.topology.faults.fault import Fault, check_agents
+from fedftrl.topology.given import GivenGraph
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.kinds import GraphFile
 from fedftrl.topology.network import Network
 from fedftrl.topology.weights import weigh
 
@@ -45,16 +46,18 @@ def resolve(spec: Spec) -> Setup:
     with spec.document.blamed():
         sizes = spec.source.sizes()
         network, world = resolve_network(spec, sizes)
+        order = _order(network.graph, sizes)
+        names = _names(network.graph, sizes, order)
+        spec = _numbered(spec, AgentNames(network.graph.names, names))
         faults = _faults(spec, network.graph, world.rounds)
         _check_engine(spec, network.graph)
-        order = _order(network.graph, sizes)
         plan = Plan(
             world=world,
             seed=spec.general.seed,
             network=network,
             source=spec.source,
             order=order,
-            agent_names=_names(network.graph, sizes, order),
+            agent_names=names,
             recipe=spec.recipe,
             faults=faults,
             trace=spec.output.trace,
@@ -71,15 +74,15 @@ def resolve(spec: Spec) -> Setup:
             "topology": spec.graph.name,
         },
         spec.files(),
-        [*spec.notes, *chosen, *_unmatched(network.graph, sizes), *_untimed(spec), *_doomed(spec)],
+        [*spec.notes, *notes_on(spec, network.graph, sizes), *chosen],
     )
 
 
 def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
     kind, topology = spec.graph.parameters, spec.topology
     claims = {"topology.agents": topology.agents, sizes.origin: sizes.agents}
-    if isinstance(kind, GraphFile):
-        claims[str(kind.path)] = kind.read().size
+    if isinstance(kind, GivenGraph):
+        claims[str(kind.place)] = kind.read().size
     agents = _agreed("agents", claims) or DEFAULT_AGENTS
     _agreed("arms", {"environment.arms": spec.environment.arms, sizes.origin: sizes.arms})
     rounds = spec.general.rounds or sizes.rounds or DEFAULT_ROUNDS
@@ -112,16 +115,13 @@ def _order(graph: Graph, sizes: DataSizes) -> Ints:
     return np.arange(graph.size)
 
 
-def _unmatched(graph: Graph, sizes: DataSizes) -> Iterator[str]:
-    if stray := stray_name(graph.names, sizes.agent_names):
-        yield (
-            f"{sizes.origin} has no agent {stray!r}, which the graph has, so agents are matched "
-            "in order and not by name"
-        )
-
-
 def _names(graph: Graph, sizes: DataSizes, order: Ints) -> tuple[str, ...] | None:
     return tuple(sizes.agent_names[place] for place in order) if sizes.agent_names else graph.names
+
+
+def _numbered(spec: Spec, names: AgentNames) -> Spec:
+    faults = [c.numbered(f"faults.{n}", names.number_of) for n, c in enumerate(spec.faults)]
+    return replace(spec, faults=faults)
 
 
 def _faults(spec: Spec, graph: Graph, rounds: int) -> list[Fault]:
@@ -149,6 +149,8 @@ def _check_engine(spec: Spec, graph: Graph) -> None:
             sites[agent] = site
     if engine.kind == "local":
         return
+    for plugin in filter(None, [spec.learner.plugin, spec.losses.plugin]):
+        plugin.packed()
     if spec.replay.journal:
         raise InputError('engine.journal: a journal is replayed with engine.kind = "local"')
     clocked = [choice.name for choice in spec.faults if choice.name in ("latency", "straggler")]
@@ -164,22 +166,3 @@ def _check_size(plan: Plan) -> None:
             "carry real messages; use a sparser graph, or the local engine without faults"
         )
     refuse_too_large(plan)
-
-
-def _untimed(spec: Spec) -> Iterator[str]:
-    timed = list(dict.fromkeys(choice.name for choice in spec.faults if choice.parameters.timed))
-    timed += ["deadlines"] * (spec.engine.deadline_ms is not None)
-    if timed and spec.engine.kind == "local" and not spec.replay.journal:
-        yield (
-            f"the local engine cannot time {' or '.join(timed)}; "
-            "only the Ray engine makes that real"
-        )
-
-
-def _doomed(spec: Spec) -> Iterator[str]:
-    rounds = {choice.parameters.round for choice in spec.faults if choice.name == "kill"}
-    if spec.engine.kind == "ray" and len(rounds) > (allowed := spec.engine.max_recoveries):
-        yield (
-            f"the kill in round {sorted(rounds)[allowed]} will end the run, "
-            f"since engine.max_recoveries is {allowed}"
-        )

@@ -1,8 +1,8 @@
 """A spec whose every key has been checked. No data file has been read yet."""
 
 import dataclasses
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,8 +16,10 @@ from fedftrl.coordinator.plan import EngineOptions
 from fedftrl.environments import kinds as environments
 from fedftrl.environments.custom import CustomSource, Environment
 from fedftrl.environments.environment import Source
+from fedftrl.environments.movielens import MovieLens
 from fedftrl.environments.stochastic import DEFAULT_ARMS
 from fedftrl.spec import fields
+from fedftrl.spec.agent_names import with_numbers
 from fedftrl.spec.document import SECTIONS, Document
 from fedftrl.spec.gossip import RESERVED, AnyAlgorithm, Messages, Privacy
 from fedftrl.topology import kinds as graphs
@@ -59,17 +61,25 @@ class Choice:
     name: str
     parameters: Any
     plugin: Plugin | None = None
+    typed: dict[str, Any] = field(default_factory=dict)
+    """A fault's table. Until `numbered`, its `parameters` hold 0 for each agent given by name."""
+
+    def numbered(self, place: str, number_of: Callable[[str], int]) -> "Choice":
+        return _fault(place, self.name, self.typed, number_of)
 
     @property
     def reference(self) -> str:
         """The name, in a form that holds in any working folder."""
-        return (
-            f"{Path(self.plugin.path).absolute()}:{self.plugin.name}" if self.plugin else self.name
-        )
+        if self.plugin is None or self.plugin.held_as:
+            return self.name
+        return f"{Path(self.plugin.path).absolute()}:{self.plugin.name}"
 
     @property
     def label(self) -> str:
-        return f"{Path(self.plugin.path).name}:{self.plugin.name}" if self.plugin else self.name
+        if self.plugin is None:
+            return self.name
+        file = "" if self.plugin.held_as else f"{Path(self.plugin.path).name}:"
+        return file + self.plugin.name
 
 
 @dataclass(frozen=True)
@@ -131,13 +141,17 @@ class Spec:
         }
 
     def files(self) -> list[Path]:
-        """Every file or folder that the run reads."""
+        """Every file that the run reads."""
         choices = [self.graph, self.losses, self.learner, *self.faults]
         owners = [self.topology, self.replay, *(choice.parameters for choice in choices)]
         named = [
             v for owner in owners for v in fields.values_of(owner).values() if isinstance(v, Path)
         ]
-        return named + [Path(choice.plugin.path) for choice in choices if choice.plugin]
+        if isinstance(self.losses.parameters, MovieLens):
+            named += self.losses.parameters.files()
+        # A class from a notebook has no file.
+        code = [Path(c.plugin.path) for c in choices if c.plugin and Path(c.plugin.path).is_file()]
+        return [path for path in dict.fromkeys(named + code) if not path.is_dir()]
 
 
 _PLAIN: dict[str, list[type]] = {
@@ -174,13 +188,14 @@ def parse(document: Document) -> Spec:
             fields.refuse_unknown(name, tables[name], known, _EVERY_KEY)
         topology, environment = tables["topology"], tables["environment"]
         notes: list[str] = []
-        graph = {"kind": "file" if "path" in topology else "grid"} | topology
+        given = "inline" if "graph" in topology else "file" if "path" in topology else "grid"
+        graph = {"kind": given} | topology
         losses = {"kind": "table" if "path" in environment else "gaussian"} | environment
         learner = {"name": "fedftrl"} | tables["algorithm"]
         return Spec(
             document,
             fields.build("", General, values),
-            _choice("topology", "kind", graph, graphs.KINDS, None, notes),
+            _graph(graph, notes),
             fields.build("topology", AnyTopology, topology),
             _choice("environment", "kind", losses, environments.KINDS, Environment, notes),
             fields.build("environment", AnyEnvironment, environment),
@@ -194,6 +209,16 @@ def parse(document: Document) -> Spec:
             _faults(values.get("faults", [])),
             notes,
         )
+
+
+def _graph(table: dict[str, Any], notes: list[str]) -> Choice:
+    choice = _choice("topology", "kind", table, graphs.KINDS, None, notes)
+    if table.get("directed") and not hasattr(choice.parameters, "directed"):
+        raise InputError(
+            f"topology.directed: the edges of {choice.name} have no direction to keep; "
+            "only a ring, or a graph that you give, can be directed"
+        )
+    return choice
 
 
 def _without_keys_of(choice: Choice, table: dict[str, Any]) -> dict[str, Any]:
@@ -256,7 +281,12 @@ def _faults(tables: Any) -> list[Choice]:
                 f"{place}.kind: this key is missing; choose from {', '.join(faults.KINDS)}"
             )
         name = fields.choose(f"{place}.kind", table["kind"], faults.KINDS)
-        kind: type = faults.KINDS[name]
-        fields.refuse_unknown(place, table, ["kind", *fields.keys_of(kind)])
-        chosen.append(Choice(name, fields.build(place, kind, table)))
+        chosen.append(_fault(place, name, table, lambda _: 0))
     return chosen
+
+
+def _fault(place: str, name: str, table: dict[str, Any], number_of: Callable[[str], int]) -> Choice:
+    kind: type = faults.KINDS[name]
+    fields.refuse_unknown(place, table, ["kind", *fields.keys_of(kind)])
+    numbered = with_numbers(place, kind, table, number_of)
+    return Choice(name, fields.build(place, kind, numbered), typed=table)

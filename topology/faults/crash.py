@@ -43,6 +43,9 @@ class Crash(WindowedFault):
         super().check(graph, rounds)
         check_agents("agents", self.agents, graph)
 
+    def why_idle(self, graph: Graph) -> str | None:
+        return None if self.harms else "its probability is 0"
+
     def plan(self, context: FaultContext) -> Effect:
         chosen = among(context.links.agents, self.agents)
         if self.probability is None or self.downtime is None:

@@ -10,6 +10,7 @@ from fedftrl.base.arrays import Bools
 from fedftrl.base.draws import Draws
 from fedftrl.base.limits import MAX_ROUNDS
 from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
+from fedftrl.topology.graph import Graph
 
 _Rounds = Annotated[int, Ge(0), Le(MAX_ROUNDS)]
 
@@ -22,6 +23,9 @@ class Delay(LinkFault):
     @property
     def harms(self) -> bool:
         return self.lag + self.jitter > 0
+
+    def why_idle(self, graph: Graph) -> str | None:
+        return super().why_idle(graph) if self.harms else "its lag and jitter are 0"
 
     def plan(self, context: FaultContext) -> Effect:
         draws = Draws(context.link_keys())

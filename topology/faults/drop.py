@@ -9,6 +9,7 @@ from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Positive, Probability
 from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
+from fedftrl.topology.graph import Graph
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,9 @@ class Drop(LinkFault):
     @property
     def harms(self) -> bool:
         return self.probability > 0
+
+    def why_idle(self, graph: Graph) -> str | None:
+        return super().why_idle(graph) if self.probability else "its probability is 0"
 
     def plan(self, context: FaultContext) -> Effect:
         draws, touched = Draws(context.link_keys()), self.touched(context.links)

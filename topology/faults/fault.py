@@ -21,6 +21,7 @@ from fedftrl.topology.links import Links
 
 Window = Annotated[list[Round], Len(2, 2)]
 Agents = Annotated[list[Agent], Len(1)]
+"""A spec may also give these by name. They are numbers by the time a fault is checked."""
 
 
 class Fate:
@@ -72,6 +73,14 @@ class Fault:
     def check(self, graph: Graph, rounds: int) -> None:
         """Refuse what does not fit this run, as `key: cause`."""
 
+    def why_idle(self, graph: Graph) -> str | None:
+        """Why it does nothing on this graph, if that is so."""
+        return None
+
+    def notes(self, graph: Graph) -> list[str]:
+        """How it read its file, and which of its keys have no effect."""
+        return []
+
     def plan(self, context: FaultContext) -> Effect | None:
         return None
 
@@ -101,6 +110,21 @@ class LinkFault(WindowedFault):
         super().check(graph, rounds)
         check_agents("senders", self.senders, graph)
         check_agents("receivers", self.receivers, graph)
+
+    def why_idle(self, graph: Graph) -> str | None:
+        if self.selects_between(graph, np.arange(graph.size)):
+            return None
+        return "no link leads from its senders to its receivers"
+
+    def selects_between(self, graph: Graph, group_of: Ints) -> bool:
+        """Whether it selects a link whose ends are in different groups."""
+        each = np.arange(graph.size)
+        sends, hears = among(each, self.senders), among(each, self.receivers)
+        if graph.pairs is None:
+            return len(np.unique(group_of[sends | hears])) > 1
+        arcs = np.vstack([graph.pairs, graph.pairs[:, ::-1]]) if graph.arcs is None else graph.arcs
+        ones, others = arcs.T
+        return bool((sends[ones] & hears[others] & (group_of[ones] != group_of[others])).any())
 
     def touched(self, links: Links) -> Bools:
         return among(links.neighbours, self.senders) & among(links.owners, self.receivers)

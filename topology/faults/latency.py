@@ -60,6 +60,19 @@ class Latency(LinkFault):
             name = graph.names[unplaced[0]] if graph.names else unplaced[0]
             raise InputError(f"default_ms: node {name} has no coordinates; give its links this")
 
+    def why_idle(self, graph: Graph) -> str | None:
+        return "its ms is 0" if self.ms == self.jitter_ms == 0 else super().why_idle(graph)
+
+    def notes(self, graph: Graph) -> list[str]:
+        notes = []
+        if self.matrix:
+            in_order = (self._site_rows(graph) == np.arange(graph.size)).all()
+            rows = "row i is agent i" if in_order else "rows go by the agents' sites or names"
+            notes.append(f"{self.matrix}: read as {self._round_trips.reading}; {rows}")
+        if self.default_ms is not None and not self.geographic:
+            notes.append("a latency's default_ms has no effect without geographic = true")
+        return notes
+
     def plan(self, context: FaultContext) -> Effect:
         ms = self._one_way_ms(context.graph, context.links.neighbours, context.links.owners)
         draws, touched = Draws(context.link_keys()), self.touched(context.links)

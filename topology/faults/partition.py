@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Len
 
-from fedftrl.base.arrays import Bools
+from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.topology.faults.fault import (
     Agents,
@@ -36,12 +36,21 @@ class Partition(LinkFault):
         if times > 1:
             raise InputError(f"groups: agent {agent} is in {times} groups; they must not overlap")
 
+    def why_idle(self, graph: Graph) -> str | None:
+        if self.selects_between(graph, self._group_of(graph)):
+            return None
+        return "it selects no link between two of its groups"
+
     def plan(self, context: FaultContext) -> Effect:
-        group_of = np.full(context.graph.size, -1)
-        for number, group in enumerate(self.groups):
-            group_of[group] = number
+        group_of = self._group_of(context.graph)
         crossing = group_of[context.links.owners] != group_of[context.links.neighbours]
         return _Cut(self.window, crossing & self.touched(context.links))
+
+    def _group_of(self, graph: Graph) -> Ints:
+        group_of = np.full(graph.size, -1)
+        for number, group in enumerate(self.groups):
+            group_of[group] = number
+        return group_of
 
 
 @dataclass

@@ -31,6 +31,9 @@ class Straggler(WindowedFault):
         super().check(graph, rounds)
         check_agents("agents", self.agents, graph)
 
+    def why_idle(self, graph: Graph) -> str | None:
+        return None if self.ms else "its ms is 0"
+
     def plan(self, context: FaultContext) -> Effect | None:
         slow = among(context.links.agents, self.agents).any()
         return _Stall(self.window, self.ms / 1e3) if slow else None

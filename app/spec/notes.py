@@ -1,0 +1,90 @@
+"""What a run says before it starts: how it read each file, and what in its spec has no effect."""
+
+from collections.abc import Iterator
+
+from fedftrl.base.tables import stray_name
+from fedftrl.coordinator.plan import EngineOptions
+from fedftrl.environments.environment import DataSizes
+from fedftrl.spec.sections import Spec
+from fedftrl.topology.graph import Graph
+from fedftrl.topology.kinds import RANDOM_KINDS
+
+# Each engine, and the keys that it never reads.
+_UNREAD = {
+    "local": ("placement", "agents_per_actor", "ports", "encrypt", "max_recoveries", "timeout_s"),
+    "ray": ("measure_traffic",),
+}
+_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "independent")
+
+
+def notes_on(spec: Spec, graph: Graph, sizes: DataSizes) -> list[str]:
+    return [
+        *_readings(spec, graph, sizes),
+        *_unused_keys(spec),
+        *_on_faults(spec, graph),
+        *_untimed(spec),
+        *_doomed(spec),
+    ]
+
+
+def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
+    yield from graph.notes
+    if sizes.reading:
+        yield f"{sizes.origin}: read as {sizes.reading}"
+    if spec.replay.journal:
+        yield f"{spec.replay.journal}: read as a journal of the messages that came late"
+    if stray := stray_name(graph.names, sizes.agent_names):
+        yield (
+            f"{sizes.origin} has no agent {stray!r}, which the graph has, so agents are matched "
+            "in order and not by name"
+        )
+
+
+def _unused_keys(spec: Spec) -> Iterator[str]:
+    if spec.topology.seed is not None and spec.graph.name not in RANDOM_KINDS:
+        yield f"topology.seed has no effect on {spec.graph.name}, which is not random"
+    own = vars(spec.losses.parameters) if spec.losses.plugin is None else {}
+    if own.get("means") is not None and own.get("seed") is not None:
+        yield "environment.seed has no effect, since environment.means are given"
+    if spec.algorithm.diameter is not None and spec.learner.name in _WITHOUT_DIAMETER:
+        yield f"algorithm.diameter has no effect on {spec.learner.name}"
+    if spec.replay.journal:  # a replay keeps the keys of the run that it follows
+        return
+    engine = spec.engine
+    for key in _UNREAD[engine.kind]:
+        if getattr(engine, key) != getattr(EngineOptions, key):
+            yield f"engine.{key} has no effect on the {engine.kind.replace('ray', 'Ray')} engine"
+    if engine.kind == "local" and engine.address:
+        yield "engine.address has no effect on the local engine, except to spread a sweep's runs"
+
+
+def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
+    faults = [choice.parameters for choice in spec.faults]
+    reasons = [fault.why_idle(graph) for fault in faults]
+    harmed = any(fault.harms and not why for fault, why in zip(faults, reasons, strict=True))
+    settled = harmed or spec.engine.deadline_ms is not None or spec.algorithm.mixing != "auto"
+    for number, (choice, why) in enumerate(zip(spec.faults, reasons, strict=True)):
+        yield from choice.parameters.notes(graph)
+        if why and choice.parameters.harms and not settled:
+            why += "; yet it makes the mixing conserving, so remove it to run as without faults"
+        if why:
+            yield f"faults.{number} ({choice.name}) does nothing: {why}"
+
+
+def _untimed(spec: Spec) -> Iterator[str]:
+    timed = list(dict.fromkeys(choice.name for choice in spec.faults if choice.parameters.timed))
+    timed += ["deadlines"] * (spec.engine.deadline_ms is not None)
+    if timed and spec.engine.kind == "local" and not spec.replay.journal:
+        yield (
+            f"the local engine cannot time {' or '.join(timed)}; "
+            "only the Ray engine makes that real"
+        )
+
+
+def _doomed(spec: Spec) -> Iterator[str]:
+    rounds = {choice.parameters.round for choice in spec.faults if choice.name == "kill"}
+    if spec.engine.kind == "ray" and len(rounds) > (allowed := spec.engine.max_recoveries):
+        yield (
+            f"the kill in round {sorted(rounds)[allowed]} will end the run, "
+            f"since engine.max_recoveries is {allowed}"
+        )

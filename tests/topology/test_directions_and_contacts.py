@@ -1,0 +1,48 @@
+import pytest
+
+from fedftrl.base.errors import InputError
+from fedftrl.topology.kinds import GraphFile, Ring
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **keys):
+        (tmp_path / "g.txt").write_text(text)
+        return GraphFile(tmp_path / "g.txt", **keys).read()
+
+    return read
+
+
+def test_a_directed_ring_is_one_way():
+    graph = Ring(directed=True).build(3, 0)
+    assert graph.arcs.tolist() == [[0, 1], [1, 2], [2, 0]]
+    assert graph.pairs.tolist() == [[0, 1], [0, 2], [1, 2]]
+
+
+def test_directions_are_kept_only_when_asked_for(read):
+    text = "a b\nb c\nc a\nb a\nb a\n"
+    assert read(text).arcs is None
+    assert read(text, directed=True).arcs.tolist() == [[0, 1], [1, 0], [1, 2], [2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "gap"),
+    [("a b\nb a\nb c\n", "'c' to node 'a'"), ("a b\nb a\nc b\n", "'a' to node 'c'")],
+)
+def test_a_directed_graph_must_be_strongly_connected(read, text, gap):
+    with pytest.raises(InputError, match=f"no path leads from node {gap}"):
+        read(text, directed=True)
+
+
+def test_first_and_last_rounds_give_contacts(read):
+    graph = read("source,target,last,first\na,b,9,5\nc,b,4,1\nb,a,2,2\nc,c,3,1\n")
+    assert graph.contacts.tolist() == [[0, 1, 2, 2], [0, 1, 5, 9], [1, 2, 1, 4]]
+    assert graph.pairs.tolist() == [[0, 1], [1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("span", "cause"), [("0,4", "rounds from 1"), ("5,4", "before the first"), ("1,", "is empty")]
+)
+def test_a_bad_contact_is_refused_with_its_line(read, span, cause):
+    with pytest.raises(InputError, match=f"line 3: .*{cause}"):
+        read(f"source,target,first,last\na,b,1,2\nb,c,{span}\n")
