@@ -14,7 +14,7 @@ _UNREAD = {
     "local": ("placement", "agents_per_actor", "ports", "encrypt", "max_recoveries", "timeout_s"),
     "ray": ("measure_traffic",),
 }
-_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "independent")
+_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "independent", "adaptive")
 
 
 def notes_on(spec: Spec, graph: Graph, sizes: DataSizes) -> list[str]:

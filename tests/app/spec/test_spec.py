@@ -137,7 +137,7 @@ def test_names_that_match_only_in_part_get_a_note(tmp_path):
     (tmp_path / "t.csv").write_text(TABLE)
     (tmp_path / "g.edges").write_text("bee a\n")
     spec = {"environment": {"path": tmp_path / "t.csv"}, "topology": {"path": tmp_path / "g.edges"}}
-    (note,) = local(spec).summary["notes"]
+    note = local(spec).summary["notes"][-1]
     assert "t.csv has no agent 'bee'" in note
 
 
