@@ -110,6 +110,8 @@ class RayEngine:
         self._epoch += 1
         options, members = self._plan.engine, self._actors.present
         ports = (options.ports[0], options.ports[1]) if options.ports else None
+        # With deadlines an actor does not wait for its neighbours until the next barrier.
+        in_flight = 2 if options.deadline_ms is None else options.barrier_every + 1
         states: Sequence[bytes | None] = saved or [None] * len(members)
         when = "during a recovery" if self._epoch > 1 else "while starting"
         self._addresses: list[ActorAddress] = self._actors.ask(
@@ -118,7 +120,7 @@ class RayEngine:
                     "open",
                     briefing,
                     state,
-                    Binding(member.node.ip, ports, self._encrypt),
+                    Binding(member.node.ip, ports, self._encrypt, in_flight),
                     self._clock,
                 )
                 for member, briefing, state in zip(members, self._briefings, states, strict=True)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import resource
 import signal
 import socket
 import sys
@@ -15,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.open_files import allow_open_files
 from fedftrl.coordinator.reaper import reaping
 
 # Ray reads these when it is imported. Usage statistics would contact outside hosts, and under
@@ -46,7 +46,7 @@ def ray_session(address: str | None, actors: int = 0) -> Iterator[bool]:
         _refuse_another(address)
         yield False
         return
-    _allow_open_files(_FILES_FOR_RAY + _FILES_AN_ACTOR * actors)
+    allow_open_files(_FILES_FOR_RAY + _FILES_AN_ACTOR * actors, "Ray")
     if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
         address = "auto"  # inside `ray job submit`
     private = address in (None, "local")
@@ -145,18 +145,6 @@ def _knock(address: str) -> None:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"engine.address: {address} does not answer: {cause}") from None
-
-
-def _allow_open_files(needed: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= hard < needed:
-        raise InputError(
-            f"engine.agents_per_actor: Ray needs about {needed:,} open files for this run, and the "
-            f"limit is {hard:,}; raise `ulimit -n`, or let agents share actors"
-        )
-    with suppress(ValueError, OSError):
-        ample = max(soft, needed, 8192)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (ample if hard < 0 else min(ample, hard), hard))
 
 
 @contextmanager

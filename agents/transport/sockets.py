@@ -2,21 +2,34 @@
 
 There is no high-water mark; the clocking of rounds bounds the queues. With CURVE, the key pair is
 made here and its secret half never leaves this object.
+
+A TCP connection that breaks loses the frames in flight. So the last few sent to each peer are kept,
+and a new connection begins with them. A receiver can therefore get a frame twice, but never before
+an earlier one of the same peer, unless that one was no longer kept.
 """
 
 import random
 import threading
+import time
+from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import zmq
 from zmq.utils import z85
+from zmq.utils.monitor import recv_monitor_message
 
 from fedftrl.base.errors import InputError
+from fedftrl.base.open_files import allow_open_files
 
 SLICE_MS = 100
 _DONT_WAIT = int(zmq.DONTWAIT)
+_RECONNECT_S = 0.05
+_NEVER_MS = 2**30
+_FILES_A_PEER, _OTHER_FILES = 5, 200  # two connections, the PUSH, and both ends of its monitor
+_send = zmq.backend.Socket.send  # without the Python wrapper, which only sorts out options
 
 # From ZeroMQ's RFCs 23 and 26. A handshake is two greetings and the mechanism's commands.
 _HANDSHAKE = {False: 2 * 64 + 2 * 28, True: 2 * 64 + 202 + 170 + 286 + 52}
@@ -25,11 +38,13 @@ _CURVE_BOX = 33
 
 @dataclass(frozen=True)
 class Binding:
-    """Where and how an actor listens."""
+    """Where an actor listens, and how its links work."""
 
     ip: str
     ports: tuple[int, int] | None
     encrypt: bool
+    in_flight: int = 2
+    """The most frames that a peer can be missing. In lockstep: this round's and the one before."""
 
 
 @dataclass(frozen=True)
@@ -41,18 +56,25 @@ class Address:
 class Sockets:
     def __init__(self, binding: Binding) -> None:
         self._context = zmq.Context()
+        self._context.set(zmq.MAX_SOCKETS, self._context.get(zmq.SOCKET_LIMIT))
         for option, value in (zmq.LINGER, 0), (zmq.SNDHWM, 0), (zmq.RCVHWM, 0):
             self._context.setsockopt(option, value)
         self._context.setsockopt(zmq.IPV6, ":" in binding.ip)
         self._keys = zmq.curve_keypair() if binding.encrypt else None
         self._box = _CURVE_BOX if binding.encrypt else 0
         self._pushes: list[zmq.Socket[bytes]] = []
+        self._endpoints: list[str] = []
+        self._in_flight = binding.in_flight
+        self._kept: list[deque[bytes]] = []
+        self._sending = threading.Lock()
+        """Guards the PUSH sockets, the kept frames and `wire_bytes`."""
         self._key_checker = None
         self._pull = self._context.socket(zmq.PULL)
         self._pull.rcvtimeo = SLICE_MS
         self._polled = [(self._pull, int(zmq.POLLIN))]  # `Socket.poll` builds a poller each time
         if self._keys:
             self._key_checker = _KeyChecker(self._context)
+            self._pull.zap_domain = b"fedftrl"  # libzmq may skip the checker if there is none
             self._pull.curve_server = True
             self._pull.curve_secretkey = self._keys[1]
         self.wire_bytes = 0
@@ -76,23 +98,40 @@ class Sockets:
         )
 
     def connect(self, peers: list[Address]) -> None:
+        allow_open_files(
+            _OTHER_FILES + _FILES_A_PEER * len(peers), f"an actor with {len(peers):,} neighbours"
+        )
         if self._key_checker:
             self._key_checker.admit(
                 {z85.decode(peer.public_key) for peer in peers if peer.public_key}
             )
-        for peer in peers:
+        monitors = {}
+        for number, peer in enumerate(peers):
             push = self._context.socket(zmq.PUSH)
             if self._keys and peer.public_key:
                 push.curve_publickey, push.curve_secretkey = self._keys
                 push.curve_serverkey = peer.public_key
+            push.reconnect_ivl = _NEVER_MS  # ZeroMQ would go on with the frame after the lost one
+            push.monitor(f"inproc://{number}", zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
+            monitor = self._context.socket(zmq.PAIR)
+            monitor.connect(f"inproc://{number}")
+            monitors[monitor] = number
             push.connect(peer.endpoint)
             self._pushes.append(push)
+            self._endpoints.append(peer.endpoint)
+            self._kept.append(deque(maxlen=self._in_flight))
             self.wire_bytes += _HANDSHAKE[self._keys is not None]
+        if monitors:
+            threading.Thread(
+                target=self._watch, args=[monitors], name="fedftrl-reconnect", daemon=True
+            ).start()
 
     def send(self, peer: int, frame: bytes) -> None:
-        self._pushes[peer].send(frame, _DONT_WAIT)
         body = len(frame) + self._box
-        self.wire_bytes += body + (2 if body < 256 else 9)
+        with self._sending:
+            self._kept[peer].append(frame)
+            _send(self._pushes[peer], frame, _DONT_WAIT)
+            self.wire_bytes += body + (2 if body < 256 else 9)
 
     def receive(self, within_ms: int | None = None) -> bytes | None:
         """The next frame, or None if there is none for a short while."""
@@ -104,11 +143,42 @@ class Sockets:
             return None
 
     def close(self) -> None:
-        for socket in self._pull, *self._pushes:
-            socket.close()
+        with self._sending:
+            for socket in self._pull, *self._pushes:
+                socket.close()
         if self._key_checker and not self._key_checker.is_alive():
             self._key_checker.socket.close()
         self._context.term()
+
+    def _watch(self, monitors: dict[Any, int]) -> None:
+        """Sleeps until a connection fails. It has a thread of its own, because the actor's may be
+        waiting at a barrier while a neighbour still lacks its last frame."""
+        poller = zmq.Poller()
+        for monitor in monitors:
+            poller.register(monitor, zmq.POLLIN)
+        try:
+            with suppress(zmq.ContextTerminated):
+                while True:
+                    for monitor, _ in poller.poll():
+                        self._repair(monitors[monitor], recv_monitor_message(monitor)["event"])
+                    time.sleep(_RECONNECT_S)
+        finally:
+            for monitor in monitors:
+                monitor.close()
+
+    def _repair(self, peer: int, event: int) -> None:
+        """A broken connection reports both events, and an attempt that failed only the second."""
+        with self._sending:
+            push, kept = self._pushes[peer], self._kept[peer]
+            if event == zmq.EVENT_DISCONNECTED:
+                bodies = [len(frame) + self._box for frame in kept]
+                self.wire_bytes += _HANDSHAKE[self._keys is not None]
+                self.wire_bytes += sum(body + (2 if body < 256 else 9) for body in bodies)
+            elif not push.closed:
+                push.disconnect(self._endpoints[peer])  # discards what is queued
+                push.connect(self._endpoints[peer])
+                for frame in kept:
+                    push.send(frame, _DONT_WAIT)
 
 
 class _KeyChecker(threading.Thread):
