@@ -4,7 +4,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
 
-MAX_AGENTS = 20_000
+MAX_AGENTS = 100_000
 MAX_AGENTS_MEASURED_EXACTLY = 20_000  # above it, D may be a bound and σ₂ an estimate
 MAX_ARMS = 10_000
 MAX_ROUNDS = 10_000_000

@@ -1,14 +1,15 @@
-"""Hop counts: from one agent to all, the diameter, and a centre."""
+"""Hop counts: from one agent to all, the diameter, a centre, and a layout that keeps them."""
 
 import numpy as np
 
-from fedftrl.base.arrays import Bools, Ints
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import MAX_AGENTS_MEASURED_EXACTLY
 from fedftrl.topology.graph import Graph
 
 _BOTTOM_UP_SAVING = 14  # Beamer, Asanović and Patterson's α
 _WORD = 64
+_PIVOTS = 16
 
 
 def distances_from(graph: Graph, origin: int) -> Ints:
@@ -21,15 +22,20 @@ def distances_from(graph: Graph, origin: int) -> Ints:
 
 
 def diameter(graph: Graph) -> int:
-    """Of a connected graph, exactly."""
+    """Of a connected graph; in a very large one, it may be an upper bound."""
+    return diameter_range(graph)[1]
+
+
+def diameter_range(graph: Graph) -> tuple[int, int]:
+    """The least and the most that D can be. They differ only in a very large graph."""
     if graph.is_complete:
-        return min(1, graph.size - 1)
+        return min(1, graph.size - 1), min(1, graph.size - 1)
     if (graph.degrees == 2).all():
-        return graph.size // 2
+        return graph.size // 2, graph.size // 2
     bounds = _Eccentricities(graph)
-    while (unsettled := bounds.upper > bounds.lower.max()).any():
+    while (unsettled := bounds.upper > bounds.lower.max()).any() and not bounds.given_up:
         bounds.tighten(unsettled)
-    return int(bounds.lower.max())
+    return int(bounds.lower.max()), int(bounds.upper.max())
 
 
 def centre(graph: Graph) -> int:
@@ -40,6 +46,23 @@ def centre(graph: Graph) -> int:
     while (unsettled := bounds.lower < bounds.upper.min()).any() and not bounds.given_up:
         bounds.tighten(unsettled)
     return int(bounds.upper.argmin())
+
+
+def pivot_layout(starts: Ints, neighbours: Ints) -> Floats:
+    """(n, 2): the two main axes of the distances from remote pivots (Brandes and Pich 2006)."""
+    size = len(starts) - 1
+    nearest = np.full(size, size + 1)
+    columns = []
+    for _ in range(min(_PIVOTS, size)):
+        distances = search(starts, neighbours, int(nearest.argmax()))
+        distances[distances < 0] = distances.max() + 1
+        nearest = np.minimum(nearest, distances)
+        columns.append(distances)
+    squares = np.stack(columns, axis=1).astype(float) ** 2
+    squares -= squares.mean(axis=0)
+    squares -= squares.mean(axis=1, keepdims=True)
+    layout: Floats = np.linalg.svd(squares, full_matrices=False).U[:, :2]
+    return layout
 
 
 class _Eccentricities:

@@ -16,6 +16,10 @@ class Network:
     None means 1/V everywhere on the complete graph, which then needs no V × V array."""
     diameter: int
     sigma2: float
+    diameter_is_bound: bool = False
+    """`diameter` may be more than the true D."""
+    sigma2_is_estimate: bool = False
+    """`sigma2` may be a little less than the true σ₂."""
 
     @cached_property
     def tree(self) -> Tree:

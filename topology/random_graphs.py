@@ -50,8 +50,8 @@ def regular_pairs(size: int, degree: int, draws: np.random.Generator) -> Ints:
     ends = draws.permutation(size)[ends]
     # A connected graph of degree 2 is a ring, which swaps would only break.
     if degree > 2:
-        linked = np.zeros((size, size // 8 + 1), dtype=np.uint8)
-        _toggle_all(linked, ends)
+        linked = np.zeros((size, 2 * degree), dtype=np.int32)
+        _link_all(linked, ends)
         for left in range(_SWAPS_AN_EDGE * len(ends), 0, -_SWAPS_AT_ONCE):
             picks = draws.integers(2 * len(ends), size=(min(left, _SWAPS_AT_ONCE), 2))
             _swap_ends(linked, ends.reshape(-1), picks)
@@ -66,31 +66,57 @@ def _in_order(size: int, ends: Ints) -> Ints:
 
 
 @kernel
-def _toggle(linked: NDArray[np.uint8], one: int, other: int) -> None:
-    """`linked` has one bit for each pair of agents, in the row of the lower."""
-    high = max(one, other)
-    linked[min(one, other), high >> 3] ^= 1 << (high & 7)
+def _slot(linked: NDArray[np.int32], one: int, other: int) -> tuple[int, int]:
+    """Where an edge is kept, or else where it would go.
+
+    Each row of `linked` is a hash table of an agent's higher neighbours, with 0 in a free slot.
+    """
+    low, high = min(one, other), max(one, other)
+    slot = high % linked.shape[1]
+    while linked[low, slot] and linked[low, slot] != high:
+        slot = (slot + 1) % linked.shape[1]
+    return low, slot
 
 
 @kernel
-def _is_free(linked: NDArray[np.uint8], one: int, other: int) -> bool:
-    high = max(one, other)
-    return one != other and not linked[min(one, other), high >> 3] & (1 << (high & 7))
+def _is_free(linked: NDArray[np.int32], one: int, other: int) -> bool:
+    return one != other and not linked[_slot(linked, one, other)]
 
 
 @kernel
-def _toggle_all(linked: NDArray[np.uint8], ends: Ints) -> None:
+def _link(linked: NDArray[np.int32], one: int, other: int) -> None:
+    linked[_slot(linked, one, other)] = max(one, other)
+
+
+@kernel
+def _unlink(linked: NDArray[np.int32], one: int, other: int) -> None:
+    low, slot = _slot(linked, one, other)
+    linked[low, slot] = 0
+    # The entries after it may have been pushed past it, so they are placed anew.
+    for step in range(1, linked.shape[1]):
+        later = (slot + step) % linked.shape[1]
+        high = linked[low, later]
+        if not high:
+            break
+        linked[low, later] = 0
+        _link(linked, low, high)
+
+
+@kernel
+def _link_all(linked: NDArray[np.int32], ends: Ints) -> None:
     for edge in range(len(ends)):
-        _toggle(linked, ends[edge, 0], ends[edge, 1])
+        _link(linked, ends[edge, 0], ends[edge, 1])
 
 
 @kernel
-def _swap_ends(linked: NDArray[np.uint8], ends: Ints, picks: Ints) -> None:
+def _swap_ends(linked: NDArray[np.int32], ends: Ints, picks: Ints) -> None:
     """Turns a–b and c–d into c–b and a–d, where the graph stays simple."""
     for swap in range(len(picks)):
         first, second = picks[swap, 0], picks[swap, 1]
         a, b, c, d = ends[first], ends[first ^ 1], ends[second], ends[second ^ 1]
         if _is_free(linked, c, b) and _is_free(linked, a, d):
-            for one, other in ((a, b), (c, d), (c, b), (a, d)):
-                _toggle(linked, one, other)
+            _unlink(linked, a, b)
+            _unlink(linked, c, d)
+            _link(linked, c, b)
+            _link(linked, a, d)
             ends[first], ends[second] = c, a

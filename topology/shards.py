@@ -1,8 +1,7 @@
 """Splits agents into groups with few edges between them, by recursive bisection.
 
-A bisection lays the agents out in a plane by their distances from a few pivots (Brandes and Pich
-2006), takes the best of several straight cuts, and improves it by moving agents across (Fiduccia
-and Mattheyses 1982).
+A bisection lays the agents out in a plane by their distances from a few pivots, takes the best of
+several straight cuts, and improves it by moving agents across (Fiduccia and Mattheyses 1982).
 """
 
 import math
@@ -14,13 +13,13 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
-from fedftrl.topology.distances import search
+from fedftrl.topology.distances import pivot_layout
 from fedftrl.topology.graph import Graph
 
-_PIVOTS = 16
 _DIRECTIONS = 24
 _PASSES = 8
 _PATIENCE = 200  # moves without gain after which a pass ends
+_MOVED = -(2**62)
 
 
 def shard(graph: Graph, agents: Ints, per_shard: int) -> list[Ints]:
@@ -59,7 +58,7 @@ def _bisect(adjacency: csr_array, size: int) -> Bools:
     """Which `size` agents to take so as to cut few edges."""
     starts, neighbours = adjacency.indptr.astype(np.int64), adjacency.indices.astype(np.int64)
     cuts = []
-    for order in _orders(adjacency, _layout(starts, neighbours)):
+    for order in _orders(adjacency, pivot_layout(starts, neighbours)):
         inside = np.zeros(len(order), dtype=bool)
         inside[order[:size]] = True
         cuts.append(inside)
@@ -78,23 +77,6 @@ def _orders(adjacency: csr_array, layout: Floats) -> Iterator[Ints]:
         yield np.argsort(along.round(6), kind="stable")
 
 
-def _layout(starts: Ints, neighbours: Ints) -> Floats:
-    """(n, 2): the two main axes of the distances from pivots that lie far apart."""
-    size = len(starts) - 1
-    nearest = np.full(size, size + 1)
-    columns = []
-    for _ in range(min(_PIVOTS, size)):
-        distances = search(starts, neighbours, int(nearest.argmax()))
-        distances[distances < 0] = distances.max() + 1
-        nearest = np.minimum(nearest, distances)
-        columns.append(distances)
-    squares = np.stack(columns, axis=1).astype(float) ** 2
-    squares -= squares.mean(axis=0)
-    squares -= squares.mean(axis=1, keepdims=True)
-    layout: Floats = np.linalg.svd(squares, full_matrices=False).U[:, :2]
-    return layout
-
-
 @kernel
 def _crossing(starts: Ints, neighbours: Ints, inside: Bools) -> Ints:
     """(n,): how many of each agent's links cross the cut."""
@@ -109,27 +91,36 @@ def _crossing(starts: Ints, neighbours: Ints, inside: Bools) -> Ints:
 def _improve(starts: Ints, neighbours: Ints, inside: Bools) -> bool:
     """Moves the most gainful agent of each side in turn, then goes back to the best cut seen."""
     size = len(inside)
-    gains = _crossing(starts, neighbours, inside)
+    gains = 2 * _crossing(starts, neighbours, inside) - (starts[1:] - starts[:-1])
+    # For each side, a tournament among its unmoved agents; the lowest number wins a tie.
+    merits = np.full((2, 2 * size), _MOVED)
     for agent in range(size):
-        gains[agent] = 2 * gains[agent] - (starts[agent + 1] - starts[agent])
-    moved = np.zeros(size, dtype=np.bool_)
+        _enter(merits[np.int64(inside[agent])], agent, gains[agent] * size - agent)
     moves = np.empty(size, dtype=np.int64)
     made = kept = gained = most = 0
-    while made - kept < _PATIENCE:
-        side, mover = made % 2 == 0, -1
-        for agent in range(size):
-            free = inside[agent] == side and not moved[agent]
-            if free and (mover < 0 or gains[agent] > gains[mover]):
-                mover = agent
-        if mover < 0:
-            break
+    while made - kept < _PATIENCE and merits[1 - made % 2, 1] != _MOVED:
+        side = 1 - made % 2
+        mover = -merits[side, 1] % size
         gained += gains[mover]
-        inside[mover], moved[mover], moves[made] = not side, True, mover
+        _enter(merits[side], mover, _MOVED)
+        inside[mover], moves[made] = not side, mover
         made += 1
-        for link in range(starts[mover], starts[mover + 1]):
-            gains[neighbours[link]] += 2 if inside[neighbours[link]] == side else -2
+        for other in neighbours[starts[mover] : starts[mover + 1]]:
+            if merits[np.int64(inside[other]), size + other] != _MOVED:
+                gains[other] += 2 if inside[other] == side else -2
+                _enter(merits[np.int64(inside[other])], other, gains[other] * size - other)
         if made % 2 == 0 and gained > most:
             kept, most = made, gained
     for move in range(kept, made):
         inside[moves[move]] = not inside[moves[move]]
     return most > 0
+
+
+@kernel
+def _enter(tournament: Ints, agent: int, merit: int) -> None:
+    """The agents fill the second half. Place p holds the greater of places 2p and 2p + 1."""
+    place = len(tournament) // 2 + agent
+    while place and tournament[place] != merit:
+        tournament[place] = merit
+        merit = max(merit, tournament[place ^ 1])
+        place //= 2

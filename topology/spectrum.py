@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 from scipy.sparse import block_array, csr_array, diags_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from fedftrl.base.arrays import Floats
@@ -18,17 +19,43 @@ from fedftrl.base.draws import generator
 
 _STEPS = 1000
 _RESIDUAL = 1e-7  # relative; the eigenvalue's error is about its square
+_STEPS_OF_AN_ESTIMATE = 300
+_MOST_FILL = 100_000_000
 
 
 def second_singular_value(mixing: csr_array) -> float:
     """σ₂, which must be below 1. It is not rounded: learning amplifies any error in it."""
-    size = mixing.shape[0]
+    gap, converged = _gap_by_iterating(mixing, _STEPS)
+    return float(1 - (gap if converged else _gap_by_factorising(mixing)))
+
+
+def estimate_second_singular_value(mixing: csr_array) -> tuple[float, bool]:
+    """σ₂ of a very large symmetric matrix, and whether it is exact. If not, it is a lower bound."""
+    gap, converged = _gap_by_iterating(mixing, _STEPS_OF_AN_ESTIMATE)
+    if not converged and _fill(mixing) <= _MOST_FILL:
+        return 1 - _gap_by_factorising(mixing), True
+    return 1 - gap, converged
+
+
+def _gap_by_iterating(mixing: csr_array, steps: int) -> tuple[float, bool]:
     transposed = mixing.T
     square, converged = _largest_eigenvalue(
-        lambda x: transposed @ (mixing @ x), size, lambda value: min(value, 1 - value)
+        lambda x: transposed @ (mixing @ x),
+        mixing.shape[0],
+        lambda value: min(value, 1 - value),
+        steps,
     )
-    gap = 1 - math.sqrt(max(square, 0)) if converged else _gap_by_factorising(mixing)
-    return float(1 - gap)
+    return 1 - math.sqrt(max(square, 0)), converged
+
+
+def _fill(mixing: csr_array) -> int:
+    """About the most entries that a factor could have: the matrix's envelope in a good order, or
+    for a graph that is nearly a tree, a full block of the agents that lie on its cycles."""
+    size = mixing.shape[0]
+    places = np.argsort(reverse_cuthill_mckee(mixing, symmetric_mode=True))
+    envelope = (places - np.minimum.reduceat(places[mixing.indices], mixing.indptr[:-1])).sum()
+    cycles = (mixing.nnz - size) // 2 - (size - 1)
+    return int(min(envelope, 2 * cycles**2))
 
 
 def _gap_by_factorising(mixing: csr_array) -> float:
@@ -43,13 +70,13 @@ def _gap_by_factorising(mixing: csr_array) -> float:
         options={"SymmetricMode": True},
     )
     inverse, _ = _largest_eigenvalue(
-        lambda x: np.concatenate([[0.0], factors.solve(x[1:])]), cover.shape[0], abs
+        lambda x: np.concatenate([[0.0], factors.solve(x[1:])]), cover.shape[0], abs, _STEPS
     )
     return 1 / inverse
 
 
 def _largest_eigenvalue(
-    operator: Callable[[Floats], Floats], size: int, scale: Callable[[float], float]
+    operator: Callable[[Floats], Floats], size: int, scale: Callable[[float], float], steps: int
 ) -> tuple[float, bool]:
     """Of a symmetric operator, among vectors that sum to 0; and whether it converged.
 
@@ -63,7 +90,7 @@ def _largest_eigenvalue(
     diagonal: list[float] = []
     beside: list[float] = []
     value = norm = 0.0
-    for step in range(_STEPS):
+    for step in range(steps):
         image = operator(vector) - norm * previous
         diagonal.append((image * vector).sum())
         image -= diagonal[-1] * vector

@@ -6,6 +6,8 @@ import typer
 
 from fedftrl.commands.options import OptionalSpec, Sets
 
+_MOST_LISTED = 8
+
 
 def command(
     spec: OptionalSpec = None,
@@ -20,27 +22,48 @@ def command(
     from fedftrl.spec.document import Document
     from fedftrl.spec.resolve import resolve_network
     from fedftrl.spec.sections import parse
+    from fedftrl.topology.crowds import crowds
 
     parsed = parse(Document.read(spec, sets or ()))
     with parsed.document.blamed():
         network, world = resolve_network(parsed, parsed.source.sizes())
     scale = parsed.recipe.values.get("delay_scale", 1.0)
+    crowd = crowds(network.graph)
+    exposed = (crowd == 1).nonzero()[0].tolist()
     facts = {
-        "agents": (world.agents, ""),
-        "edges": (network.graph.edges, ""),
-        "diameter": (network.diameter, "hops between the farthest two agents"),
-        "sigma2": (world.sigma2, "the nearer to 1, the slower gossip mixes"),
-        "delay_constant": (
-            delay_constant(world, world.rounds, scale),
-            f"C at round {world.rounds:,}",
-        ),
+        "agents": world.agents,
+        "edges": network.graph.edges,
+        "diameter": network.diameter,
+        "sigma2": world.sigma2,
+        "delay_constant": delay_constant(world, world.rounds, scale),
+        "crowd": int(crowd.min()),
     }
     if draw is not None:
         from fedftrl.plots.graph import save_drawing
 
         save_drawing(network.graph, draw)
     if as_json:
-        print(json.dumps({name: value for name, (value, _) in facts.items()}))
+        inexact = {
+            "diameter_is_bound": network.diameter_is_bound,
+            "sigma2_is_estimate": network.sigma2_is_estimate,
+        }
+        print(json.dumps(facts | {"exposed": exposed} | inexact))
         return
-    for name, (value, meaning) in facts.items():
-        print(f"{name:<16}{value:<12.{9 if isinstance(value, int) else 6}g}{meaning}".rstrip())
+    meanings = {
+        "diameter": "an upper bound on the " * network.diameter_is_bound
+        + "hops between the farthest two agents",
+        "sigma2": "an estimate; " * network.sigma2_is_estimate
+        + "the nearer to 1, the slower gossip mixes",
+        "delay_constant": f"C at round {world.rounds:,}",
+        "crowd": "under masks, the fewest agents whose sum another can learn",
+        "exposed": _listed(exposed, network.graph.names),
+    }
+    for name, value in (facts | {"exposed": len(exposed)}).items():
+        digits = 9 if isinstance(value, int) else 6
+        print(f"{name:<16}{value:<12.{digits}g}{meanings.get(name, '')}".rstrip())
+
+
+def _listed(exposed: list[int], names: tuple[str, ...] | None) -> str:
+    shown = [names[agent] if names else str(agent) for agent in exposed[:_MOST_LISTED]]
+    more = f" and {len(exposed) - len(shown):,} more" if len(exposed) > len(shown) else ""
+    return "agents that masks cannot hide" + (f": {', '.join(shown)}{more}" if shown else "")

@@ -11,10 +11,13 @@ from matplotlib.figure import Figure
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import replacing
+from fedftrl.topology.crowds import crowds
+from fedftrl.topology.distances import pivot_layout
 from fedftrl.topology.graph import Graph
 
 _MOST_EDGES = 20_000
 _MOST_LABELS = 60
+_MOST_ON_SPRINGS = 800
 _FORMATS = ("png", "pdf", "svg")
 
 
@@ -22,10 +25,13 @@ def lay_out(size: int, pairs: Ints | None, positions: Floats | None) -> Floats:
     """(V, 2) places: the graph's own where it has them, else by distances, else on a circle."""
     if positions is not None and np.isfinite(positions).all():
         return positions
-    if pairs is not None and 0 < len(pairs) < min(_MOST_EDGES, math.comb(size, 2)):
+    if pairs is not None and 0 < len(pairs) < min(max(_MOST_EDGES, 16 * size), math.comb(size, 2)):
+        if size > _MOST_ON_SPRINGS:
+            large = Graph(size, pairs)
+            return pivot_layout(large.starts, large.neighbours)
         graph: nx.Graph[int] = nx.empty_graph(size)
         graph.add_edges_from(pairs.tolist())
-        places = nx.kamada_kawai_layout(graph) if size <= 800 else nx.spectral_layout(graph)
+        places = nx.kamada_kawai_layout(graph)
         return np.array([places[agent] for agent in range(size)])
     angles = np.linspace(0, 2 * np.pi, size, endpoint=False)
     return np.stack([np.sin(angles), np.cos(angles)], axis=1)
@@ -48,7 +54,21 @@ def save_drawing(graph: Graph, path: Path) -> None:
         title += " (too many to draw)"
     labelled = graph.size <= _MOST_LABELS
     size = 200 if labelled else max(2, 4000 / graph.size)
-    axes.scatter(places[:, 0], places[:, 1], s=size, color="#0b5394", zorder=2)
+    exposed = crowds(graph) == 1
+    dots = {"linewidths": 0, "rasterized": graph.size > _MOST_EDGES}
+    axes.scatter(*places[~exposed].T, s=size, color="#0b5394", zorder=2, **dots)
+    if count := exposed.sum():
+        marks = axes.scatter(
+            *places[exposed].T, s=size, color="#c2410c", marker="s", zorder=2, **dots
+        )
+        label = f"{count:,} exposed: masks cannot hide their sums from a neighbour"
+        figure.legend(
+            [marks],
+            [label],
+            loc="outside lower center",
+            frameon=False,
+            markerscale=math.sqrt(60 / size),
+        )
     for agent, place in enumerate(places.tolist() if labelled else []):
         axes.annotate(str(agent), place, color="white", ha="center", va="center", size=8)
         if graph.names and graph.names[agent] != str(agent):

@@ -30,7 +30,7 @@ TABLE = "round,agent,left,right\n1,a,0.1,0.9\n1,b,0.8,0.3\n2,a,0.2,0.9\n2,b,0.7,
         ("rounds = true", "rounds: must be a whole number, not true"),
         ("rounds = 0", "rounds: must be at least 1, not 0"),
         ("rounds = 10_000_001", "rounds: must be at most 10,000,000, not 10000001"),
-        ("[topology]\nagents = 1000000", "topology.agents: must be at most 20,000, not 1000000"),
+        ("[topology]\nagents = 1000000", "topology.agents: must be at most 100,000, not 1000000"),
         ("[topology]\nkind = 'gird'", "topology.kind: there is no 'gird'; did you mean grid?"),
         ("[topology]\nkind = 'file'", "topology.path: this key is missing"),
         ("[topology]\nkind = 'rgg'\nradius = 0.01", "topology.radius: at 0.01, none of"),
@@ -219,5 +219,7 @@ def test_topology_describes_and_draws_the_graph(cli, tmp_path):
     sigma2 = 1 - (2 - np.sqrt(2)) / 5
     expected = {"agents": 16, "edges": 24, "diameter": 6, "sigma2": sigma2}
     assert status == 0
-    assert json.loads(out) == pytest.approx(expected | {"delay_constant": 4 / (1 - sigma2) + 8})
+    expected |= {"delay_constant": 4 / (1 - sigma2) + 8, "crowd": 15, "exposed": []}
+    expected |= {"diameter_is_bound": False, "sigma2_is_estimate": False}
+    assert json.loads(out) == pytest.approx(expected)
     assert (tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
