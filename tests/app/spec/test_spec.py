@@ -219,7 +219,9 @@ def test_topology_describes_and_draws_the_graph(cli, tmp_path):
     sigma2 = 1 - (2 - np.sqrt(2)) / 5
     expected = {"agents": 16, "edges": 24, "diameter": 6, "sigma2": sigma2}
     assert status == 0
-    expected |= {"delay_constant": 4 / (1 - sigma2) + 8, "crowd": 15, "exposed": []}
+    expected |= {"delay_constant": 4 / (1 - sigma2) + 8, "crowd": 15}
     expected |= {"diameter_is_bound": False, "sigma2_is_estimate": False}
-    assert json.loads(out) == pytest.approx(expected)
+    facts = json.loads(out)
+    assert facts.pop("exposed") == []
+    assert facts == pytest.approx(expected)
     assert (tmp_path / "g.png").read_bytes().startswith(b"\x89PNG")
