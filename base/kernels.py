@@ -32,3 +32,8 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A piece of a kernel, merged into its caller so that the loop around it can use SIMD."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def threaded(function: Function) -> Function:
+    """A kernel that lets other threads run meanwhile."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
