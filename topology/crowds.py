@@ -121,4 +121,5 @@ def _smallest_parts(order: Ints, parents: Ints, cut_off: Ints) -> Ints:
         gate = gates[agent]
         beside = second[gate] if branches[agent] == largest[gate] else largest[gate]
         from_outside[agent] = min(from_outside[gate], parts[agent], size - beside)
-    return np.minimum(from_outside, size - largest)
+    smallest: Ints = np.minimum(from_outside, size - largest)
+    return smallest

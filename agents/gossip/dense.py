@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -81,7 +81,7 @@ class _BandedLinks:
         )
         with ThreadPoolExecutor(len(self._shares) - 1) as threads:
             list(threads.map(pull, self._shares[:-1], self._shares[1:]))
-        return pulls[:, :width]
+        return cast(Floats, pulls[:, :width])
 
 
 def _aligned_zeros(*shape: int) -> Floats:
@@ -103,7 +103,7 @@ def _pull_rows(
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _pull(_: Any, arrays: Any, row: Any, start: Any, stop: Any, lanes: Any) -> Any:
-    """pulls[row] += weights[link] · (heard[sources[link]] − heard[row]), for start ≤ link < stop."""
+    """pulls[row] += weights[link] · (heard[sources[link]] − heard[row]), link after link."""
     # The last register may be half as wide.
     widths = {k: min(_VECTOR, len(lanes) - k) for k in range(0, len(lanes), _VECTOR)}
 

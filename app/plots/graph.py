@@ -1,6 +1,7 @@
 """Drawing a graph."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -55,12 +56,12 @@ def save_drawing(graph: Graph, path: Path) -> None:
     labelled = graph.size <= _MOST_LABELS
     size = 200 if labelled else max(2, 4000 / graph.size)
     exposed = crowds(graph) == 1
-    dots = {"linewidths": 0, "rasterized": graph.size > _MOST_EDGES}
-    axes.scatter(*places[~exposed].T, s=size, color="#0b5394", zorder=2, **dots)
+    dots = partial(
+        axes.scatter, s=size, linewidths=0, zorder=2, rasterized=graph.size > _MOST_EDGES
+    )
+    dots(*places[~exposed].T, color="#0b5394")
     if count := exposed.sum():
-        marks = axes.scatter(
-            *places[exposed].T, s=size, color="#c2410c", marker="s", zorder=2, **dots
-        )
+        marks = dots(*places[exposed].T, color="#c2410c", marker="s")
         label = f"{count:,} exposed: masks cannot hide their sums from a neighbour"
         figure.legend(
             [marks],
