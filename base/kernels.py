@@ -5,27 +5,18 @@ disk cache is invalidated file by file, so a kernel calls only kernels of its ow
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class _LeanCache(FunctionCache):  # type: ignore[misc]
-    """Loads machine code without first importing numba's whole compiler, which would take as long
-    as the rest of an actor's start."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-
 def kernel(function: Function) -> Function:
     compiled = numba.njit(error_model="numpy")(function)
-    compiled._cache = _LeanCache(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the home folder is writable
+        compiled.enable_caching()
     return cast(Function, compiled)
 
 

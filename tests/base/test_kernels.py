@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+from fedftrl.base.kernels import kernel
+@kernel
+def double(x):
+    return 2 * x
+print(double(21), sum(double.stats.cache_hits.values()))
+"""
+
+
+@pytest.mark.parametrize(("writable", "hits"), [(True, "1"), (False, "0")])
+def test_a_kernel_is_kept_on_disk_where_it_can_be_and_runs_anyway(tmp_path, writable, hits):
+    (tmp_path / "my.py").write_text(SCRIPT)
+    if not writable:
+        (tmp_path / "__pycache__").touch()
+    homeless = os.environ | {
+        "HOME": os.devnull,
+        "XDG_CACHE_HOME": os.devnull,
+        "NUMBA_CACHE_DIR": "",
+    }
+    for _ in range(1 + writable):
+        said = subprocess.check_output(
+            [sys.executable, tmp_path / "my.py"], env=homeless, text=True
+        )
+    assert said.split() == ["42", hits]
