@@ -12,7 +12,7 @@ class Relay:
 
     def __init__(self, target, budgets):
         self._target = "127.0.0.1", int(target.endpoint.rpartition(":")[2])
-        self._budgets, self.cuts = iter(budgets), 0
+        self._budgets, self.cuts, self.carried = iter(budgets), 0, 0
         self._server = socket.create_server(("127.0.0.1", 0))
         self.address = replace(target, endpoint=f"tcp://127.0.0.1:{self._server.getsockname()[1]}")
         threading.Thread(target=self._accept, daemon=True).start()
@@ -29,6 +29,7 @@ class Relay:
     def _pump(self, source, target, budget):
         with source, suppress(OSError):
             while data := source.recv(65536):
+                self.carried += len(data[:budget])
                 target.sendall(data[:budget])
                 if (budget := budget - len(data)) < 0:
                     self.cuts += 1

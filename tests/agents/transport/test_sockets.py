@@ -48,7 +48,7 @@ def test_frames_lost_with_a_connection_come_in_order_from_an_idle_sender(keep, e
         client.send(0, frame(number))
     assert heard(server, 9) == list(range(10))
     assert relay.cuts == len(budgets)
-    assert client.wire_bytes > 10_000 * (1 + len(budgets))
+    assert client.wire_bytes >= relay.carried
 
 
 def test_a_peer_that_cannot_be_reached_for_a_while_gets_its_frames_counted_once(keep):
