@@ -17,7 +17,7 @@ def empty() -> None:
         def ready(self) -> None:
             pass
 
-    with ray_session(None, actors=16):
+    with ray_session(None, actors=16, prepare=None):
         actor = ray.remote(num_cpus=0, enable_task_events=False)(Empty)
         actors = [actor.remote() for _ in range(16)]
         ray.get([each.ready.remote() for each in actors])

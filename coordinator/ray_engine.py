@@ -5,7 +5,6 @@ import pickle
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -39,19 +38,15 @@ def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Itera
     blocks = blocks or _split(plan)
     rehearsal = partial(warm_up, plan.recipe.built_in, plan.mixing)
     watcher.stage("Joining Ray" if plan.engine.address else "Starting Ray")
-    with ThreadPoolExecutor(1) as aside:
-        compiled = aside.submit(rehearsal)
-        with ray_session(plan.engine.address, len(blocks)) as private:
-            engine = RayEngine(plan, watcher, blocks, private)
-            try:
-                watcher.stage(f"Starting {len(blocks):,} actor{'s' * (len(blocks) > 1)}")
-                engine.create()
-                compiled.result()
-                if not private:
-                    nodes.ask_each(engine.nodes, lambda: rehearsal(), _COMPILE_S)
-                yield engine
-            finally:
-                engine.close()
+    with ray_session(plan.engine.address, len(blocks), rehearsal) as private:
+        engine = RayEngine(plan, watcher, blocks, private)
+        try:
+            watcher.stage(f"Starting {len(blocks):,} actor{'s' * (len(blocks) > 1)}")
+            engine.create()
+            nodes.ask_each(engine.nodes, lambda: rehearsal(), _COMPILE_S)
+            yield engine
+        finally:
+            engine.close()
 
 
 def _split(plan: Plan) -> list[Ints]:

@@ -2,19 +2,24 @@
 
 import logging
 import os
+import secrets
 import signal
 import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.open_files import allow_open_files
+from fedftrl.coordinator import fork_server
 from fedftrl.coordinator.reaper import reaping
 
 # Ray reads these when it is imported. Usage statistics would contact outside hosts, and under
@@ -23,7 +28,8 @@ _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 os.environ.update(_QUIET)
 
 import ray as ray  # noqa: E402
-from ray._private import node, ray_constants, worker  # noqa: E402
+from ray._private import node, parameter, ray_constants, worker  # noqa: E402
+from ray._raylet import AuthenticationTokenLoader  # noqa: E402
 
 _ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -34,13 +40,17 @@ _ON_LOOPBACK = {
 _JOIN_S = 20
 _LONGEST_TEMP_DIR = 30  # Ray adds 70 bytes, and a socket's path must fit in 103
 _FILES_AN_ACTOR, _FILES_FOR_RAY = 12, 256
+_AGENTS_CODE = partial(import_module, "fedftrl.agents.actor.process")
 
 
 @contextmanager
-def ray_session(address: str | None, actors: int = 0) -> Iterator[bool]:
+def ray_session(
+    address: str | None, actors: int = 0, prepare: Callable[[], object] | None = _AGENTS_CODE
+) -> Iterator[bool]:
     """Yields whether this Ray is private: started here, on loopback, and ending with the block.
 
     A cluster that is joined is only left again, and a Ray that the caller started is left as it is.
+    On Linux a private Ray forks its workers from a process that has called `prepare`, if given.
     """
     if ray.is_initialized():
         _refuse_another(address)
@@ -50,31 +60,43 @@ def ray_session(address: str | None, actors: int = 0) -> Iterator[bool]:
     if address is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
         address = "auto"  # inside `ray job submit`
     private = address in (None, "local")
-    with ExitStack() as stack:
+    stack = ExitStack()
+    try:
         stack.enter_context(_patched(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         stack.enter_context(_without_chatter())
-        try:
-            with _keeping_sigterm():
-                if private:
-                    _start(stack.enter_context(reaping()))
-                else:
-                    _join(str(address))
-            yield private
-        finally:
+        with _keeping_sigterm():
+            if private:
+                _start(stack, prepare)
+            else:
+                _join(str(address))
+        yield private
+    finally:
+        with _interrupts_put_off(), stack:
             if private or ray.is_initialized():
                 ray.shutdown()
 
 
-def _start(mark: dict[str, str]) -> None:
+def _start(stack: ExitStack, prepare: Callable[[], object] | None) -> None:
+    """What must last as long as this Ray goes on `stack`."""
     temp_dir = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
-    environment = _QUIET | _ON_LOOPBACK | mark
     if len(os.fsencode(temp_dir)) > _LONGEST_TEMP_DIR:
-        environment["RAY_TMPDIR"] = "/tmp"
-    before = dict(os.environ)
-    os.environ.update(environment)
+        temp_dir = "/tmp"
+    environment = _QUIET | _ON_LOOPBACK | stack.enter_context(reaping())
+    # Given no token, Ray would write one into the home folder. It keeps the first that it reads.
+    environment |= {"RAY_TMPDIR": temp_dir, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    forget_token = AuthenticationTokenLoader.instance().reset_cache
+    forget_token()
+    stack.callback(forget_token)
+    script = None
     try:
+        if prepare and sys.platform == "linux":  # macOS's own libraries do not survive a fork
+            Path(temp_dir).mkdir(parents=True, exist_ok=True)
+            environment |= stack.enter_context(fork_server.serving(prepare, temp_dir, environment))
+            script = fork_server.__file__
         with (
+            _environment(environment),
             _patched(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            _patched(parameter, "RayParams", partial(parameter.RayParams, worker_path=script)),
             # With statistics and the dashboard both off, Ray would still start this server, and it
             # would still ask cloud metadata addresses where it is.
             _patched(node.Node, "start_api_server", lambda *_, **__: None),
@@ -87,11 +109,7 @@ def _start(mark: dict[str, str]) -> None:
                 logging_level=logging.ERROR,
             )
     except Exception as error:
-        raise RunError(f"Ray did not start: {_first_line(error)}") from None
-    finally:
-        for name in environment.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update({name: before[name] for name in environment.keys() & before.keys()})
+        raise RunError(f"Ray did not start: {_one_line(error)}") from None
 
 
 def _join(address: str) -> None:
@@ -110,7 +128,7 @@ def _join(address: str) -> None:
     try:
         joined.result(_JOIN_S)
     except Exception as error:
-        cause = _first_line(error) if joined.done() else f"no Ray answered within {_JOIN_S} s"
+        cause = _one_line(error) if joined.done() else f"no Ray answered within {_JOIN_S} s"
         raise InputError(f"engine.address: cannot join {address}: {cause}") from None
 
 
@@ -157,6 +175,21 @@ def _keeping_sigterm() -> Iterator[None]:
 
 
 @contextmanager
+def _interrupts_put_off() -> Iterator[None]:
+    """A Ray that is half shut down crashes the process at its exit."""
+    came: list[int] = []
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, signal.SIGTERM:
+                if callable(handler := signal.getsignal(number)):
+                    stack.callback(signal.signal, number, handler)
+                    signal.signal(number, lambda which, _: came.append(which))
+        yield
+    if came:
+        signal.raise_signal(came[0])
+
+
+@contextmanager
 def _without_chatter() -> Iterator[None]:
     """Ray prints a paragraph when there are more actors than cores, and when one dies. Both are
     expected here. What the actors themselves print still shows, on standard error."""
@@ -181,5 +214,19 @@ def _patched(module: Any, name: str, value: Any) -> Iterator[None]:
         setattr(module, name, before)
 
 
-def _first_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:300] or type(error).__name__
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables.keys() & os.environ.keys()}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _one_line(error: BaseException) -> str:
+    """Ray's errors may quote whole logs. Those about a token are short, and end with the cure."""
+    line = " ".join(str(error).split()) or type(error).__name__
+    return line if isinstance(error, ray.exceptions.AuthenticationError) else line[:300]

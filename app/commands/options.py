@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ def interruptible(folder: Path) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # another would only spoil the exit
         begun = any((folder / f"{kind}.json").exists() for kind in ("run", "sweep", "study"))
         advice = f"; `fedftrl resume {folder}` finishes it" if begun else ""
         print(f"Interrupted{advice}.", file=sys.stderr)

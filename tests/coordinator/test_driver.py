@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import psutil
@@ -35,21 +36,42 @@ def under_way(driver, folder):
 
 def test_a_laptop_run_stays_on_loopback_and_ctrl_c_leaves_no_process(tmp_path):
     """Also with a long TMPDIR, few file descriptors, and another cluster named in RAY_ADDRESS."""
+    (home := tmp_path / "home").mkdir()
     (long := tmp_path / ("x" * 90)).mkdir()
     few_files = ["sh", "-c", 'ulimit -S -n 64 && exec "$@"', "sh"]
     awkward = {"prefix": few_files, "TMPDIR": str(long), "RAY_ADDRESS": "127.0.0.1:9"}
-    with start(tmp_path, ENDLESS, **awkward) as driver:
+    with start(tmp_path, ENDLESS, HOME=str(home), **awkward) as driver:
         actors = under_way(driver, tmp_path / "run")
         for process in driver.family():
             for connection in process.net_connections("inet"):
                 for end in filter(None, (connection.laddr, connection.raddr)):
                     address = ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
                     assert address.is_loopback, (process.cmdline(), connection)
-        assert psutil.Process(actors[0]["pid"]).environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+        actor = psutil.Process(actors[0]["pid"])
+        assert actor.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+        assert sys.platform != "linux" or "serve" in actor.parent().cmdline()
         driver.press_ctrl_c()
         status, _, err = driver.end()
     assert status == 130
     assert err.splitlines()[-1] == f"Interrupted; `fedftrl resume {tmp_path / 'run'}` finishes it."
+    assert "Traceback" not in err
+    assert not list(home.iterdir())
+
+
+@pytest.mark.parametrize(
+    "gap_s", [0.02, *(pytest.param(gap, marks=pytest.mark.long) for gap in (0.002, 0.1, 0.3))]
+)
+def test_ctrl_c_again_and_again_ends_a_run_as_one_does(tmp_path, gap_s):
+    """Also with a home folder that cannot be written to."""
+    with start(tmp_path, ENDLESS, HOME=os.devnull) as driver:
+        under_way(driver, tmp_path / "run")
+        driver.family()
+        while driver.process.poll() is None:
+            driver.press_ctrl_c()
+            time.sleep(gap_s)
+        status, _, err = driver.end()
+    assert status == 130, err
+    assert err.splitlines()[-1].startswith("Interrupted; `fedftrl resume")
     assert "Traceback" not in err
 
 
@@ -148,6 +170,26 @@ def test_an_address_that_does_not_answer_is_named(tmp_path):
         ended.stderr
         == f"error: --set engine.address: {address} does not answer: Connection refused\n"
     )
+
+
+@pytest.mark.parametrize("token", ["", "not-the-clusters"], ids=["none", "wrong"])
+def test_a_ray_that_wants_a_token_is_refused_with_the_cure(shared_ray, tmp_path, token):
+    import ray
+
+    address = ray.get_runtime_context().gcs_address
+    bare = {
+        "HOME": str(tmp_path),
+        "RAY_AUTH_TOKEN": token,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    with start(tmp_path, SMALL, "--set", f"engine.address={address}", **bare) as driver:
+        status, _, err = driver.end()
+    *rays_own, last = err.splitlines()
+    assert status == 2
+    assert all("InvalidAuthToken" in line for line in rays_own), err
+    assert last.startswith(f"error: --set engine.address: cannot join {address}: ")
+    assert "`ray get-auth-token`" in last
+    assert "set RAY_AUTH_MODE=disabled here too" in last
 
 
 @pytest.mark.long
