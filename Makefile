@@ -3,17 +3,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 VIEW ?= build/view
+# A file's tests share fixtures, so each file stays in one worker. JOBS=0 runs without workers.
+JOBS ?= auto
+PYTEST := $(BIN)/pytest -n $(JOBS) --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
-.PHONY: run test test-long lint types
+.PHONY: run test test-quick test-long lint types
 
 run: $(VENV)/.run
 	$(BIN)/fedftrl run $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: $(VENV)/.test
+	$(PYTEST) -m 'not ray' $(ARGS)
 
 test-long: $(VENV)/.test
-	$(BIN)/pytest --long --timeout=3600 $(ARGS)
+	$(PYTEST) --long --timeout=3600 $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,5 +1,12 @@
+import os
+import signal
+from functools import partial
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Tests run side by side, and BLAS's idle threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 _SEEDED = {
     "derandomize": True,
@@ -20,18 +27,22 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    slow_files = {item.path for item in items if item.get_closest_marker("ray")}
+    items.sort(key=lambda item: item.path not in slow_files)  # so that the workers end together
     if not config.getoption("--long"):
         for item in items:
-            if "long" in item.keywords:
+            if item.get_closest_marker("long"):
                 item.add_marker(pytest.mark.skip(reason="slow; `make test-long` runs it"))
 
 
 @pytest.fixture(scope="session")
 def shared_ray():
     """One real Ray on loopback. Runs in this process use it instead of starting their own."""
+    from fedftrl.agents.actor.warm_up import warm_up
     from fedftrl.coordinator.ray_session import ray_session
+    from strategies import plan_of
 
-    with ray_session(None, actors=32):
+    with ray_session(None, 32, partial(warm_up, None, plan_of({}).mixing)):
         yield
 
 
@@ -46,4 +57,7 @@ def cli(monkeypatch, capsys):
             main()
         return ended.value.code or 0, *capsys.readouterr()
 
-    return call
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield call
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
