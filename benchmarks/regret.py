@@ -26,6 +26,7 @@ COLUMNS: dict[str, Spec] = {
         f"`{name}`": {"name": name}
         for name in ("fedexp3", "gossip-ucb", "drrb", "independent", "adaptive")
     },
+    "`drrb`, Q = √V": {"name": "drrb", "q": "sqrt"},
     "unweighted": {"name": "adaptive", "recency": 0.0, "variance_scale": 2.0, "clip": 0.15},
 }
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -15,14 +16,18 @@ _NEVER = 1e18
 class DRRB(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        """U = radius_scale·√(ln T² / 2Vτ) + consensus_scale / ((1 − σ₂)(τ + 1))"""
+        """U = radius_scale·√(ln T² / 2Vτ) + consensus_scale·Q / ((1 − σ₂)(τ + 1))"""
 
         radius_scale: NonNegative = 1.0
         consensus_scale: NonNegative = 1.0
+        q: Literal["auto", "one", "sqrt"] = "auto"
+        """Q is 1 or √V. Its paper allows 1 only where the weights are symmetric."""
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
-        arms = block.world.arms
+        world, arms = block.world, block.world.arms
+        one = parameters.q == "one" or (parameters.q == "auto" and world.symmetric)
+        self._consensus = parameters.consensus_scale * (1 if one else math.sqrt(world.agents))
         self.active = block.state(arms, start=True, dtype=bool)
         self.waiting = block.state(arms, start=True, dtype=bool)  # not yet pulled in this sweep
         self.sweeps = block.state()  # τ
@@ -60,7 +65,7 @@ class DRRB(Algorithm):
         world, active, sweeps = self.block.world, self.active[row], self.sweeps[row]
         radius = self.parameters.radius_scale * math.sqrt(
             math.log(world.rounds**2) / (2 * world.agents * sweeps)
-        ) + self.parameters.consensus_scale / ((1 - world.sigma2) * (sweeps + 1))
+        ) + self._consensus / ((1 - world.sigma2) * (sweeps + 1))
         means = (self.totals.value[row] + self.unshared[row]) / sweeps
         flagged = active & (means < means[active].max() - 2 * radius)
         self.deadlines.pending[row, flagged] = -(now + active.sum() * world.diameter)

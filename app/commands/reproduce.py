@@ -59,5 +59,6 @@ def _verdicts(findings: "list[Finding]") -> str:
         for finding in own:
             rates = f"{finding.rates} rates: " * claim.by_rates
             lines.append(f"   {rates}{finding.verdict} ({finding.tally})")
-        lines += [textwrap.indent(textwrap.fill(f"Rule: {claim.rule}", 93), "   "), ""]
+        rule = f"Rule: {claim.rule} {claim.remark}"
+        lines += [textwrap.indent(textwrap.fill(rule, 93), "   "), ""]
     return "\n".join(lines)

@@ -53,6 +53,7 @@ class Claim:
     checks: Callable[[Results, str], Iterable[Check]]
     """Is given the label of the FedFTRL to judge."""
     by_rates: bool = True
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -209,6 +210,8 @@ CLAIMS = [
         f"The log-log slope of measured bytes a message lies below {SLOPE_IN_ARMS} against K, "
         f"and below {SLOPE_IN_AGENTS} against V.",
         _message_size,
+        remark="The paper's reviewers quote its communication as O(K + VD), which allows growth "
+        "with V. A failure against V contradicts O(K), and not that bound.",
     ),
     Claim(
         "FedFTRL is sublinear in adversarial environments too",

@@ -12,6 +12,7 @@ BASELINES = {
     "drrb": "DRRB",
     "independent": INDEPENDENT,
 }
+WIDE_DRRB = "DRRB, Q = √V"
 ADAPTIVE = "Adaptive (ours, unproven)"
 GRAPHS = {"complete": "complete", "grid": "grid", "rgg": "RGG-0.5"}
 DATA = {"synthetic": "synthetic", "movielens": "MovieLens"}
@@ -32,10 +33,12 @@ class Size:
 FULL = Size(seeds=50, movielens_seeds=10, traffic_seeds=3, traffic_rounds=3000)
 QUICK = Size(seeds=10, movielens_seeds=3, traffic_seeds=3, traffic_rounds=500)
 
+_AS_IN_THE_PAPER = {"algorithm.name": "fedftrl", "algorithm.records": "flood"}
 _FEDFTRL = [
-    {"label": RATES[rates], "set": {"algorithm.name": "fedftrl", "algorithm.rates": rates}}
+    {"label": RATES[rates], "set": _AS_IN_THE_PAPER | {"algorithm.rates": rates}}
     for rates in ("tuned", "paper")
 ]
+_WIDE_DRRB = [{"label": WIDE_DRRB, "set": {"algorithm.name": "drrb", "algorithm.q": "sqrt"}}]
 _EVERYONE = _FEDFTRL + [
     {"label": label, "set": {"algorithm.name": name}}
     for name, label in (BASELINES | {"adaptive": ADAPTIVE}).items()
@@ -55,6 +58,7 @@ def parts(size: Size, movielens: Path | None) -> dict[str, dict[str, Any]]:
     measured: dict[str, Any] = {"rounds": size.traffic_rounds, "engine": {"measure_traffic": True}}
     specs = {
         "synthetic": spec(size.seeds, _EVERYONE, graphs),
+        "synthetic-drrb": spec(size.seeds, _WIDE_DRRB, graphs),
         "synthetic-ablation": spec(size.seeds, _FEDFTRL, ablation),
         "adversarial": spec(size.seeds, _EVERYONE, adversaries),
         "bytes-by-arms": spec(size.traffic_seeds, _FEDFTRL, {"environment.arms": ARMS}, **measured),
@@ -66,5 +70,6 @@ def parts(size: Size, movielens: Path | None) -> dict[str, dict[str, Any]]:
         ratings = {"kind": "movielens", "path": str(movielens.absolute())}
         seeds = size.movielens_seeds
         specs["movielens"] = spec(seeds, _EVERYONE, graphs, environment=ratings)
+        specs["movielens-drrb"] = spec(seeds, _WIDE_DRRB, graphs, environment=ratings)
         specs["movielens-ablation"] = spec(seeds, _FEDFTRL, ablation, environment=ratings)
     return specs

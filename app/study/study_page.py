@@ -14,8 +14,8 @@ from fedftrl.reports.page import Section, write_report
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import Pens, Picture, add_legend, grid, paper_style, picture
 from fedftrl.reports.tables import Table
-from fedftrl.study.claims import TERMS, Finding, Results, message_sizes
-from fedftrl.study.parts import ADAPTIVE, DATA, GRAPHS, RATES
+from fedftrl.study.claims import CLAIMS, TERMS, Finding, Results, message_sizes
+from fedftrl.study.parts import ADAPTIVE, DATA, GRAPHS, RATES, WIDE_DRRB
 
 _LEAD = [
     "The experiments of Hu, Wang and Chen, “A Near-Optimal Best-of-Both-Worlds Algorithm for "
@@ -23,6 +23,8 @@ _LEAD = [
     "without its text or code, so a claim that does not hold here may fail through our reading.",
     f"“Paper” rates are those of the paper's experiments. “Tuned” rates are ours, and no proof "
     f"covers them. {ADAPTIVE} is shown for comparison, and no verdict depends on it.",
+    "DRRB's confidence radius has a factor Q. The verdicts use Q = 1, which its paper allows for "
+    f"symmetric weights such as these. “{WIDE_DRRB}”, as in its own experiments, is shown too.",
 ]
 _COMPUTED = "Traffic in this part was computed, not measured."
 _CREDIT = "Ratings from MovieLens, by GroupLens (Harper and Konstan 2015)."
@@ -30,19 +32,22 @@ _CREDIT = "Ratings from MovieLens, by GroupLens (Harper and Konstan 2015)."
 
 def write_study(out: Path, results: Results, findings: list[Finding], notes: list[str]) -> Path:
     sections = [
-        Section("Verdicts", [TERMS], tables=[_verdicts(findings)]),
+        Section("Verdicts", [TERMS, *_remarks()], tables=[_verdicts(findings)]),
         Section("Checks", tables=[_checks(findings)], folded=True),
     ]
     with paper_style():
         for part, data in DATA.items():
             if part in results:
-                sections.append(
-                    _comparison(part, f"{data[0].upper()}{data[1:]} data", results[part])
-                )
+                cases = results[part] + results[f"{part}-drrb"]
+                sections.append(_comparison(part, f"{data[0].upper()}{data[1:]} data", cases))
                 sections.append(_ablation(f"{part}-ablation", data, results[f"{part}-ablation"]))
         sections.append(_comparison("adversarial", "Adversarial losses", results["adversarial"]))
         sections.append(_message_size(results))
     return write_report(out, "The FedFTRL study", _LEAD, notes, sections)
+
+
+def _remarks() -> list[str]:
+    return [f"Claim {n}: {claim.remark}" for n, claim in enumerate(CLAIMS, 1) if claim.remark]
 
 
 def _verdicts(findings: list[Finding]) -> Table:
@@ -111,7 +116,7 @@ def _message_size(results: Results) -> Section:
     )
     text = (
         f"Every message was encoded and measured: the grid, T = {by_arms[0].first.rounds:,}, "
-        f"{len(by_arms[0].runs)} seeds."
+        f"{len(by_arms[0].runs)} seeds. Records are flooded, as in the paper."
     )
     return _section("message", "Message size", [text], [picture("size", caption, figure)], [table])
 

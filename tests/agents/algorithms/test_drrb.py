@@ -73,3 +73,23 @@ def test_a_mild_fault_does_not_make_it_drop_arms_early(fault):
     spec = {"rounds": 150, "topology": {"kind": "complete"}, "algorithm": {"name": "drrb"}}
     for agent in local(spec | {"seed": 1, "faults": [fault]}).actions.T:
         assert len(set(agent[-20:])) == 20
+
+
+@pytest.mark.parametrize(
+    ("row", "q", "other"), [([0.5, 0.25, 0.25], 1, 3**0.5), ([0.5, 0.4, 0.1], 3**0.5, 1)]
+)
+def test_q_is_one_only_for_symmetric_weights(tmp_path, row, q, other):
+    np.savetxt(tmp_path / "p.csv", [np.roll(row, n) for n in range(3)], delimiter=",")
+
+    def actions(**keys):
+        spec = {
+            "rounds": 400,
+            "topology": {"kind": "complete", "weights": tmp_path / "p.csv"},
+            "environment": {"means": [[0.1, 0.9]] * 3},
+            "algorithm": {"name": "drrb"} | keys,
+        }
+        return local(spec).actions.tolist()
+
+    assert actions() == actions(q="one", consensus_scale=q)
+    assert actions() != actions(q="one", consensus_scale=other)
+    assert actions(q="sqrt") == actions(q="one", consensus_scale=3**0.5)
