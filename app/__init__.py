@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from fedftrl.conformance import ConformanceError as ConformanceError
     from fedftrl.conformance import check_algorithm as check_algorithm
     from fedftrl.conformance import check_environment as check_environment
+    from fedftrl.coordinator.barriers import Watcher as Watcher
     from fedftrl.environments.custom import Environment as Environment
     from fedftrl.environments.custom import Site as Site
+    from fedftrl.loading import load as load
     from fedftrl.reports.reporting import report as report
     from fedftrl.runs.results import Result as Result
     from fedftrl.runs.running import resume as resume
@@ -38,9 +40,11 @@ _HOMES = {
     "Result": "runs.results",
     "RunError": "base.errors",
     "Site": "environments.custom",
+    "Watcher": "coordinator.barriers",
     "audit": "audits.auditing",
     "check_algorithm": "conformance",
     "check_environment": "conformance",
+    "load": "loading",
     "report": "reports.reporting",
     "resume": "runs.running",
     "run": "runs.running",

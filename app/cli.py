@@ -8,6 +8,7 @@ import typer
 
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.printable import printable
 from fedftrl.commands import audit, report, reproduce, resume, run, sweep, topology
 
 app = typer.Typer(
@@ -50,5 +51,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"error: {' '.join(message.splitlines())}", file=sys.stderr)
+    print(f"error: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
     sys.exit(status)

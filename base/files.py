@@ -9,13 +9,18 @@ from typing import BinaryIO
 from fedftrl.base.errors import RunError
 
 
+def partial_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_of(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        partial.unlink(missing_ok=True)  # one that a kill left behind would keep its own mode
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -27,6 +32,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def write_whole(path: Path, *pieces: bytes) -> None:
-    with replacing(path) as file:
+def write_whole(path: Path, *pieces: bytes, mode: int = 0o666) -> None:
+    with replacing(path, mode) as file:
         file.writelines(pieces)

@@ -15,10 +15,12 @@ from fedftrl.topology.faults.kill import Kill
 
 _CHECKPOINT_SHARE = 0.03
 """Checkpoints are spaced out further where they would take more than this share of the time."""
+_SHOW_EVERY_S = 2.0
+"""The rounds so far are shown this often, or as often as checkpoints, and within the same share."""
 
 
 class Watcher:
-    """Is told how a run goes. This one says nothing."""
+    """Is told how a run or sweep goes. This one says nothing; override what you need."""
 
     def stage(self, text: str) -> None:
         """Work that has no rounds to count."""
@@ -28,6 +30,9 @@ class Watcher:
 
     def note(self, text: str) -> None:
         """Something that the user should know."""
+
+    def ended(self, done: int, total: int, failed: int) -> None:
+        """Called before a sweep's first run, and after each. `done` counts the failed runs too."""
 
 
 @dataclass
@@ -43,6 +48,7 @@ class Archive(Protocol):
 
     def store(self, checkpoint: Checkpoint) -> None: ...
     def record(self, recovery_log: RecoveryLog, locations: list[BlockLocation]) -> None: ...
+    def show(self, so_far: "Outcome") -> None: ...
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,7 @@ class Coordinator:
         self._saved: list[bytes] | None = None
         self._checkpoints, self._checkpoints_s = 0, 0.0
         self._origin: float | None = None
+        self._show_every_s = min(_SHOW_EVERY_S, plan.engine.checkpoint_every_s)
         if resumed is not None:
             self._saved_round, self._saved = resumed.round, resumed.states
             self._actions[: resumed.round] = resumed.actions
@@ -113,14 +120,21 @@ class Coordinator:
         if self._origin is None:
             self._startup_s = time.monotonic() - started
             self._origin = time.monotonic() - (self._seconds[self._done - 1] if self._done else 0)
+        self._show_due = time.monotonic() + self._show_every_s
         while self._done < self._plan.world.rounds:
             self._play_to_barrier(self._origin)
-            if self._done < self._plan.world.rounds and time.monotonic() >= self._checkpoint_due:
-                self._checkpoint()
+            if self._done < self._plan.world.rounds:
+                if time.monotonic() >= self._checkpoint_due:
+                    self._checkpoint()
+                if time.monotonic() >= self._show_due:
+                    self._show()
+        return self._outcome()
+
+    def _outcome(self) -> Outcome:
         return Outcome(
-            self._actions,
-            self._seconds,
-            self._x,
+            self._actions[: self._done],
+            self._seconds[: self._done],
+            None if self._x is None else self._x[: self._done],
             self._engine.accounts(),
             self._recovery_log.recoveries,
             self._startup_s,
@@ -180,7 +194,14 @@ class Coordinator:
         if done:
             self._checkpoints += 1
             self._checkpoints_s += cost
-        interval = self._plan.engine.checkpoint_every_s
-        self._checkpoint_due = time.monotonic() + (
-            interval and max(interval, cost / _CHECKPOINT_SHARE)
-        )
+        self._checkpoint_due = _next_due(self._plan.engine.checkpoint_every_s, cost)
+
+    def _show(self) -> None:
+        if self._archive:
+            began = time.monotonic()
+            self._archive.show(self._outcome())
+            self._show_due = _next_due(self._show_every_s, time.monotonic() - began)
+
+
+def _next_due(interval: float, cost: float) -> float:
+    return time.monotonic() + (interval and max(interval, cost / _CHECKPOINT_SHARE))

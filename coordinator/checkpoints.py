@@ -59,11 +59,11 @@ class CheckpointStore:
         self._folder = folder
 
     def paths(self) -> list[Path]:
-        return sorted(self._folder.glob("round-*.ckpt"))
+        return sorted(self._folder.glob(f"round-{'[0-9]' * 8}.ckpt"))
 
     def store(self, checkpoint: Checkpoint) -> None:
         path = self._folder / f"round-{checkpoint.round:08}.ckpt"
-        write_whole(path, *encode(checkpoint))
+        write_whole(path, *encode(checkpoint), mode=0o600)  # states hold the agents' secrets
         for old in [other for other in self.paths() if other < path][1:-1]:
             old.unlink()
 

@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from fedftrl.base.printable import printable
+
 
 def command(
     folders: Annotated[
@@ -16,8 +18,8 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the first DIR.")
     ] = None,
 ) -> None:
-    """Make report.html, figures and tables from runs or a sweep."""
+    """Make report.html, figures and tables from runs or sweeps, finished or not."""
     from fedftrl.reports.reporting import report
 
     page = report(folders, out, x=x)
-    print(f"Wrote {page}, with figures/ and tables/ beside it.")
+    print(f"Wrote {printable(page)}, with figures/ and tables/ beside it.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedftrl.base.errors import InputError
+from fedftrl.base.printable import printable
 from fedftrl.commands.sweep import Jobs
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _reproduce(out: Path, size: "Size", movielens: Path | None, jobs: int | None
         print("Interrupted; the same command goes on from here.", file=sys.stderr)
         raise typer.Exit(130) from None
     print(_verdicts(findings), textwrap.fill(TERMS, 96), sep="\n")
-    print(f"\nFigures, tables and every check: {out / 'report.html'}")
+    print(f"\nFigures, tables and every check: {printable(out / 'report.html')}")
 
 
 def _verdicts(findings: "list[Finding]") -> str:

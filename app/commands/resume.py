@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from fedftrl.commands import reproduce, sweep
-from fedftrl.commands.options import Sets, interruptible
+from fedftrl.commands.options import Sets, interruptible, note
 
 
 def command(
@@ -13,6 +13,9 @@ def command(
 ) -> None:
     """Finish an interrupted run or sweep."""
     with interruptible(folder):
+        from fedftrl.runs.locking import mend
+
+        mend(folder, note, resuming=True)
         if (folder / "study.json").exists():
             reproduce.resume(folder, sets or [])
             return

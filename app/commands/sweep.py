@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from fedftrl.base.printable import printable
 from fedftrl.commands.options import Sets, interruptible
 
 Jobs = Annotated[
@@ -37,5 +38,5 @@ def resume(folder: Path, sets: list[str]) -> None:
 
 
 def _close(folder: Path, runs: int) -> None:
-    print(f"{runs:,} run{'s' * (runs != 1)} in {folder / 'results.csv'}")
-    print(f"`fedftrl report {folder}` draws the figures and tables.")
+    print(f"{runs:,} run{'s' * (runs != 1)} in {printable(folder / 'results.csv')}")
+    print(f"`fedftrl report {printable(folder)}` draws the figures and tables.")

@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
+from fedftrl.base.printable import printable
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.results import Result
 
@@ -22,7 +24,7 @@ class _Bar(Watcher):
         self._tenths = 0
 
     def stage(self, text: str) -> None:
-        self._progress.update(self._task, description=text, detail="")
+        self._progress.update(self._task, description=printable(text), detail="")
 
     def advance(self, done: int, total: int, on_best_arm: float) -> None:
         text, detail = f"Round {done:,} of {total:,}", f"{on_best_arm:.0%} on the best arm"
@@ -34,7 +36,9 @@ class _Bar(Watcher):
             print(f"{text}: {detail}", file=sys.stderr, flush=True)
 
     def note(self, text: str) -> None:
-        self._progress.console.print(f"note: {text}", markup=False, highlight=False, soft_wrap=True)
+        self._progress.console.print(
+            f"note: {printable(text)}", markup=False, highlight=False, soft_wrap=True
+        )
 
 
 @contextmanager
@@ -42,7 +46,7 @@ def progress_bar() -> Iterator[Watcher]:
     console = Console(stderr=True, emoji=False)
     columns = (
         SpinnerColumn(),
-        TextColumn("{task.description}"),
+        TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=24),
         TextColumn("{task.fields[detail]}"),
         TimeRemainingColumn(compact=True),
@@ -66,6 +70,8 @@ def closing_summary(result: Result) -> str:
     if end["most_played_arm"] != s["best_arm"]:
         best += f", and arm {end['most_played_arm_name']} got more"
     sent = f"{_count(traffic['messages'], 'message')}, {decimal(traffic['payload_bytes'])}"
+    if largest := traffic.get("largest_message"):
+        sent += f", the largest {decimal(largest)}"
     if wire["link_bytes"]:
         sent += f"; {decimal(wire['link_bytes'])} on the wire{', encrypted' * wire['encrypted']}"
     if not traffic["measured"]:
@@ -74,22 +80,35 @@ def closing_summary(result: Result) -> str:
     harm += [_count(s["recoveries"], "recovery", "recoveries")] * bool(s["recoveries"])
     rows = {
         "Best arm": f"{best}.",
-        "Regret": f"{regret['mean']:.4f} on average, {regret['max']:.4f} for the worst agent\n"
-        f"{'':10}(extra loss against always playing the best arm; "
+        "Regret": f"{regret['mean']:.4f} on average, {regret['max']:.4f} for the worst agent",
+        "": "(extra loss against always playing the best arm; "
         f"uniform play has {regret['uniform']:.4f})",
         "Traffic": sent,
         "Links": _per_link(result),
+        "Records": _records(s),
         "Faults": ", ".join(harm),
+        "Privacy": (s.get("privacy") or {}).get("statement"),
         "Time": f"{timing['startup_s']:.1f} s to start, {timing['rounds_s']:.1f} s for the rounds "
         f"(median {timing['round_median_s'] * 1e3:.2f} ms, "
         f"99th percentile {timing['round_p99_s'] * 1e3:.2f} ms)",
+        "Predicted": _predicted(timing.get("predicted_s")),
         "Saved in": f"{result.folder}" if result.folder else "",
     }
     head = (
         f"{s['algorithm']}: {_count(s['agents'], 'agent')} ({s['topology']}) in {where}, "
         f"{s['arms']:,} arms, {_count(s['rounds'], 'round')}"
     )
-    return "\n".join([head, "", *(f"{name:<10}{text}" for name, text in rows.items() if text)])
+    lines = [head, "", *(f"{name:<10}{text}" for name, text in rows.items() if text)]
+    return "\n".join(map(printable, lines))
+
+
+def _records(summary: dict[str, Any]) -> str:
+    made, way = summary["traffic"]["records"], summary.get("records")
+    return f"{made:,}, sent by the {way}" if made and way else ""
+
+
+def _predicted(seconds: float | None) -> str:
+    return f"{seconds:,.2f} s for the rounds, with the spec's links and delays" if seconds else ""
 
 
 def _per_link(result: Result) -> str:

@@ -1,7 +1,6 @@
 """Writes a report: the page, with its figures inside it, and each figure and table beside it."""
 
 import base64
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from fedftrl.base.files import write_whole
 from fedftrl.reports import latex
 from fedftrl.reports.style import Picture
 from fedftrl.reports.tables import Table
+from fedftrl.runs import contents
 from fedftrl.runs.csv_files import write_csv
 
 
@@ -30,14 +30,27 @@ def write_report(
 ) -> Path:
     sections = [s for s in sections if s.pictures or any(table.rows for table in s.tables)]
     tables = [table for section in sections for table in section.tables if table.rows]
-    _remove_linked_files(out / "report.html")
+    # The page comes first, since it is the record of the files that it links to.
+    files = {contents.PAGE: _page(title, lead, notes, sections)}
     for picture in (picture for section in sections for picture in section.pictures):
-        write_whole(out / "figures" / f"{picture.name}.png", picture.png)
-        write_whole(out / "figures" / f"{picture.name}.pdf", picture.pdf)
-    for table in tables:
-        write_csv(out / "tables" / f"{table.name}.csv", table.frame())
-        write_whole(out / "tables" / f"{table.name}.tex", latex.fragment(table).encode())
-    write_whole(out / "tables" / "all.tex", latex.document(tables).encode())
+        files |= {
+            f"figures/{picture.name}.png": picture.png,
+            f"figures/{picture.name}.pdf": picture.pdf,
+        }
+    files |= {f"tables/{table.name}.tex": latex.fragment(table).encode() for table in tables}
+    files["tables/all.tex"] = latex.document(tables).encode()
+    frames = {f"tables/{table.name}.csv": table.frame() for table in tables}
+    old = contents.report_files(out)
+    contents.refuse_to_replace(out, [*files, *frames], old)
+    contents.remove(out, old)  # an earlier report's figures must not pass for this one's
+    for name, content in files.items():
+        write_whole(out / name, content)
+    for name, frame in frames.items():
+        write_csv(out / name, frame)
+    return out / contents.PAGE
+
+
+def _page(title: str, lead: list[str], notes: list[str], sections: list[Section]) -> bytes:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -49,12 +62,4 @@ def write_report(
     page = pages.get_template("report.html.j2").render(
         title=title, lead=lead, notes=notes, sections=sections, version=VERSION
     )
-    write_whole(out / "report.html", page.encode(errors="replace"))
-    return out / "report.html"
-
-
-def _remove_linked_files(page: Path) -> None:
-    """An earlier report's figures must not pass for this one's. The user's own files stay."""
-    if page.is_file():
-        for name in re.findall(rb'href="((?:figures|tables)/[\w-]+\.\w+)"', page.read_bytes()):
-            (page.parent / name.decode()).unlink(missing_ok=True)
+    return page.encode(errors="replace")

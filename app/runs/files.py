@@ -3,6 +3,8 @@
 import io
 import json
 import tomllib
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +18,44 @@ from fedftrl.base.tables import read_text, unreadable
 from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.results import FORMAT, Result
 
+_TABLES = "curves", "links", "agents", "times"
+_ALWAYS = ["actions.npy", *(f"{name}.csv" for name in _TABLES), "spec.toml"]
+_SOMETIMES = ["regret.png", "trace.npz", "journal.csv", "replay.toml"]
 
-def write_run(folder: Path, result: Result, plot: bool = True) -> None:
+
+def outputs(spec: Any, summary: dict[str, Any] | None = None, plot: bool = True) -> list[str]:
+    """The files beside `summary.json`: those that it lists, or else those that the spec makes."""
+    if summary and isinstance(listed := summary.get("files"), list):
+        return [name for name in _SOMETIMES if name in listed] + _ALWAYS
+    traced = value_at(spec, "output.trace") is True
+    timed = (
+        value_at(spec, "engine.kind") == "ray" and value_at(spec, "engine.deadline_ms") is not None
+    )
+    return [*compress(_SOMETIMES, [plot, traced, timed, timed]), *_ALWAYS]
+
+
+def value_at(spec: Any, key: str) -> Any:
+    """The value of a dotted key, or None where the spec has none."""
+    for step in key.split("."):
+        if isinstance(spec, list):
+            spec = {str(number): inner for number, inner in enumerate(spec)}
+        spec = spec.get(step) if isinstance(spec, dict) else None
+    return spec
+
+
+def write_tables(folder: Path, result: Result) -> None:
+    for name in _TABLES:
+        write_csv(folder / f"{name}.csv", getattr(result, name))
+
+
+def write_run(folder: Path, result: Result, plot: bool = True) -> Result:
+    """Returns the result as the folder has it."""
     write_toml(folder / "spec.toml", result.spec)
     with replacing(folder / "actions.npy") as file:
         header = np.lib.format.header_data_from_array_1_0(result.actions)
         np.lib.format.write_array_header_1_0(file, header)
         file.write(result.actions.data)  # np.save would not say that the disk is full
-    for name in "curves", "links", "agents", "times":
-        write_csv(folder / f"{name}.csv", getattr(result, name))
+    write_tables(folder, result)
     if result.x is not None:
         with replacing(folder / "trace.npz") as file:
             np.savez(file, x=result.x)
@@ -38,7 +69,9 @@ def write_run(folder: Path, result: Result, plot: bool = True) -> None:
         picture = io.BytesIO()
         plot_regret(result).savefig(picture, format="png", dpi=150)
         write_whole(folder / "regret.png", picture.getvalue())
-    write_json(folder / "summary.json", result.summary)
+    summary = result.summary | {"files": sorted(outputs(result.spec, plot=plot))}
+    write_json(folder / "summary.json", summary)
+    return replace(result, summary=summary, folder=folder)
 
 
 def read_run(folder: Path) -> Result:
@@ -46,13 +79,15 @@ def read_run(folder: Path) -> Result:
     name = "spec.toml"
     try:
         spec = tomllib.loads(read_text(folder / name))
+        written = outputs(spec, summary)
         actions = np.load(folder / (name := "actions.npy"))
         tables: dict[str, Any] = {"journal": None}
-        for table in "curves", "links", "agents", "times", "journal":
-            if (folder / (name := f"{table}.csv")).exists() or table != "journal":
+        present = [name for name in written if name in _ALWAYS or (folder / name).exists()]
+        for table in *_TABLES, "journal":
+            if (name := f"{table}.csv") in present:
                 text = {"name": pl.String, "node": pl.String} if table == "agents" else None
                 tables[table] = pl.read_csv((folder / name).read_bytes(), schema_overrides=text)
-        x = np.load(folder / name)["x"] if (folder / (name := "trace.npz")).exists() else None
+        x = np.load(folder / name)["x"] if (name := "trace.npz") in present else None
     except OSError as error:
         raise unreadable(folder / name, error) from None
     except InputError:

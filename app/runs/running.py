@@ -9,15 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.printable import printable
 from fedftrl.coordinator.barriers import Coordinator, RecoveryLog, Watcher
 from fedftrl.coordinator.checkpoints import Checkpoint
 from fedftrl.coordinator.engine import Engine
 from fedftrl.coordinator.local_engine import LocalEngine
 from fedftrl.coordinator.plan import Plan
+from fedftrl.runs.contents import has_record, stored_spec
 from fedftrl.runs.files import read_run
-from fedftrl.runs.folder import RunFolder, locked
+from fedftrl.runs.folder import RunFolder, fingerprints
+from fedftrl.runs.locking import locked, mend
+from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
 from fedftrl.runs.results import Result
 from fedftrl.runs.summary import assemble
+from fedftrl.runs.upgrades import from_format_1
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
@@ -34,7 +39,7 @@ FREE_ON_RESUME = (
 
 class Logged(Watcher):
     def note(self, text: str) -> None:
-        logging.getLogger("fedftrl").warning(text)
+        logging.getLogger("fedftrl").warning(printable(text))
 
 
 def run(
@@ -47,8 +52,11 @@ def run(
 ) -> Result:
     """Run a spec: the path of a TOML file, a dict of the same shape, or None for the defaults.
 
-    With `out`, the run is stored in that folder and can be resumed. `sets` are overrides such as
-    `"topology.agents=25"`. Raises `InputError` for bad input and `RunError` for a failed run.
+    In a dict, `algorithm.name` and `environment.kind` may be classes, and `topology` a NetworkX
+    graph. With `out`, the run is stored in that folder and can be resumed. `sets` are overrides
+    such as `"topology.agents=25"`, and the `watcher` is told how the run goes.
+
+    Raises `InputError` for bad input and `RunError` for a failed run.
     """
     watcher = watcher or Logged()
     watcher.stage("Reading the spec")
@@ -58,17 +66,21 @@ def run(
         setup.notes.append("[sweep] is left aside; `fedftrl sweep` runs it")
     with document.blamed():
         if out is None:
-            return execute(setup, watcher)
+            inputs = fingerprints(setup.files)
+            return with_inputs(execute(setup, watcher), inputs)
         folder = RunFolder(Path(out))
-        with locked(folder.path):
+        with locked(folder.path, watcher.note):
+            noised = noised_losses(stored_spec(folder.path)) if has_record(folder.path) else None
+            if noised and noised == noised_losses(setup.filled):
+                setup.notes.append(
+                    "this run draws new privacy noise for the same losses as the run that it "
+                    f"replaces, {SPENT_AGAIN}"
+                )
             folder.begin(setup, document.path, overwrite)
             try:
                 return _complete(folder, setup, watcher)
             except InputError:
                 folder.abandon()
-                raise
-            except KeyboardInterrupt:
-                folder.take_back()
                 raise
 
 
@@ -77,9 +89,10 @@ def resume(
 ) -> Result:
     """Finish an interrupted run. A finished one is only read."""
     watcher, run_folder = watcher or Logged(), RunFolder(Path(folder))
+    mend(run_folder.path, watcher.note, resuming=True)
     if not (run_folder.path / "run.json").exists() and not run_folder.finished:
         raise InputError(f"{folder}: there is no run or sweep here to resume")
-    with locked(run_folder.path):
+    with locked(run_folder.path, resuming=True):
         if run_folder.finished:
             result = read_run(run_folder.path)
             run_folder.tidy()
@@ -94,14 +107,17 @@ def resume(
                     + ", ".join(FREE_ON_RESUME)
                 )
         spec = parse(document)
-        if state.format == 1:  # which knew only the flood
-            spec = replace(spec, algorithm=replace(spec.algorithm, records="flood"))
-        setup = resolve(spec)
-        state.spec = setup.filled
+        setup = resolve(from_format_1(spec) if state.format == 1 else spec)
         plan = replace(setup.plan, world=replace(setup.plan.world, sigma2=state.sigma2))
         resumed = run_folder.checkpoints.latest(watcher.note)
+        if resumed is None and state.actors and noised_losses(setup.filled):
+            setup.notes.append(
+                "no checkpoint is whole, so the agents' secrets are lost: this attempt draws new "
+                f"privacy noise for the same losses as the last, {SPENT_AGAIN}"
+            )
         recovery_log = RecoveryLog(state.recoveries, state.kills_fired)
-        return _complete(run_folder, replace(setup, plan=plan), watcher, resumed, recovery_log)
+        run_folder.go_on(setup := replace(setup, plan=plan))
+        return _complete(run_folder, setup, watcher, resumed, recovery_log)
 
 
 def _complete(
@@ -114,10 +130,13 @@ def _complete(
     try:
         result = execute(setup, watcher, folder, resumed, recovery_log)
         watcher.stage("Writing the results")
-        folder.finish(result)
+        return folder.finish(with_inputs(result, folder.inputs))
     except RunError as error:
         raise RunError(f"{error}; `fedftrl resume {folder.path}` goes on from there") from None
-    return replace(result, folder=folder.path)
+
+
+def with_inputs(result: Result, inputs: dict[str, str]) -> Result:
+    return replace(result, summary=result.summary | {"inputs": inputs})
 
 
 def execute(

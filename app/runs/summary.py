@@ -19,7 +19,7 @@ from fedftrl.topology.faults.journal import COLUMNS
 def assemble(setup: Setup, outcome: Outcome) -> Result:
     plan, tally = setup.plan, outcome.accounts.tally
     regret = count_regret(plan.global_losses, outcome.actions)
-    rounds = np.arange(1, plan.world.rounds + 1)
+    rounds = np.arange(1, len(outcome.actions) + 1)  # fewer than T while a run is watched
     links = links_table(tally)
     journalled = plan.engine.kind == "ray" and plan.engine.deadline_ms is not None
     return Result(

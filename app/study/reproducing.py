@@ -7,7 +7,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.reports.cases import gather
 from fedftrl.runs.files import write_json
-from fedftrl.runs.folder import locked
+from fedftrl.runs.locking import locked
 from fedftrl.runs.results import FORMAT
 from fedftrl.study.claims import Finding, judge
 from fedftrl.study.parts import FULL, Size, parts
@@ -56,7 +56,7 @@ def reproduce(
         watcher.stage("Reading MovieLens")
         MovieLens(movielens.absolute()).sizes()  # bad data shows before any run
     specs = parts(size, movielens)
-    with locked(out):
+    with locked(out, watcher.note):
         _claim(out, Study(size, str(movielens.absolute()) if movielens else None))
         for number, (name, spec) in enumerate(specs.items(), 1):
             watcher.note(f"part {number} of {len(specs)}: {name}")

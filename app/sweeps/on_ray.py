@@ -8,7 +8,7 @@ from typing import Any
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.coordinator.nodes import Node, listed_nodes, survey
 from fedftrl.coordinator.ray_session import ray, ray_session
-from fedftrl.sweeps.jobs import Ended, JobContext
+from fedftrl.sweeps.jobs import Destination, Ended, JobContext
 from fedftrl.sweeps.record import Job
 from fedftrl.sweeps.worker import attempt, store
 
@@ -21,7 +21,7 @@ def as_tasks(
 ) -> Iterator[Ended]:
     """Nodes share no disk, so a task is sent its data and the driver writes its result."""
     waiting, largest = deque(jobs), max(job.case.memory_bytes for job in jobs)
-    running: dict[Any, Job] = {}
+    running: dict[Any, tuple[Job, Destination]] = {}
     with ray_session(address):
         cores = _cores(survey(listed_nodes(), _SURVEY_S), largest)
         if not cores:
@@ -38,12 +38,13 @@ def as_tasks(
                     if isinstance(setup, str):
                         yield job, setup
                     else:
-                        running[task.options(memory=job.case.memory_bytes).remote(setup)] = job
+                        reference = task.options(memory=job.case.memory_bytes).remote(setup)
+                        running[reference] = job, context.destination(job, setup)
                     continue
                 ready, _ = ray.wait(list(running), timeout=_POLL_S)
                 if ready:
-                    job = running.pop(ready[0])
-                    yield job, store(_fetch(ready[0]), context.folder / job.place)
+                    job, destination = running.pop(ready[0])
+                    yield job, store(_fetch(ready[0]), destination)
                 elif not (cores := _cores(listed_nodes(), largest)):
                     raise RunError(f"{address} has lost every node that could take a run")
         finally:
@@ -71,4 +72,4 @@ def on_actors(jobs: list[Job], context: JobContext, address: str | None) -> Iter
         for job in jobs:
             setup = context.prepare(job)
             outcome = setup if isinstance(setup, str) else attempt(setup)
-            yield job, store(outcome, context.folder / job.place)
+            yield job, store(outcome, context.destination(job, setup))

@@ -91,7 +91,7 @@ def in_processes(jobs: list[Job], context: JobContext, most: int | None) -> Iter
                     continue
                 busy[worker := idle.pop() if idle else start()] = job
                 with suppress(ConnectionError):  # a dead worker shows below, as the end of its pipe
-                    worker.pipe.send((setup, context.folder / job.place))
+                    worker.pipe.send((setup, context.destination(job, setup)))
                 continue
             ready = wait([worker.pipe for worker in busy])
             for worker in [worker for worker in busy if worker.pipe in ready]:

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
+from fedftrl.base.printable import printable
 from fedftrl.runs.running import Logged
 
 _LINE_EVERY_S = 30
 
 
 class SweepWatcher(Logged):
-    def ended(self, done: int, total: int, failed: int) -> None:
-        """Called before the first run, and after each. `done` counts the failed runs too."""
+    """A sweep's default watcher. It logs the notes."""
 
 
 class _Bar(SweepWatcher):
@@ -46,7 +46,9 @@ class _Bar(SweepWatcher):
             print(text, file=sys.stderr, flush=True)
 
     def note(self, text: str) -> None:
-        self._progress.console.print(f"note: {text}", markup=False, highlight=False, soft_wrap=True)
+        self._progress.console.print(
+            f"note: {printable(text)}", markup=False, highlight=False, soft_wrap=True
+        )
 
 
 def _duration(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """`sweep.json`, and the summaries of a sweep's runs. Reading them runs no plug-in."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError
+from fedftrl.runs.contents import run_place
 from fedftrl.runs.files import read_json
+from fedftrl.runs.files import value_at as value_at
 from fedftrl.runs.results import FORMAT
 
 T = TypeVar("T")
@@ -40,7 +43,7 @@ class Job:
     @property
     def place(self) -> str:
         """Its folder, within the sweep's."""
-        return f"runs/case-{self.number}/seed-{self.seed}"
+        return run_place(self.number, self.seed)
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class Traffic:
     repeated: int
     ticks: int
     malformed: int
+    largest_message: int | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,12 @@ class Timing:
     rounds_s: float
     round_median_s: float
     round_p99_s: float
+    predicted_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Privacy:
+    statement: str | None = None
 
 
 @dataclass(frozen=True)
@@ -110,12 +120,21 @@ class Summary:
     timing: Timing
     fault_windows: tuple[Window, ...]
     actions_sha256: str
+    records: str | None = None
+    privacy: Privacy | None = None
+    inputs: dict[str, str] | None = None
+    """The SHA-256 of each file that the run read. Format 1 did not store them."""
+    format: int = FORMAT
 
 
 def read_as(kind: type[T], path: Path) -> T:
+    return checked_as(kind, read_json(path), path)
+
+
+def checked_as(kind: type[T], content: Any, path: Path) -> T:
     hashable: type = kind
     try:
-        found: T = _adapter(hashable).validate_python(read_json(path))
+        found: T = _adapter(hashable).validate_python(content)
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
@@ -128,10 +147,8 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def value_at(spec: Any, key: str) -> Any:
-    """The value of a dotted key, or None where the spec has none."""
-    for step in key.split("."):
-        if isinstance(spec, list):
-            spec = {str(number): inner for number, inner in enumerate(spec)}
-        spec = spec.get(step) if isinstance(spec, dict) else None
-    return spec
+def finished(folder: Path) -> Summary | None:
+    """The summary of one of a sweep's runs. A run whose summary is damaged is not finished."""
+    with suppress(InputError):
+        return read_as(Summary, folder / "summary.json")
+    return None

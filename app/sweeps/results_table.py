@@ -8,29 +8,38 @@ from typing import Any
 import polars as pl
 
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.record import Record, Regret, Summary, Timing, Traffic, read_as, value_at
+from fedftrl.sweeps.record import Record, Regret, Timing, Traffic, finished, value_at
 
 _MEASURES = [
     *(f"regret_{field.name}" for field in fields(Regret)),
     *(field.name for field in (*fields(Traffic), *fields(Timing))),
+    "records_by",
+    "privacy_statement",
 ]
+_WHERE_PRESENT = {"largest_message", "predicted_s", "records_by", "privacy_statement"}
 
 
 def results_table(folder: Path, record: Record) -> pl.DataFrame:
     keys = [*record.keys, *record.variant_keys]
     rows = []
     for job in record.jobs():
-        if (path := folder / job.place / "summary.json").exists():
-            case, summary = job.case, read_as(Summary, path)
+        if summary := finished(folder / job.place):
+            case = job.case
             rows.append(
                 {key: case.values.get(key, value_at(case.spec, key)) for key in keys}
                 | {"label": case.variant or case_name(None, case.values) or summary.algorithm}
                 | {f"regret_{name}": value for name, value in asdict(summary.regret).items()}
                 | asdict(summary.traffic)
                 | asdict(summary.timing)
+                | {
+                    "records_by": summary.records,
+                    "privacy_statement": summary.privacy and summary.privacy.statement,
+                }
                 | {"seed": job.seed, "actions_sha256": summary.actions_sha256, "folder": job.place}
             )
-    names = [*keys, "label", "seed", *_MEASURES, "actions_sha256", "folder"]
+    absent = {name for name in _WHERE_PRESENT if all(row[name] is None for row in rows)}
+    measures = [name for name in _MEASURES if name not in absent]
+    names = [*keys, "label", "seed", *measures, "actions_sha256", "folder"]
     return pl.DataFrame([column(name, [row[name] for row in rows]) for name in names])
 
 

@@ -1,49 +1,57 @@
 """A sweep's folder: claiming it, and opening it again. Use these while it is `locked`."""
 
 import json
-import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from fedftrl.base.errors import InputError
-from fedftrl.runs.files import write_json
+from fedftrl.runs import contents
+from fedftrl.runs.files import outputs, write_json
 from fedftrl.runs.folder import fingerprints
+from fedftrl.runs.overwriting import set_aside
 from fedftrl.runs.running import FREE_ON_RESUME
+from fedftrl.runs.upgrades import from_format_1, refilled
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import parse
 from fedftrl.sweeps.record import RECORD, Record, read_as
 
 _RUN_MARKS = "summary.json", "run.json"
-_CONTENTS = "runs", "results.csv", "failures.csv"
+_TABLES = "results.csv", "failures.csv"
 
 
-def begin(folder: Path, record: Record, overwrite: bool) -> None:
+def begin(folder: Path, record: Record, spec_file: Path | None, overwrite: bool) -> None:
     if any((folder / name).exists() for name in _RUN_MARKS):
         raise InputError(f"{folder}: this folder holds a run; choose another")
-    taken = [folder / name for name in _CONTENTS if (folder / name).exists()]
     if not (folder / RECORD).exists():
-        if taken:
-            raise InputError(f"{folder}: this folder already holds {taken[0].name}; choose another")
+        for name in "runs", *_TABLES:
+            if (folder / name).exists():
+                raise InputError(f"{folder}: this folder already holds {name}; choose another")
     elif not overwrite:
         raise InputError(
             f"{folder}: this folder already holds a sweep; choose another, pass --overwrite, "
             f"or finish it with `fedftrl resume {folder}`"
         )
-    for name in record.inputs:
-        if any(Path(name).resolve().is_relative_to(old.resolve()) for old in taken):
-            raise InputError(f"{name}: the sweep reads this and would replace it")
-    for old in taken:
-        shutil.rmtree(old) if old.is_dir() else old.unlink()
+    old = contents.owned(folder)
+    in_runs = (
+        f"{job.place}/{name}"
+        for job in record.jobs()
+        if (folder / job.place).exists()
+        for name in (*_RUN_MARKS, *outputs(job.case.spec, plot=False))
+    )
+    contents.refuse_to_replace(folder, [RECORD, *_TABLES, *in_runs], set(old))
+    set_aside(folder, old, [*filter(None, [spec_file]), *map(Path, record.inputs)])
     write_json(folder / RECORD, asdict(record))
 
 
-def refuse_another(folder: Path, record: Record) -> None:
-    """Runs of two different sweeps must never end up in one folder."""
-    stored = read_as(Record, folder / RECORD)
-    _refuse_changed_inputs(folder, stored)
+def same_sweep(folder: Path, record: Record) -> Record:
+    """The stored sweep, if it is this one. Runs of two sweeps must never end up in one folder."""
+    stored = reopen(folder, ())
+    if stored.format == 1:
+        record = _brought_up_to_date(replace(record, format=1), folder, [])
     if _identity(stored) != _identity(record):
         raise InputError(f"{folder}: this folder holds a different sweep; choose another")
+    return stored
 
 
 def reopen(folder: Path, sets: Iterable[str]) -> Record:
@@ -55,10 +63,16 @@ def reopen(folder: Path, sets: Iterable[str]) -> Record:
                 f"--set {key}: a sweep that has begun can change only these keys of [engine]: "
                 + ", ".join(FREE_ON_RESUME)
             )
+    return _brought_up_to_date(record, folder, sets)
+
+
+def _brought_up_to_date(record: Record, folder: Path, sets: list[str]) -> Record:
     cases = []
     for case in record.cases:
         spec = parse(replace(Document.read(case.spec, sets), path=folder / RECORD))
-        cases.append(replace(case, spec=spec.document.values))
+        cases.append(
+            replace(case, spec=refilled(from_format_1(spec) if record.format == 1 else spec))
+        )
     return replace(record, cases=cases)
 
 

@@ -1,16 +1,19 @@
 """A sweep, from its spec to `results.csv`."""
 
 import os
-from collections import defaultdict
-from collections.abc import Generator, Iterable
-from contextlib import closing
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 
 import polars as pl
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.csv_files import write_csv
-from fedftrl.runs.folder import locked
+from fedftrl.runs.locking import locked
+from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
+from fedftrl.runs.overwriting import settle
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.sweeps import sweep_folder
 from fedftrl.sweeps.checking import check
@@ -19,7 +22,7 @@ from fedftrl.sweeps.jobs import Ended, JobContext
 from fedftrl.sweeps.naming import case_name
 from fedftrl.sweeps.pool import in_processes
 from fedftrl.sweeps.progress import SweepWatcher
-from fedftrl.sweeps.record import RECORD, Job, Record
+from fedftrl.sweeps.record import RECORD, Job, Record, finished, read_as
 from fedftrl.sweeps.results_table import results_table
 
 _FAILURES_SHOWN = 5
@@ -33,7 +36,7 @@ def sweep(
     jobs: int | None = None,
     overwrite: bool = False,
     resume: bool = False,
-    watcher: SweepWatcher | None = None,
+    watcher: Watcher | None = None,
 ) -> pl.DataFrame:
     """Run every combination under `[sweep]` into the folder `out`, and return `results.csv`.
 
@@ -43,34 +46,46 @@ def sweep(
     watcher, folder = watcher or SweepWatcher(), Path(out)
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs: must be at least 1, not {jobs}")
-    record = check(read_design(Document.read(spec, sets)), watcher)
-    with locked(folder):
+    document = Document.read(spec, sets)
+    record = check(read_design(document), watcher)
+    with locked(folder, watcher.note):
+        earlier = None
+        with suppress(InputError):
+            earlier = read_as(Record, folder / RECORD)
         if resume and not overwrite and (folder / RECORD).exists():
-            sweep_folder.refuse_another(folder, record)
+            record = sweep_folder.same_sweep(folder, record)
         else:
-            sweep_folder.begin(folder, record, overwrite)
-        return _complete(folder, record, jobs, watcher)
+            sweep_folder.begin(folder, record, document.path, overwrite)
+        return _complete(folder, record, earlier, jobs, watcher)
 
 
-def resume_sweep(folder: Path, sets: Iterable[str], watcher: SweepWatcher) -> pl.DataFrame:
+def resume_sweep(folder: Path, sets: Iterable[str], watcher: Watcher) -> pl.DataFrame:
     """Make the runs that have not finished, the failed ones among them."""
-    with locked(folder):
-        return _complete(folder, sweep_folder.reopen(folder, sets), None, watcher)
+    with locked(folder, watcher.note, resuming=True):
+        record = sweep_folder.reopen(folder, sets)
+        return _complete(folder, record, record, None, watcher)
 
 
 def _complete(
-    folder: Path, record: Record, most: int | None, watcher: SweepWatcher
+    folder: Path, record: Record, earlier: Record | None, most: int | None, watcher: Watcher
 ) -> pl.DataFrame:
+    """`earlier` is the sweep that the folder held before this command."""
     total = len(record.cases) * len(record.seeds)
-    left = [job for job in record.jobs() if not (folder / job.place / "summary.json").exists()]
-    finished = total - len(left)
-    if finished:
-        watcher.note(f"{finished:,} of the {total:,} runs in {folder} are already finished")
+    left = [job for job in record.jobs() if not finished(folder / job.place)]
+    if before := total - len(left):
+        watcher.note(f"{before:,} of the {total:,} runs in {folder} are already finished")
+    for job in left:
+        if (summary := folder / job.place / "summary.json").exists():
+            watcher.note(f"{summary} is damaged, so that run is made again")
+    for note in _on_noise(record, earlier, left):
+        watcher.note(note)
     failures: list[tuple[str, int, str]] = []
-    watcher.ended(finished, total, 0)
+    watcher.ended(before, total, 0)
     try:
         with closing(_make(left, JobContext(folder, record), most)) as endings:
-            for done, (job, failure) in enumerate(endings, finished + 1):
+            for done, (job, failure) in enumerate(endings, before + 1):
+                if done == before + 1:
+                    settle(folder, keep_new=True)
                 if failure is not None:
                     name = case_name(job.case.variant, job.case.values)
                     failures.append((name, job.seed, failure))
@@ -90,6 +105,22 @@ def _complete(
             f"others are in results.csv, and `fedftrl resume {folder}` tries these again"
         )
     return results
+
+
+def _on_noise(record: Record, earlier: Record | None, left: list[Job]) -> Iterator[str]:
+    def uses(jobs: Iterable[Job]) -> Counter[str]:
+        return Counter(filter(None, (noised_losses(j.case.spec | {"seed": j.seed}) for j in jobs)))
+
+    if left and (most := max(uses(record.jobs()).values(), default=0)) > 1:
+        yield (
+            f"up to {most:,} of these runs draw their own privacy noise for the same losses; "
+            "against anyone who sees the messages of several, their ε add up"
+        )
+    if earlier and uses(earlier.jobs()) & uses(left):
+        yield (
+            "a run that was begun in this folder before draws new privacy noise for the same "
+            f"losses, {SPENT_AGAIN}"
+        )
 
 
 def _make(jobs: list[Job], context: JobContext, most: int | None) -> Generator[Ended]:

@@ -5,14 +5,14 @@ import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.files import write_run
 from fedftrl.runs.results import Result
-from fedftrl.runs.running import execute
+from fedftrl.runs.running import execute, with_inputs
 from fedftrl.spec.resolve import Setup
+from fedftrl.sweeps.jobs import Destination
 
 
 def attempt(setup: Setup) -> Result | str:
@@ -23,12 +23,12 @@ def attempt(setup: Setup) -> Result | str:
         return cause(error)
 
 
-def store(outcome: Result | str, folder: Path) -> str | None:
+def store(outcome: Result | str, to: Destination) -> str | None:
     """Why the run is not in its folder, if it is not."""
     if isinstance(outcome, str):
         return outcome
     try:
-        write_run(folder, outcome, plot=False)
+        write_run(to.folder, with_inputs(outcome, to.inputs), plot=False)
     except RunError as error:
         return cause(error)
     return None
@@ -45,11 +45,11 @@ def _end_with_driver(lifeline: int) -> None:
     os._exit(1)
 
 
-def _serve(driver: "Connection[str | None, tuple[Setup, Path]]") -> None:
+def _serve(driver: "Connection[str | None, tuple[Setup, Destination]]") -> None:
     with suppress(EOFError, ConnectionError):
         while True:
-            setup, folder = driver.recv()
-            driver.send(store(attempt(setup), folder))
+            setup, destination = driver.recv()
+            driver.send(store(attempt(setup), destination))
             del setup
 
 

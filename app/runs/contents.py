@@ -1,0 +1,111 @@
+"""Which files in a folder fedftrl wrote, by the folder's own records. No other is ever deleted.
+
+Names are relative to the folder. In a list, a record comes after the files that it vouches for, so
+a removal that is cut short can go on later.
+"""
+
+import re
+import tomllib
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fedftrl.base.errors import InputError
+from fedftrl.base.files import partial_of
+from fedftrl.runs.files import outputs, read_json
+
+PAGE = "report.html"
+# Each record, and a field by which it is told from a user's file of that name.
+RECORDS = {"run.json": "sigma2", "summary.json": "actions_sha256", "sweep.json": "cases"}
+_CHECKPOINT = re.compile(r"\.?(round-\d{8}\.ckpt)(\.partial)?")
+
+
+def record(folder: Path, name: str) -> dict[str, Any] | None:
+    """None if it is missing, damaged, or not ours."""
+    with suppress(InputError):
+        if RECORDS[name] in (found := read_json(folder / name)):
+            return found
+    return None
+
+
+def has_record(folder: Path) -> bool:
+    return any(record(folder, name) for name in RECORDS)
+
+
+def run_place(case: int, seed: int) -> str:
+    """The folder of one of a sweep's runs."""
+    return f"runs/case-{case}/seed-{seed}"
+
+
+def owned(folder: Path) -> list[str]:
+    """The run or sweep here, with any report on it."""
+    names: list[str] = []
+    if unfinished := record(folder, "run.json"):
+        names += [*checkpoints(folder), *outputs(unfinished.get("spec")), "run.json"]
+    if summary := record(folder, "summary.json"):
+        names += [*outputs(stored_spec(folder), summary), "summary.json"]
+    if sweep := record(folder, "sweep.json"):
+        for place, spec in sweep_runs(sweep):
+            written = [*outputs(spec, plot=False), "summary.json"]
+            names += [f"{place}/{name}" for name in owned(folder / place) or written]
+        names += ["results.csv", "failures.csv", "sweep.json"]
+    names = report_files(folder) + names if names else []
+    return [name for name in dict.fromkeys(names) if (folder / name).is_file()]
+
+
+def sweep_runs(sweep: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Each run's place and spec."""
+    with suppress(KeyError, TypeError, ValueError):
+        cases, seeds = enumerate(sweep["cases"]), [int(seed) for seed in sweep["seeds"]]
+        return [(run_place(n, seed), case["spec"]) for n, case in cases for seed in seeds]
+    return []
+
+
+def stored_spec(folder: Path) -> dict[str, Any]:
+    """A run's spec, or nothing if it cannot be read."""
+    with suppress(OSError, ValueError):
+        return tomllib.loads((folder / "spec.toml").read_text(encoding="utf-8"))
+    return {}
+
+
+def checkpoints(folder: Path) -> list[str]:
+    """Whatever is named like one, with those that a kill left half written."""
+    found = (_CHECKPOINT.fullmatch(path.name) for path in (folder / "checkpoints").glob("*"))
+    return sorted(f"checkpoints/{match[0]}" for match in found if match)
+
+
+def report_files(folder: Path) -> list[str]:
+    """A page of ours is the record of the figures and tables that it links to."""
+    with suppress(OSError):
+        if b"<footer>Made by fedftrl " in (page := (folder / PAGE).read_bytes()):
+            linked = re.findall(rb'href="((?:figures|tables)/[\w-]+\.\w+)"', page)
+            return [*map(bytes.decode, linked), "tables/all.tex", PAGE]
+    return []
+
+
+def refuse_to_replace(folder: Path, names: Iterable[str], ours: Collection[str]) -> None:
+    """Call it with all that a command may write, before it writes any."""
+    for name in names:
+        path = folder / name
+        blocking = [folder / up for up in Path(name).parents if (folder / up).is_file()]
+        if blocking or (name not in ours and (path.exists() or path.is_symlink())):
+            raise InputError(
+                f"{(*blocking, path)[0]}: this would be replaced, and no record here says that "
+                "fedftrl wrote it; move it, or choose another folder"
+            )
+
+
+def remove(folder: Path, names: Collection[str]) -> None:
+    for name in names:
+        partial_of(folder / name).unlink(missing_ok=True)
+        (folder / name).unlink(missing_ok=True)
+    prune(folder, names)
+
+
+def prune(folder: Path, names: Iterable[str]) -> None:
+    """Remove the subfolders that these files have left empty."""
+    above = {up for name in names for up in Path(name).parents[:-1]}
+    for up in sorted(above, reverse=True):
+        with suppress(OSError):
+            (folder / up).rmdir()

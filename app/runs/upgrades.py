@@ -1,0 +1,23 @@
+"""Specs that were stored earlier, as they must be written today to mean the same."""
+
+from dataclasses import replace
+from typing import Any
+
+from fedftrl.spec.sections import Spec
+
+
+def from_format_1(spec: Spec) -> Spec:
+    """Format 1 knew only the flood, and DRRB's Q was always 1."""
+    learner = spec.learner
+    if learner.name == "drrb":
+        learner = replace(learner, parameters=replace(learner.parameters, q="one"))
+    if learner.name != "fedftrl" and learner.plugin is None:  # the others make no records
+        return replace(spec, learner=learner)
+    return replace(spec, algorithm=replace(spec.algorithm, records="flood"))
+
+
+def refilled(spec: Spec) -> dict[str, Any]:
+    """A stored spec, with the defaults of the keys that have come since. It reads no data."""
+    return spec.filled(
+        spec.topology.agents or 0, spec.environment.arms or 0, spec.general.rounds or 0
+    )
