@@ -7,7 +7,7 @@ import polars as pl
 
 from fedftrl.base.errors import InputError
 from fedftrl.runs.files import read_run
-from fedftrl.runs.locking import in_use, mend
+from fedftrl.runs.locking import mend, why_no_result
 from fedftrl.runs.results import Result
 from fedftrl.runs.running import Logged
 from fedftrl.sweeps.record import RECORD, Record, read_as
@@ -26,16 +26,3 @@ def load(folder: str | os.PathLike[str]) -> Result | pl.DataFrame:
     if not (path / "summary.json").exists():
         raise InputError(f"{path}: {why_no_result(path)}")
     return read_run(path)
-
-
-def why_no_result(folder: Path) -> str:
-    if not folder.is_dir():
-        return "this is a file, not a folder" if folder.exists() else "there is no such folder"
-    if (folder / "study.json").exists():
-        return "this is a study, whose page `fedftrl reproduce` makes; name one of its sweeps"
-    for kind, lack in ("run", "has no result"), ("sweep", "has no finished run"):
-        if (folder / f"{kind}.json").exists():
-            if in_use(folder):
-                return f"this {kind} is still going, and {lack} yet; try again later"
-            return f"this {kind} is unfinished, and {lack}; `fedftrl resume {folder}` finishes it"
-    return "this folder holds no run or sweep: it has neither summary.json nor sweep.json"

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,3 +37,10 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 def write_whole(path: Path, *pieces: bytes, mode: int = 0o666) -> None:
     with replacing(path, mode) as file:
         file.writelines(pieces)
+
+
+def fresh_folder() -> Path:
+    """Where results go when no folder is named."""
+    now = datetime.now().strftime("%Y%m%d-%H%M%S")
+    names = (Path("runs", now + (f"-{n}" if n > 1 else "")) for n in count(1))
+    return next(name for name in names if not name.exists())

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from fedftrl.base.printable import printable
 from fedftrl.commands.options import OptionalSpec, Sets, interruptible
 
 
@@ -27,4 +28,5 @@ def command(
             findings = audit(
                 spec, out, sets=sets or (), compare=compare, overwrite=overwrite, watcher=watcher
             )
-    print(f"{findings_table(findings)}\nSaved in {out / 'audit.json'}")
+    lines = *findings_table(findings).split("\n"), f"Saved in {out / 'audit.json'}"
+    print(*map(printable, lines), sep="\n")

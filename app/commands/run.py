@@ -1,10 +1,9 @@
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fedftrl.base.files import fresh_folder
 from fedftrl.commands.options import OptionalSpec, Sets, interruptible
 
 
@@ -17,7 +16,7 @@ def command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
 ) -> None:
     """Make one run."""
-    folder = out or _fresh_folder()
+    folder = out or fresh_folder()
     with interruptible(folder):
         from fedftrl.commands.terminal import closing_summary, progress_bar
         from fedftrl.runs.running import run
@@ -25,9 +24,3 @@ def command(
         with progress_bar() as watcher:
             result = run(spec, folder, sets=sets or (), overwrite=overwrite, watcher=watcher)
     print(closing_summary(result))
-
-
-def _fresh_folder() -> Path:
-    now = datetime.now().strftime("%Y%m%d-%H%M%S")
-    names = (Path("runs", now + (f"-{n}" if n > 1 else "")) for n in count(1))
-    return next(name for name in names if not name.exists())

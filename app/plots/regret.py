@@ -1,13 +1,16 @@
 """`regret.png`: mean regret with the agents' range, beside uniform play."""
 
+from collections import defaultdict
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from fedftrl.runs.results import Result
 
 _POINTS = 2000
+_FAULT = "#b45f06"
 _HATCHES = ("//", "\\\\", "..", "xx")
 
 
@@ -38,24 +41,40 @@ def plot_regret(result: Result) -> Figure:
 
 
 def shade_faults(axes: Axes, windows: list[dict[str, Any]], rounds: int) -> None:
-    """Each kind of fault has its own hatching, and one entry in the legend."""
-    kinds = list(dict.fromkeys(window["kind"] for window in windows))
-    labelled = set()
+    """Each kind of fault has its own hatching, and one entry in the legend.
+
+    No round is tinted twice, or hatched twice for one kind, however many windows cover it.
+    """
+    by_kind = defaultdict(list)
     for window in windows:
-        kind, (first, last) = window["kind"], window["rounds"]
-        whole = (first, last) == (1, rounds)
-        label = None if kind in labelled else f"{kind}{', throughout' * whole}"
-        labelled.add(kind)
-        if first == last:
-            axes.axvline(first, color="#b45f06", ls=":", label=label)
-            continue
-        axes.axvspan(
-            first,
-            last,
-            facecolor=("#b45f06", 0.03 if whole else 0.1),
-            edgecolor=("#b45f06", 0.12 if whole else 0.3),
-            hatch=_HATCHES[kinds.index(kind) % len(_HATCHES)],
+        by_kind[window["kind"]].append(tuple(window["rounds"]))
+    for number, (kind, spans) in enumerate(by_kind.items()):
+        for place, (first, last) in enumerate(_joined(spans)):
+            whole = (first, last) == (1, rounds)
+            label = None if place else f"{kind}{', throughout' * whole}"
+            if first == last:
+                axes.axvline(first, color=_FAULT, ls=":", label=label)
+                continue
+            hatch, edge = _HATCHES[number % len(_HATCHES)], (_FAULT, 0.12 if whole else 0.3)
+            axes.axvspan(first, last, fc="none", ec=edge, hatch=hatch, lw=0, zorder=0, label=label)
+    partial = [span for spans in by_kind.values() for span in spans if span != (1, rounds)]
+    axes.add_collection(
+        PolyCollection(
+            [[(a, 0), (a, 1), (b, 1), (b, 0)] for a, b in _joined(partial)],
+            transform=axes.get_xaxis_transform(),
+            facecolor=(_FAULT, 0.1),
             lw=0,
             zorder=0,
-            label=label,
-        )
+        ),
+        autolim=False,
+    )
+
+
+def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    joined: list[tuple[int, int]] = []
+    for first, last in sorted(spans):
+        if joined and first <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(last, joined[-1][1])
+        else:
+            joined.append((first, last))
+    return joined

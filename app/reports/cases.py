@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,21 @@ import numpy as np
 
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
+from fedftrl.reports import likeness
 from fedftrl.reports.stored import Run
+from fedftrl.runs import contents
+from fedftrl.runs.locking import in_use, mend, why_no_result
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.record import RECORD, Record, Summary, read_as, value_at
+from fedftrl.sweeps.record import (
+    RECORD,
+    Record,
+    Summary,
+    Window,
+    checked_as,
+    finished,
+    read_as,
+    value_at,
+)
 
 _SELECTORS = {"algorithm": "name", "topology": "kind", "environment": "kind"}
 
@@ -27,6 +40,7 @@ class Case:
     runs: list[Run]
     variant_keys: list[str] = field(default_factory=list)
     """The keys for which `variant` stands."""
+    inputs: likeness.Inputs = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -39,6 +53,21 @@ class Case:
     @property
     def measured(self) -> bool:
         return all(run.summary.traffic.measured for run in self.runs)
+
+    @property
+    def windows(self) -> list[Window]:
+        """Of its faults, as far as it has got. One that lasts all the run is not worth showing."""
+        rounds = self.first.rounds
+        spans = ((w.kind, w.rounds[0], min(w.rounds[1], rounds)) for w in self.first.fault_windows)
+        return [Window(kind, (a, b)) for kind, a, b in spans if a <= b and (a, b) != (1, rounds)]
+
+    def is_like(self, other: "Case") -> bool:
+        """Whether their regrets can be compared: they are of one size, and on the same data."""
+        sizes = attrgetter("agents", "arms", "rounds")
+        ours, theirs = (likeness.files_named(c.spec.get("environment")) for c in (self, other))
+        digests = [self.inputs.get(n) for n in ours], [other.inputs.get(n) for n in theirs]
+        same = ours == theirs if None in digests[0] + digests[1] else digests[0] == digests[1]
+        return same and sizes(self.first) == sizes(other.first)
 
     def value(self, key: str) -> Any:
         return self.values.get(key, value_at(self.spec, key))
@@ -56,44 +85,91 @@ class Case:
         return self.runs[0].curves["round"].to_numpy()
 
 
-def gather(folders: Sequence[Path]) -> tuple[list[Case], list[str]]:
-    """The cases in these runs and sweeps, and what the reader should be told about them."""
+def gather(
+    folders: Sequence[Path], names: Mapping[Path, str] | None = None
+) -> tuple[list[Case], list[str]]:
+    """The cases in these runs and sweeps, and what the reader should be told about them.
+
+    `names` are for the folders whose paths would mean nothing to the reader.
+    """
     folders = list({folder.resolve(): folder for folder in folders}.values())
     cases: list[Case] = []
     notes: list[str] = []
     for folder in folders:
-        if (folder / RECORD).exists():
-            cases += _sweep(folder, notes)
-        elif (folder / "summary.json").exists():
-            run = Run.read(folder)
-            cases.append(Case(None, {}, run.spec(), [run]))
-        else:
-            raise InputError(f"{folder}: {_why_not(folder)}")
-    return cases if len(folders) == 1 else _told_apart(_merged(cases)), notes
+        mend(folder)
+        cases += _sweep(folder, notes) if (folder / RECORD).exists() else [_run(folder, notes)]
+    if len(folders) == 1:
+        return cases, notes
+    merged = _merged(_comparable(cases, notes))
+    return _told_apart(merged, lambda folder: (names or {}).get(folder, folder)), notes
 
 
-def _why_not(folder: Path) -> str:
-    if not folder.is_dir():
-        return "this is a file, not a folder" if folder.exists() else "there is no such folder"
-    if (folder / "run.json").exists():
-        return f"this run is unfinished; `fedftrl resume {folder}` finishes it"
-    if (folder / "study.json").exists():
-        return "this is a study, whose page `fedftrl reproduce` makes; name one of its sweeps"
-    return "this folder holds no run or sweep: it has neither summary.json nor sweep.json"
+def _run(folder: Path, notes: list[str]) -> Case:
+    # Read first, since a run that ends writes its summary and then removes this.
+    so_far = (contents.record(folder, "run.json") or {}).get("so_far")
+    if done := (folder / "summary.json").exists():
+        run = Run.read(folder, read_as(Summary, folder / "summary.json"))
+    elif so_far:
+        run = Run.read(folder, checked_as(Summary, so_far, folder / "run.json"), growing=True)
+    else:
+        raise InputError(f"{folder}: {why_no_result(folder)}")
+    spec, variant = run.spec(), None
+    if not done:
+        variant = f"up to round {run.summary.rounds:,}"
+        state = "still going" if in_use(folder) else "unfinished; `fedftrl resume` finishes it"
+        notes.append(
+            f"The run in {folder} is {state}. It is drawn {variant} of {spec.get('rounds')}."
+        )
+    return Case(variant, {}, spec, [run], inputs=likeness.inputs_of(spec, run.summary.inputs))
 
 
 def _sweep(folder: Path, notes: list[str]) -> list[Case]:
     record = read_as(Record, folder / RECORD)
-    cases = [Case(c.variant, c.values, c.spec, [], record.variant_keys) for c in record.cases]
+    cases = [
+        Case(
+            c.variant,
+            c.values,
+            c.spec,
+            [],
+            record.variant_keys,
+            likeness.inputs_of(c.spec, record.inputs),
+        )
+        for c in record.cases
+    ]
     for job in record.jobs():
-        if (folder / job.place / "summary.json").exists():
-            cases[job.number].runs.append(Run.read(folder / job.place))
+        if summary := finished(folder / job.place):
+            cases[job.number].runs.append(Run.read(folder / job.place, summary))
     found, total = sum(len(case.runs) for case in cases), len(cases) * len(record.seeds)
     if not found:
-        raise InputError(f"{folder}: no run of this sweep has finished; see `fedftrl resume`")
+        raise InputError(f"{folder}: {why_no_result(folder)}")
     if found < total:
         notes.append(f"Only {found:,} of the {total:,} runs of the sweep {folder} have finished.")
     return [case for case in cases if case.runs]
+
+
+def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
+    """Specs then differ where the runs did, and only there."""
+    changed = likeness.changed([case.inputs for case in cases])
+    if changed:
+        notes.append(
+            f"These runs did not all read the same {', '.join(changed)}, or cannot show that they "
+            "did. They are kept apart, and named by the start of its SHA-256."
+        )
+    elif unknown := {name for case in cases for name, sha in case.inputs.items() if sha is None}:
+        notes.append(
+            f"These runs stored no hash of {', '.join(sorted(unknown))}. "
+            "They are compared as if it never changed."
+        )
+    by_tree = any(case.first.records == "tree" for case in cases)
+    comparable = []
+    for case in cases:
+        spec = likeness.with_defaults(case.spec)
+        if by_tree and case.first.format == 1 and case.first.traffic.records:
+            spec = spec | {"algorithm": spec.get("algorithm", {}) | {"records": "flood"}}
+        if version := likeness.versions(case.inputs, changed):
+            spec = spec | {"files": {"input": version}}
+        comparable.append(replace(case, spec=spec))
+    return comparable
 
 
 def _merged(cases: list[Case]) -> list[Case]:
@@ -110,7 +186,7 @@ def _merged(cases: list[Case]) -> list[Case]:
     return [case for kin in alike.values() for case in kin]
 
 
-def _told_apart(cases: list[Case]) -> list[Case]:
+def _told_apart(cases: list[Case], shown: Callable[[Path], object]) -> list[Case]:
     """Give each case the keys in which the specs differ."""
     kinds = {identity([f.get("kind") for f in case.spec.get("faults", [])]) for case in cases}
     leaves = [_leaves(case.spec, len(kinds) == 1) for case in cases]
@@ -126,7 +202,7 @@ def _told_apart(cases: list[Case]) -> list[Case]:
     return [
         case
         if counts[case.name] == 1
-        else replace(case, variant=f"{case.variant or ''} {case.runs[0].folder}".strip())
+        else replace(case, variant=f"{case.variant or ''} {shown(case.runs[0].folder)}".strip())
         for case in named
     ]
 

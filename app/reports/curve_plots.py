@@ -68,8 +68,8 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
 def _draw_uniform(axes: Axes, panel: Panel) -> None:
     """Only where it is the same for every line, and so a fair yardstick for each."""
     cases = [case for _, case in panel.lines]
-    settings = [(c.spec.get("environment"), c.first.agents, c.first.rounds) for c in cases]
-    if all(setting == settings[0] for setting in settings):
+    losses = cases[0].spec.get("environment")
+    if all(case.is_like(cases[0]) and case.spec.get("environment") == losses for case in cases):
         fullest = max(cases, key=lambda case: len(case.runs))
         uniform = fullest.curves("regret_uniform").mean(axis=0)
         if uniform.max() > 2 * axes.get_ylim()[1]:
@@ -78,12 +78,6 @@ def _draw_uniform(axes: Axes, panel: Panel) -> None:
 
 
 def _draw_faults(axes: Axes, panel: Panel) -> None:
-    """A fault that lasts the whole run has no window worth shading."""
-    windows = dict.fromkeys(
-        window
-        for _, case in panel.lines
-        for window in case.first.fault_windows
-        if window.rounds != (1, case.first.rounds)
-    )
+    windows = [window for _, case in panel.lines for window in case.windows]
     rounds = max(case.first.rounds for _, case in panel.lines)
     shade_faults(axes, [vars(window) for window in windows], rounds)

@@ -14,6 +14,7 @@ from fedftrl.reports.link_plots import Drawing, plot_links
 from fedftrl.reports.panels import Panel
 from fedftrl.reports.style import MOST_LINES, Pens, Picture, picture
 from fedftrl.reports.tables import HARMS
+from fedftrl.reports.trade_offs import BYTES, PREDICTED, TradeOffs
 from fedftrl.sweeps.naming import case_name
 
 _MOST_PANELS = 9
@@ -28,10 +29,11 @@ class Exhibits:
         self._panels = panels
         self._cases = [case for panel in panels for _, case in panel.lines]
         self._pens = Pens(name for panel in panels for name, _ in panel.lines)
+        self.traffic = TradeOffs(self._cases, BYTES)
 
     def regret(self) -> list[Picture]:
         caption = f"Regret, averaged over the agents. {_BANDS}"
-        if any(w.rounds != (1, c.first.rounds) for c in self._cases for w in c.first.fault_windows):
+        if any(case.windows for case in self._cases):
             caption += " Hatching marks the rounds in which a fault acts on one of the lines."
         return self._curves("regret", caption, curve_plots.REGRET, self._panels)
 
@@ -69,8 +71,21 @@ class Exhibits:
         return self._figures("differences", caption, final_plots.plot_differences, paired, keep=1)
 
     def cost(self) -> list[Picture]:
-        caption = f"Final regret against the payload that all agents sent. {_BARS}"
-        return self._figures("regret-bytes", caption, final_plots.plot_cost, self._panels)
+        caption = "Final regret against the payload that all agents sent."
+        return self._trade_offs("regret-bytes", caption, self.traffic)
+
+    def predicted_time(self) -> list[Picture]:
+        caption = "Final regret against the time that the spec's links and delays would take."
+        timed = [case for case in self._cases if case.first.timing.predicted_s]
+        return self._trade_offs("regret-predicted", caption, TradeOffs(timed, PREDICTED))
+
+    def _trade_offs(self, name: str, caption: str, found: TradeOffs) -> list[Picture]:
+        if found.frontier:
+            caption += " Rings mark the frontier: cases whose means no other beats on both counts."
+        if any(not found.cost.of(case).mean for case in found.lines):
+            caption += " A case that costs nothing is a line across the panel."
+        caption = f"{caption} {_BARS}"
+        return self._figures(name, caption, lambda sheet, _: found.plot(sheet), found.panels)
 
     def graphs(self) -> list[Picture]:
         """Each graph is drawn once before any is drawn twice."""

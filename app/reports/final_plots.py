@@ -1,21 +1,20 @@
-"""Figures of how runs ended: differences, regret against bytes, and both against a key."""
+"""Figures of how runs ended: differences, and regret and bytes against a key."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
 from fedftrl.reports.cases import Case
 from fedftrl.reports.intervals import Interval, interval, paired_difference
 from fedftrl.reports.panels import Panel
-from fedftrl.reports.style import WIDTH, Pens, add_legend, grid, level, wrapped
+from fedftrl.reports.style import WIDTH, Pens, add_legend, grid, wrapped
 from fedftrl.sweeps.naming import shown
 
-_BARS: dict[str, Any] = {"capsize": 2, "elinewidth": 0.8}
-_POINTS: dict[str, Any] = _BARS | {"linestyle": "none", "markersize": 5}
+BARS: dict[str, Any] = {"capsize": 2, "elinewidth": 0.8}
+_POINTS: dict[str, Any] = BARS | {"linestyle": "none", "markersize": 5}
 _WIDE_RANGE = 20
 _MOST_TICKS = 8
 
@@ -53,24 +52,6 @@ def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
     return figure
 
 
-def plot_cost(panels: list[Panel], pens: Pens) -> Figure:
-    figure, all_axes = grid([panel.title for panel in panels])
-    sizes = [bytes_of(case).mean for panel in panels for _, case in panel.lines]
-    for axes, panel in zip(all_axes, panels, strict=True):
-        for name, case in panel.lines:
-            regret, sent = regret_of(case), bytes_of(case)
-            pen = pens[name] | _POINTS | _fill(case)
-            axes.errorbar(sent.mean, regret.mean, regret.half_width, clip_on=False, **pen)
-        _scale_for_bytes(axes, axes.xaxis, sizes)
-    level(all_axes)
-    computed = not all(case.measured for panel in panels for _, case in panel.lines)
-    figure.supxlabel("payload sent" + " (hollow markers: computed, not measured)" * computed)
-    figure.supylabel("final mean regret")
-    names = [name for panel in panels for name, _ in panel.lines]
-    add_legend(figure, pens.keys(names, linestyle="none"))
-    return figure
-
-
 def plot_against(key: str, series: dict[str, list[Case]]) -> Figure:
     """Final regret and bytes against a key, with one line for each series."""
     figure = Figure((WIDTH, 2.8), layout="constrained")
@@ -83,10 +64,10 @@ def plot_against(key: str, series: dict[str, list[Case]]) -> Figure:
         for axes, measure in (left, regret_of), (right, bytes_of):
             found = [measure(case) for case in cases]
             means, pen = [each.mean for each in found], pens[name]
-            axes.errorbar(across, means, [f.half_width for f in found], **pen | _BARS)
+            axes.errorbar(across, means, [f.half_width for f in found], **pen | BARS)
         for place, mean, case in zip(across, means, cases, strict=True):
             right.plot(place, mean, zorder=3, **pen | _fill(case))
-    _scale_for_bytes(right, right.yaxis, [bytes_of(case).mean for case in everyone])
+    _scale_for_bytes(right, [bytes_of(case).mean for case in everyone])
     left.set_ylabel("final mean regret")
     right.set_ylabel(
         "payload sent" + "\n(hollow: computed)" * any(not c.measured for c in everyone)
@@ -122,21 +103,19 @@ def _fill(case: Case) -> dict[str, Any]:
     return {} if case.measured else {"markerfacecolor": "white"}
 
 
-def _scale_for_bytes(axes: Axes, axis: Axis, sizes: list[float]) -> None:
+def _scale_for_bytes(axes: Axes, sizes: list[float]) -> None:
     """Logarithmic where the sizes lie far apart, yet with a place for a silent algorithm."""
-    name, positive = "x" if axis is axes.xaxis else "y", [size for size in sizes if size > 0]
+    positive = [size for size in sizes if size > 0]
     most = max(positive, default=1.0)
     if positive and most >= _WIDE_RANGE * min(positive):
         powers = np.arange(np.floor(np.log10(min(positive))), np.ceil(np.log10(most)) + 1)
         silent = len(positive) < len(sizes)
-        getattr(axes, f"set_{name}scale")("symlog", linthresh=10 ** powers[0])
+        axes.set_yscale("symlog", linthresh=10 ** powers[0])
         ticks = (10 ** powers[:: 1 + (len(powers) + silent) // 5]).tolist()
-        axis.set_ticks([0] * silent + ticks)
-        axis.set_minor_locator(NullLocator())
-        axes.set(
-            **{f"{name}lim": (-0.2 * ticks[0] if silent else ticks[0], 1.2 * 10 ** powers[-1])}
-        )
+        axes.set_yticks([0] * silent + ticks)
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.set_ylim(-0.2 * ticks[0] if silent else ticks[0], 1.2 * 10 ** powers[-1])
     else:
-        axes.set(**{f"{name}lim": (-0.05 * most, 1.1 * most)})
-        axes.locator_params(axis=name, nbins=3 if name == "x" else 6, integer=True, min_n_ticks=3)  # type: ignore[arg-type]
-    axis.set_major_formatter(EngFormatter("B"))
+        axes.set_ylim(-0.05 * most, 1.1 * most)
+        axes.locator_params(axis="y", nbins=6, integer=True, min_n_ticks=3)
+    axes.yaxis.set_major_formatter(EngFormatter("B"))

@@ -50,7 +50,12 @@ def interval(samples: Floats) -> Interval:
 
 
 def paired_difference(case: Case, reference: Case) -> Interval | None:
-    """Final mean regret, less the reference's under the same seed. None without a common seed."""
+    """Final mean regret, less the reference's under the same seed.
+
+    None without a common seed, or where the two did not meet a like problem.
+    """
+    if not case.is_like(reference):
+        return None
     theirs = {run.summary.seed: run.summary.regret.mean for run in reference.runs}
     summaries = [run.summary for run in case.runs if run.summary.seed in theirs]
     differences = [summary.regret.mean - theirs[summary.seed] for summary in summaries]

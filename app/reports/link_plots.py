@@ -12,7 +12,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from fedftrl.base.arrays import Floats
+from fedftrl.base.arrays import Floats, Ints
 from fedftrl.plots.graph import lay_out
 from fedftrl.reports.stored import Run
 from fedftrl.reports.style import grid
@@ -30,49 +30,63 @@ class Drawing:
     """Of `links.csv`."""
 
 
+@dataclass(frozen=True)
+class _Amounts:
+    places: Floats
+    ends: Ints | None
+    """Of each edge. None where the amounts are each agent's, since the edges are too many."""
+    amounts: Floats
+
+
 def plot_links(drawings: list[Drawing]) -> Figure:
-    figure, all_axes = grid([drawing.title for drawing in drawings], height=2.7)
-    for axes, drawing in zip(all_axes, drawings, strict=True):
-        links = drawing.run.links()
-        edges = (
-            links.filter(pl.col("receiver") >= 0)
-            .group_by(
-                low=pl.min_horizontal("sender", "receiver"),
-                high=pl.max_horizontal("sender", "receiver"),
-            )
-            .agg(pl.col(drawing.column).sum())
-            .sort(drawing.column, "low", "high")
-            .to_numpy()
-        )
-        agents = drawing.run.summary.agents
-        listed = len(edges) <= _MOST_EDGES and bool((links["receiver"] >= 0).all())
-        places = lay_out(agents, edges[:, :2], drawing.run.positions().to_numpy())
-        if listed:
-            scale = _draw_edges(axes, places[edges[:, :2]], edges[:, 2])
-            _draw_agents(axes, places)
-        else:
-            sent = np.bincount(links["sender"], links[drawing.column], agents).astype(float)
-            scale = _scale(sent)
-            size = max(2, 1000 / agents)
-            axes.scatter(places[:, 0], places[:, 1], size, scale.to_rgba(sent), linewidths=0)
-        _add_scale(figure, axes, scale, drawing, "both ways" if listed else "by sender")
-        axes.set_aspect("equal", adjustable="datalim")
-        axes.margins(0.08)
-        axes.set_axis_off()
+    """All drawings share one colour scale, so they hold either all bytes or all messages."""
+    harms = len({drawing.column for drawing in drawings}) > 1
+    figure, all_axes = grid([d.title + f": {d.column}" * harms for d in drawings], height=2.4)
+    found = [_amounts(drawing) for drawing in drawings]
+    for by_sender in False, True:  # an agent's total is no link's, and has a scale of its own
+        own = [n for n, each in enumerate(found) if (each.ends is None) == by_sender]
+        if own:
+            most = max(found[n].amounts.max(initial=1) for n in own)
+            scale = ScalarMappable(Normalize(0, most), _SHADES)
+            for n in own:
+                _draw(all_axes[n], found[n], scale, most)
+            per = "by sender" if by_sender else "both ways"
+            _add_scale(figure, all_axes, scale, [drawings[n] for n in own], per)
     return figure
 
 
-def _scale(amounts: Floats) -> ScalarMappable:
-    return ScalarMappable(Normalize(0, amounts.max(initial=1)), _SHADES)
-
-
-def _draw_edges(axes: Axes, ends: Floats, amounts: Floats) -> ScalarMappable:
-    scale, thickest = _scale(amounts), float(np.clip(10 / np.sqrt(len(ends) + 1), 0.3, 3))
-    widths = thickest * (0.2 + 0.8 * amounts / amounts.max(initial=1))
-    axes.add_collection(
-        LineCollection(list(ends), colors=scale.to_rgba(amounts), linewidths=widths)
+def _amounts(drawing: Drawing) -> _Amounts:
+    links, agents = drawing.run.links(), drawing.run.summary.agents
+    edges = (
+        links.filter(pl.col("receiver") >= 0)
+        .group_by(
+            low=pl.min_horizontal("sender", "receiver"),
+            high=pl.max_horizontal("sender", "receiver"),
+        )
+        .agg(pl.col(drawing.column).sum())
+        .sort(drawing.column, "low", "high")
+        .to_numpy()
     )
-    return scale
+    places = lay_out(agents, edges[:, :2], drawing.run.positions().to_numpy())
+    if len(edges) <= _MOST_EDGES and (links["receiver"] >= 0).all():
+        return _Amounts(places, edges[:, :2], edges[:, 2].astype(float))
+    sent = np.bincount(links["sender"], links[drawing.column], agents)
+    return _Amounts(places, None, sent.astype(float))
+
+
+def _draw(axes: Axes, found: _Amounts, scale: ScalarMappable, most: float) -> None:
+    places, shades = found.places, scale.to_rgba(found.amounts)
+    if found.ends is None:
+        axes.scatter(places[:, 0], places[:, 1], max(2, 1000 / len(places)), shades, linewidths=0)
+    else:
+        thickest = float(np.clip(10 / np.sqrt(len(found.ends) + 1), 0.3, 3))
+        widths = thickest * (0.2 + 0.8 * found.amounts / most)
+        lines = list(places[found.ends])
+        axes.add_collection(LineCollection(lines, colors=shades, linewidths=widths))
+        _draw_agents(axes, places)
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.margins(0.08)
+    axes.set_axis_off()
 
 
 def _draw_agents(axes: Axes, places: Floats) -> None:
@@ -86,19 +100,22 @@ def _draw_agents(axes: Axes, places: Floats) -> None:
 
 
 def _add_scale(
-    figure: Figure, axes: Axes, scale: ScalarMappable, drawing: Drawing, per: str
+    figure: Figure, all_axes: list[Axes], scale: ScalarMappable, drawings: list[Drawing], per: str
 ) -> None:
-    in_bytes = drawing.column == "payload_bytes"
-    what = "payload" if in_bytes else f"messages {drawing.column}"
-    how = "" if drawing.run.summary.traffic.measured else " (computed)"
+    columns = list(dict.fromkeys(drawing.column for drawing in drawings))
+    in_bytes = columns == ["payload_bytes"]
+    what = "payload" if in_bytes else f"messages {' or '.join(columns)}"
+    measured = [drawing.run.summary.traffic.measured for drawing in drawings]
+    how = "" if all(measured) else " (partly computed)" if any(measured) else " (computed)"
     figure.colorbar(
         scale,
-        ax=axes,
+        ax=all_axes,
         location="bottom",
-        shrink=0.8,
+        shrink=0.5,
+        aspect=35,
         pad=0.01,
         fraction=0.05,
-        ticks=MaxNLocator(3, integer=True),
+        ticks=MaxNLocator(4, integer=True),
         format=EngFormatter("B") if in_bytes else "{x:,.0f}",
         label=f"{what}, {per}{how}",
     )

@@ -1,7 +1,7 @@
-"""Reads finished runs for a report. A spec is only data here, so no plug-in runs."""
+"""Reads stored runs for a report. A spec is only data here, so no plug-in runs."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.tables import read_text, unreadable
-from fedftrl.sweeps.record import Summary, read_as
+from fedftrl.sweeps.record import Summary
 
 POINTS = 500
 """A curve keeps this many evenly spaced rounds, the first and the last among them."""
@@ -27,15 +27,17 @@ class Run:
     """The regret curves, `seconds`, and `disagreement` if the run was traced."""
 
     @classmethod
-    def read(cls, folder: Path) -> "Run":
-        summary = read_as(Summary, folder / "summary.json")
-        curves = _read_table(
-            folder / "curves.csv", dict.fromkeys(_CURVES, pl.Float64), summary.rounds
-        )
-        times = _read_table(folder / "times.csv", {"seconds": pl.Float64}, summary.rounds)
-        kept = np.linspace(0, summary.rounds - 1, min(POINTS, summary.rounds)).round().astype(int)
+    def read(cls, folder: Path, summary: Summary, growing: bool = False) -> "Run":
+        """The tables of a `growing` run may be ahead of its summary, or behind after a rollback."""
+        rows = None if growing else summary.rounds
+        curves = _read_table(folder / "curves.csv", dict.fromkeys(_CURVES, pl.Float64), rows)
+        times = _read_table(folder / "times.csv", {"seconds": pl.Float64}, rows)
+        if not (rounds := min(summary.rounds, len(curves), len(times))):
+            raise InputError(f"{folder}: its tables are damaged: they have no rows")
+        kept = np.linspace(0, rounds - 1, min(POINTS, rounds)).round().astype(int)
         names = [name for name in (*_CURVES, "disagreement") if name in curves]
-        return cls(folder, summary, curves.select(names).with_columns(times["seconds"])[kept])
+        curves = curves.select(names)[kept].with_columns(times["seconds"][kept])
+        return cls(folder, replace(summary, rounds=rounds), curves)
 
     def spec(self) -> dict[str, Any]:
         try:

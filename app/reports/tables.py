@@ -1,7 +1,10 @@
 """A report's tables. A cell is text, a number or an interval, until a format is chosen."""
 
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -94,33 +97,39 @@ def difference_table(panels: list[Panel]) -> Table:
     )
 
 
-def traffic_table(cases: list[Case]) -> Table:
+def traffic_table(cases: list[Case], frontier: Collection[Case] = ()) -> Table:
     rows: list[tuple[Cell, ...]] = []
+    harmed = any(_over_seeds(c, f"traffic.{harm}").mean for c in cases for harm in HARMS)
     for case in cases:
         messages, size, records, *harms = (
             _over_seeds(case, f"traffic.{name}").mean
             for name in ("messages", "payload_bytes", "records", *HARMS)
         )
         each, how = size / messages if messages else None, ("computed", "measured")[case.measured]
-        rows.append((case.name, how, messages, size, each, records, *harms))
+        sizes = [run.summary.traffic.largest_message for run in case.runs]
+        largest = max((size for size in sizes if size is not None), default=None)
+        way = (case.first.records or "") if records else ""
+        counts = harms if harmed else [None] * len(HARMS)
+        mark = "yes" * (case in frontier)
+        rows.append((case.name, how, messages, size, each, largest, records, way, *counts, mark))
     headings = {"case": "Case", "traffic": "Traffic", "messages": "Messages"}
     headings |= {"payload_bytes": "Payload (B)", "bytes_a_message": "B a message"}
-    headings |= {"records": "Records"}
-    if any(any(row[-len(HARMS) :]) for row in rows):
-        headings |= {harm: harm.capitalize() for harm in HARMS}
-    caption = "Traffic of a run: the mean over seeds."
-    return Table("traffic", caption, headings, [row[: len(headings)] for row in rows])
+    headings |= {"largest_message": "Largest (B)", "records": "Records", "records_by": "Sent by"}
+    headings |= {harm: harm.capitalize() for harm in HARMS} | {"frontier": "Frontier"}
+    table = Table("traffic", "Traffic of a run: the mean over seeds.", headings, rows)
+    return _unless_empty(table, "largest_message", "records_by", *HARMS, "frontier")
 
 
 def timing_table(cases: list[Case]) -> Table:
     def median(case: Case, name: str) -> float:
         return float(np.median(case.finals(attrgetter(f"timing.{name}_s"))))
 
-    return Table(
+    table = Table(
         "timing",
         "Time of a round, and of all rounds: the median over seeds.",
         {"case": "Case", "engine": "Engine", "round_median_ms": "Median (ms)"}
-        | {"round_p99_ms": "99th percentile (ms)", "rounds_s": "All rounds (s)"},
+        | {"round_p99_ms": "99th percentile (ms)", "rounds_s": "All rounds (s)"}
+        | {"predicted_s": "Predicted (s)"},
         [
             (
                 case.name,
@@ -128,10 +137,36 @@ def timing_table(cases: list[Case]) -> Table:
                 1e3 * median(case, "round_median"),
                 1e3 * median(case, "round_p99"),
                 median(case, "rounds"),
+                None if math.isnan(predicted := median(case, "predicted")) else predicted,
             )
             for case in cases
         ],
     )
+    return _unless_empty(table, "predicted_s")
+
+
+def privacy_table(cases: list[Case]) -> Table:
+    """One row for each statement."""
+    by_statement = defaultdict(list)
+    for case in cases:
+        if case.first.privacy and case.first.privacy.statement:
+            by_statement[case.first.privacy.statement].append(case.name)
+    rows: list[tuple[Cell, ...]] = [
+        ("all" if len(names) == len(cases) else "; ".join(names), statement)
+        for statement, names in by_statement.items()
+    ]
+    headings = {"cases": "Cases", "statement": "Guarantee"}
+    return Table("privacy", "What each run promises, taken alone.", headings, rows)
+
+
+def _unless_empty(table: Table, *optional: str) -> Table:
+    """The table, less those of the `optional` columns that no row fills."""
+    kept = [
+        name not in optional or any(row[place] not in (None, "") for row in table.rows)
+        for place, name in enumerate(table.headings)
+    ]
+    headings = dict(compress(table.headings.items(), kept))
+    return replace(table, headings=headings, rows=[tuple(compress(r, kept)) for r in table.rows])
 
 
 def link_table(harmed: list[Case]) -> Table:

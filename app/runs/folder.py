@@ -109,7 +109,7 @@ class RunFolder:
 
     def go_on(self, setup: Setup) -> None:
         self._setup = setup
-        self._state.spec, self._state.format = setup.filled, FORMAT
+        self._state.spec = setup.filled
 
     @property
     def inputs(self) -> dict[str, str]:

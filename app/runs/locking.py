@@ -57,3 +57,16 @@ def in_use(folder: Path) -> bool:
             return False
     except OSError as error:
         return isinstance(error, filelock.Timeout)
+
+
+def why_no_result(folder: Path) -> str:
+    if not folder.is_dir():
+        return "this is a file, not a folder" if folder.exists() else "there is no such folder"
+    if (folder / "study.json").exists():
+        return "this is a study, whose page `fedftrl reproduce` makes; name one of its sweeps"
+    for kind, lack in ("run", "has no result"), ("sweep", "has no finished run"):
+        if (folder / f"{kind}.json").exists():
+            if in_use(folder):
+                return f"this {kind} is still going, and {lack} yet; try again later"
+            return f"this {kind} is unfinished, and {lack}; `fedftrl resume {folder}` finishes it"
+    return "this folder holds no run or sweep: it has neither summary.json nor sweep.json"

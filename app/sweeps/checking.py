@@ -12,6 +12,7 @@ from fedftrl.runs.folder import fingerprints
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
 from fedftrl.sweeps.design import Design
+from fedftrl.sweeps.plugin_keys import PluginKeys
 from fedftrl.sweeps.record import Case, Record
 
 
@@ -20,9 +21,10 @@ def check(design: Design, watcher: Watcher) -> Record:
     files: dict[Path, None] = {}
     notes: dict[str, None] = {}
     drawn = set()
+    plugin_keys = PluginKeys(design)
     for number, combination in enumerate(design.combinations(), 1):
         watcher.stage(f"Checking case {number:,} of {design.cases:,}")
-        document = combination.document
+        document, left_aside = plugin_keys.without_others(combination.document)
         with _in_case(combination.name):
             spec = parse(document.with_values({"seed": seeds[0]} if seeds else {}, "[sweep]"))
             setup = resolve(spec)
@@ -35,7 +37,7 @@ def check(design: Design, watcher: Watcher) -> Record:
                 with _in_case(combination.name, f"seed {seed}"), document.blamed():
                     graph.build(agents, seed)
         files |= dict.fromkeys(setup.files)
-        notes |= dict.fromkeys(setup.notes)
+        notes |= dict.fromkeys(left_aside + setup.notes)
         cases.append(Case(combination.variant, combination.values, setup.filled, _size(setup.plan)))
     for note in notes:
         watcher.note(note)

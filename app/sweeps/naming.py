@@ -1,9 +1,13 @@
 """Names for cases, as they appear in messages, legends and tables."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+from fedftrl.base.plugins import HELD
+
 _SELF_EXPLAINING = ("algorithm.name", "topology.kind", "environment.kind", "faults")
+_LONGEST = 60
 
 
 def case_name(variant: str | None, values: Mapping[str, Any]) -> str:
@@ -34,4 +38,8 @@ def shown(value: Any) -> str:
         if value and all(isinstance(inner, dict) for inner in value):
             return " + ".join(map(shown, value))
         return f"[{', '.join(map(shown, value))}]"
+    if isinstance(value, str) and value.startswith(HELD):
+        return value.rpartition(".")[2]
+    if isinstance(value, str) and value.startswith("{") and len(value) > _LONGEST:  # a whole graph
+        return f"graph {hashlib.sha256(value.encode()).hexdigest()[:6]}"
     return "none" if value is None else str(value)

@@ -1,12 +1,15 @@
+import hashlib
 import json
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import fedftrl
 from fedftrl.reports.cases import gather
 from fedftrl.reports.intervals import Interval, interval, paired_difference
 from fedftrl.reports.panels import arrange
+from support import ROOT, local
 
 
 def names(*folders):
@@ -72,7 +75,7 @@ def test_differences_pair_the_seeds_that_both_cases_have(stored):
     ("file", "content", "cause"),
     [
         ("summary.json", None, "holds no run or sweep"),
-        ("summary.json", '{"format": 2}', "format 2 is newer"),
+        ("summary.json", '{"format": 3}', "format 3 is newer"),
         ("summary.json", '{"format": 1}', "summary.json: damaged: algorithm: field required"),
         ("summary.json", "[]", "not written by fedftrl"),
         ("spec.toml", "= =", "spec.toml: this file is damaged"),
@@ -97,3 +100,32 @@ def test_x_must_be_a_key_in_which_the_runs_differ(stored, cli):
     status, _, err = cli("report", *runs, "--x", "topology.agent")
     assert status == 2
     assert "did you mean topology.agents?" in err
+
+
+def test_runs_whose_data_changed_between_them_are_kept_apart(tmp_path):
+    def run(name, seed, loss):
+        (tmp_path / "t.csv").write_text(f"round,agent,a,b\n1,x,0,{loss}\n1,y,0,1\n")
+        spec = {"seed": seed, "environment": {"path": tmp_path / "t.csv"}}
+        return local(spec, tmp_path / name).folder
+
+    (before, after), (note,) = gather(
+        [run("a", 0, 1), run("b", 1, 1), run("c", 2, 0), run("d", 0, 0)]
+    )
+    assert [[r.summary.seed for r in case.runs] for case in (before, after)] == [[0, 1], [2, 0]]
+    digest = hashlib.sha256((tmp_path / "t.csv").read_bytes()).hexdigest()
+    assert after.first.inputs == {str(tmp_path / "t.csv"): digest}
+    assert after.name == f"input = t.csv {digest[:8]}"
+    assert "did not all read the same" in note
+    assert paired_difference(after, before) is None
+
+
+@pytest.mark.parametrize("change", ["rounds=31", "topology.agents=5", "environment.arms=3"])
+def test_no_difference_is_taken_between_runs_of_unlike_size(stored, change):
+    reference, case = gather([stored("a"), stored("b", change, "algorithm.name=fedexp3")])[0]
+    assert paired_difference(case, reference) is None
+
+
+def test_a_run_of_format_1_is_pooled_with_a_new_one_of_its_spec(tmp_path):
+    old = ROOT / "tests/app/format-1/finished"
+    new = fedftrl.run(old / "spec.toml", tmp_path, sets=["seed=9"])
+    assert [len(case.runs) for case in gather([old, new.folder])[0]] == [2]

@@ -7,8 +7,10 @@ import subprocess
 
 import polars as pl
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import fedftrl
+from fedftrl.plots.regret import shade_faults
 from fedftrl.reports import curve_plots, exhibits
 from fedftrl.reports.cases import gather
 from fedftrl.reports.link_plots import Drawing, plot_links
@@ -192,3 +194,25 @@ def test_panels_of_like_height_share_a_scale():
         axes.set_ylim(0, top)
     level(panels)
     assert [axes.get_ylim()[1] for axes in panels] == [70, 70, 400]
+
+
+def test_overlapping_fault_windows_are_no_darker_than_one():
+    def pixels(windows):
+        figure, (axes,) = grid([""], height=1)
+        shade_faults(axes, [{"kind": kind, "rounds": span} for kind, span in windows], 100)
+        axes.set_xlim(0, 100)
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        return bytes(canvas.buffer_rgba())
+
+    one = pixels([("drop", (10, 69))])
+    assert pixels([("drop", (10 + n, 40 + n)) for n in range(30)]) == one != pixels([])
+
+
+def test_link_drawings_share_one_colour_scale(stored):
+    cases, _ = gather([stored("short", "rounds=3"), stored("long")])
+    drawings = [Drawing("", case.runs[0], "payload_bytes") for case in cases]
+    short, long, scale = plot_links(drawings).axes
+    assert scale.get_xlim()[1] > cases[1].runs[0].links()["payload_bytes"].max()
+    pale, dark = (axes.collections[0].get_colors()[:, :3].sum(axis=1) for axes in (short, long))
+    assert pale.min() > dark.max() + 1

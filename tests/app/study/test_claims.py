@@ -23,6 +23,7 @@ def case(label, values, finals, powers=(0.5, 0.5, 0.5), agents=16, arms=20, size
                 seed=seed,
                 agents=agents,
                 arms=arms,
+                rounds=100,
                 environment="phased",
                 regret=SimpleNamespace(mean=final),
                 traffic=SimpleNamespace(payload_bytes=size + seed, messages=1),

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -86,7 +87,7 @@ def finished(tmp_path_factory):
         "import fedftrl\nprint(len(fedftrl.sweep('spec.toml', 'out')))"
     )
     script = subprocess.run([sys.executable, "script.py"], cwd=folder, capture_output=True)
-    assert (script.stdout, script.stderr) == (b"8\n", b"")
+    assert (script.stdout, script.stderr) == (b"8\n", b"g.edges: read as an edge list\n")
     return folder
 
 
@@ -134,7 +135,7 @@ def test_overwriting_keeps_no_run_of_the_old_sweep(out):
 @pytest.mark.parametrize(
     ("change", "arguments", "cause"),
     [
-        ({"format": 2}, [], "format 2 is newer"),
+        ({"format": 3}, [], "format 3 is newer"),
         ({"cases": 3}, [], "damaged: cases"),
         ({}, ["--set", "rounds=5"], "can change only these keys"),
     ],
@@ -209,3 +210,35 @@ def test_the_example_runs(tmp_path):
     results = fedftrl.sweep(ROOT / "examples" / "sweep.toml", tmp_path)
     means = dict(results.group_by("label").agg(pl.mean("regret_mean")).rows())
     assert means["FedFTRL, tuned rates"] < means["FedExp3"] < means["FedFTRL, paper rates"]
+
+
+def test_each_run_stores_the_hash_of_what_it_read(finished):
+    digest = hashlib.sha256((finished / "g.edges").read_bytes()).hexdigest()
+    run = fedftrl.load(finished / "out/runs/case-0/seed-2")
+    assert run.summary["inputs"] == {str(finished / "g.edges"): digest}
+
+
+def test_a_run_whose_summary_is_cut_short_is_made_again(out, cli):
+    summary, before = out / "runs/case-1/seed-2/summary.json", fedftrl.load(out)
+    summary.write_text(summary.read_text()[:200])
+    assert len(fedftrl.load(out)) == 7
+    status, _, err = cli("resume", out)
+    assert status == 0
+    assert f"{summary} is damaged" in err
+    assert fedftrl.load(out)["actions_sha256"].equals(before["actions_sha256"])
+
+
+@pytest.mark.parametrize("by_spec", [False, True])
+def test_a_sweep_of_format_1_is_finished_with_the_flood(tmp_path, cli, by_spec):
+    before = written(
+        shutil.copytree(ROOT / "tests/app/format-1/sweep", tmp_path, dirs_exist_ok=True)
+    )
+    if by_spec:
+        spec = SMALL | {"rounds": 20, "environment": {"arms": 2}, "algorithm": {"rates": "paper"}}
+        lists = {"seeds": 2, "topology.kind": ["ring"]}
+        fedftrl.sweep(spec | {"sweep": lists}, tmp_path, resume=True)
+    else:
+        assert cli("resume", tmp_path)[0] == 0
+    assert before.items() < written(tmp_path).items()
+    assert fedftrl.load(tmp_path / "runs/case-0/seed-1").spec["algorithm"]["records"] == "flood"
+    assert pl.read_csv(tmp_path / "results.csv")["seed"].to_list() == [0, 1]

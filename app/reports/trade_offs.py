@@ -1,0 +1,189 @@
+"""Final regret against what it cost, in bytes or seconds: a line for each algorithm."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+
+from fedftrl.reports.cases import Case, identity
+from fedftrl.reports.final_plots import BARS, bytes_of, regret_of
+from fedftrl.reports.intervals import Interval, interval
+from fedftrl.reports.panels import Panel
+from fedftrl.reports.style import Pens, add_legend, grid, wrapped
+from fedftrl.sweeps.naming import case_name
+
+_STEPS: dict[str, Any] = {"color": "0.86", "linewidth": 5, "solid_capstyle": "butt"}
+_RINGS: dict[str, Any] = {
+    "marker": "o",
+    "markersize": 9.5,
+    "fillstyle": "none",
+    "mew": 0.6,
+    "mec": "0.3",
+}
+_MOST_LABELS = 8
+
+
+@dataclass(frozen=True)
+class Cost:
+    label: str
+    unit: str
+    of: Callable[[Case], Interval]
+
+
+BYTES = Cost("payload sent", "B", bytes_of)
+PREDICTED = Cost(
+    "predicted time",
+    "s",
+    lambda case: interval(case.finals(lambda summary: summary.timing.predicted_s or 0)),
+)
+
+
+class TradeOffs:
+    """Cases that differ only in how much they say, or else only in their graph, make one line.
+
+    In `panels`, a line is stood for by its first case.
+    """
+
+    def __init__(self, cases: list[Case], cost: Cost) -> None:
+        self.cost = cost
+        keys = dict.fromkeys(key for case in cases for key in (*case.variant_keys, *case.values))
+        differing = [k for k in keys if len({identity(case.value(k)) for case in cases}) > 1]
+        self._along = [k for k in differing if _is_a_budget(k)] or [
+            k for k in differing if _is_a_graph(k)
+        ]
+        rest = [key for key in differing if key not in self._along]
+        settings = [
+            k for k in rest if not k.startswith("algorithm") and any(k in c.values for c in cases)
+        ]
+        groups = _grouped(cases, lambda case: [case.values.get(key) for key in settings])
+        if len(groups) == len(cases):
+            settings, groups = [], [cases]
+        own = [key for key in rest if key not in settings]
+        self.lines: dict[Case, list[Case]] = {}
+        self.panels: list[Panel] = []
+        self.frontier: set[Case] = set()
+        self._panel_of: dict[Case, list[Case]] = {}
+        for group in groups:
+            lines = _grouped(group, lambda case: self._line_of(case, own))
+            self.lines |= {line[0]: line for line in lines}
+            self._panel_of |= dict.fromkeys(group, group)
+            title = case_name(None, {key: group[0].values.get(key) for key in settings})
+            self.panels.append(Panel(title, [(_name(line, own), line[0]) for line in lines]))
+            if len(group) > 1 and all(case.is_like(group[0]) for case in group):
+                self.frontier |= set(self._unbeaten(group))
+
+    def _line_of(self, case: Case, keys: list[str]) -> list[Any]:
+        label = None if set(case.variant_keys) & set(self._along) else case.variant
+        return [label, *(case.value(key) for key in keys), self._along or case.name]
+
+    def _unbeaten(self, cases: list[Case]) -> list[Case]:
+        """Those that no other matches in both means and beats in one, from the cheapest."""
+        points = {case: (self.cost.of(case).mean, regret_of(case).mean) for case in cases}
+        kept: list[Case] = []
+        for case in sorted(cases, key=points.__getitem__):
+            if (
+                not kept
+                or points[case][1] < points[kept[-1]][1]
+                or points[case] == points[kept[-1]]
+            ):
+                kept.append(case)
+        return kept
+
+    def plot(self, panels: list[Panel]) -> Figure:
+        figure, all_axes = grid([panel.title for panel in panels], height=2.8)
+        names = [name for panel in panels for name, _ in panel.lines]
+        pens = Pens(name for panel in self.panels for name, _ in panel.lines)
+        for axes, panel in zip(all_axes, panels, strict=True):
+            cases = self._panel_of[panel.lines[0][1]]
+            self._set_scale(axes, cases)
+            for name, first in panel.lines:
+                self._draw_line(axes, self.lines[first], pens[name])
+            self._draw_frontier(axes, [case for case in cases if case in self.frontier])
+        computed = self.cost is BYTES and not all(case.measured for case in self._panel_of)
+        hollow = " (hollow markers: computed, not measured)" * computed
+        figure.supxlabel(self.cost.label + hollow)
+        figure.supylabel("final mean regret")
+        keys: dict[str, Artist] = pens.keys(names)
+        if self.frontier:
+            keys.setdefault("frontier", Line2D([], [], **_STEPS | _RINGS))
+        add_legend(figure, keys)
+        return figure
+
+    def _set_scale(self, axes: Axes, cases: list[Case]) -> None:
+        costs = [mean for case in cases if (mean := self.cost.of(case).mean) > 0] or [1.0]
+        spread = max(costs) / min(costs)
+        margin = max(1.5, spread**0.08)
+        axes.set(xscale="log", xlim=(min(costs) / margin, max(costs) * margin))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1,) if spread > 12 else (1, 2, 5)))
+        axes.xaxis.set_major_formatter(EngFormatter(self.cost.unit))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.margins(y=0.1)
+
+    def _draw_line(self, axes: Axes, line: list[Case], pen: dict[str, Any]) -> None:
+        """A log axis has no place for what costs nothing, so that is drawn right across it."""
+        points = [(self.cost.of(case), regret_of(case), case) for case in line]
+        for level in {str(regret): regret for cost, regret, _ in points if not cost.mean}.values():
+            axes.axhline(level.mean, markevery=[0], clip_on=False, **pen)
+            if level.seeds > 1:
+                axes.axhspan(level.low, level.high, color=pen["color"], alpha=0.1, linewidth=0)
+        points = sorted((p for p in points if p[0].mean), key=lambda point: point[0].mean)
+        bare: dict[str, Any] = pen | {"marker": ""}
+        axes.plot([p[0].mean for p in points], [p[1].mean for p in points], **bare)
+        for cost, regret, case in points:
+            hollow = {} if case.measured or self.cost is not BYTES else {"mfc": "white"}
+            style: dict[str, Any] = pen | BARS | hollow | {"linestyle": "none"}
+            axes.errorbar(cost.mean, regret.mean, regret.half_width, cost.half_width, **style)
+
+    def _draw_frontier(self, axes: Axes, cases: list[Case]) -> None:
+        if not cases:
+            return
+        left, right = axes.get_xlim()
+        points = {(max(left, self.cost.of(c).mean), regret_of(c).mean): c for c in cases[::-1]}
+        across, up = zip(*sorted(points), strict=True)
+        axes.step([*across, right], [*up, up[-1]], where="post", zorder=1, **_STEPS)
+        axes.plot(across, up, linestyle="none", clip_on=False, gid="frontier", **_RINGS)
+        for number, point in enumerate(sorted(points) if len(points) <= _MOST_LABELS else []):
+            case = points[point]
+            setting = case_name(None, {key: case.value(key) for key in self._along})
+            if set(case.variant_keys) & set(self._along) and not setting:
+                setting = case.variant or ""
+            if self.cost.of(case).mean:
+                axes.annotate(
+                    wrapped(setting, 30),
+                    point,
+                    (0, -7 - 8 * (number % 2)),
+                    textcoords="offset points",
+                    ha="center",
+                    va="top",
+                    size=6,
+                    color="0.25",
+                ).set_in_layout(False)
+
+
+def _is_a_budget(key: str) -> bool:
+    return key.partition(".")[0] == "messages" or key == "algorithm.records"
+
+
+def _is_a_graph(key: str) -> bool:
+    return key.partition(".")[0] == "topology" and key != "topology.agents"
+
+
+def _grouped(cases: list[Case], by: Callable[[Case], Any]) -> list[list[Case]]:
+    groups = defaultdict(list)
+    for case in cases:
+        groups[identity(by(case))].append(case)
+    return list(groups.values())
+
+
+def _name(line: list[Case], keys: list[str]) -> str:
+    """A variant's label names the line only if all its points have it."""
+    case = line[0]
+    variant = case.variant if all(other.variant == case.variant for other in line) else None
+    values = {k: case.values.get(k, case.value(k)) for k in keys if k in case.values or not variant}
+    return case_name(variant, values) or case.first.algorithm
