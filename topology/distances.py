@@ -86,7 +86,7 @@ class _Eccentricities:
     def tighten(self, unsettled: Bools) -> None:
         graph, lower, upper = self.graph, self.lower, self.upper
         # The bounds say little where all agents are alike, as in a random graph.
-        if self.searches >= _WORD and lower.max() < _WORD // 2 and graph.edges < 16 * graph.size:
+        if self.searches >= _WORD and lower.max() < _WORD // 2 and graph.edges < 128 * graph.size:
             origins = np.flatnonzero(unsettled)
             lower[origins] = upper[origins] = _from_many(graph.starts, graph.neighbours, origins)
             return
