@@ -46,6 +46,7 @@ class Block:
         self.states: list[NDArray[Any]] = []
         self.channels: list[Channel] = []
         self.flood: Records | None = None
+        self._names: list[str] = []
 
     def state(self, *shape: int, start: float = 0, dtype: DTypeLike = float) -> NDArray[Any]:
         """Declare a (rows, *shape) array that lasts between rounds. Update it in place."""
@@ -73,8 +74,26 @@ class Block:
             raise ValueError(f"x has shape {x.shape}, not (rows, arms)")
         return pick(x, self.dice.uniform(t, "arm"))
 
-    def memory(self) -> Memory:
-        return [*self.states, *(part for channel in self.channels for part in channel.memory())]
+    def memory(self) -> list[NDArray[Any]]:
+        """Every array that lasts between rounds, with one row an agent."""
+        own = (array for channel in self.channels for array in channel.memory().values())
+        return [*self.states, *own]
+
+    def named_memory(self) -> Memory:
+        states = {self.name_of(state): state for state in self.states}
+        return states | {self.name_of(channel): channel.memory() for channel in self.channels}
+
+    def take_names(self, algorithm: object) -> None:
+        """Call each state and channel as the algorithm's own attribute does, if one does."""
+        own = {id(value): name for name, value in vars(algorithm).items()}
+        self._names = [
+            own.get(id(declared), f"{kind} {number}")
+            for kind, group in (("state", self.states), ("channel", self.channels))
+            for number, declared in enumerate(group)
+        ]
+
+    def name_of(self, declared: object) -> str:
+        return self._names[[*map(id, self.states), *map(id, self.channels)].index(id(declared))]
 
     def _declare(self, channel: _C) -> _C:
         self.channels.append(channel)

@@ -13,6 +13,8 @@ from fedftrl.base.packing import Memory
 
 class Channel:
     neutral = 0.0
+    paired = False
+    """Whether it speaks only on the round's one random edge."""
 
     def __init__(self, rows: int, width: int, start: float) -> None:
         self.value: Floats = np.full((rows, width), start, dtype=np.float64)
@@ -21,7 +23,7 @@ class Channel:
         """Which rows speak at the end of this round. A row that is silent still listens."""
 
     def memory(self) -> Memory:
-        return [self.value, self.open]
+        return {"value": self.value, "open": self.open}
 
 
 class Average(Channel):
@@ -39,6 +41,8 @@ class Average(Channel):
 class PairAverage(Average):
     """Each round the two ends of one random edge take their mean."""
 
+    paired = True
+
 
 class Maximum(Channel):
     """value ← the largest of its own, the neighbours', and what was offered."""
@@ -50,7 +54,7 @@ class Maximum(Channel):
 
 
 class Records:
-    """A flood. Every agent adds a record made in round s to `into`, once, in round s + D + 1."""
+    """Every agent adds a record made in round s to `into`, once, in round s + D + 1."""
 
     def __init__(self, into: Average) -> None:
         self.into = into

@@ -8,10 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from fedftrl.agents.algorithm import Block, World
-from fedftrl.agents.gossip.exchange import MessageExchange, Mixing, Transport
+from fedftrl.agents.format_1 import name_the_state
+from fedftrl.agents.gossip.exchange import MessageExchange
+from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.tally import Tally
 from fedftrl.agents.privacy.local import PrivateStream
 from fedftrl.agents.recipe import Recipe
+from fedftrl.agents.transport.transport import Transport
 from fedftrl.base.arrays import Actions, Bools, Floats, Ints, Keys
 from fedftrl.base.draws import Dice
 from fedftrl.base.packing import Memory, pack, restore, unpack
@@ -51,25 +54,28 @@ class Report:
     """(rounds, rows, K), only with `trace`."""
 
 
-class Exchange(Protocol):
-    def exchange(self, t: int, fate: Fate | None) -> None: ...
-    def drain(self, last: int) -> None: ...
+class Gossip(Protocol):
+    """The message form, or the shortcut."""
+
+    def finish(self, t: int, fate: Fate | None) -> None: ...
+    def settle(self, last: int) -> None: ...
     def tally(self) -> Tally: ...
     def memory(self) -> Memory: ...
 
 
 class Host:
-    def __init__(self, briefing: Briefing, connect: Callable[[Block], Exchange]) -> None:
+    def __init__(self, briefing: Briefing, gossip: Callable[[Block], Gossip]) -> None:
         self._briefing = briefing
         self.block = Block(briefing.world, briefing.agents, Dice(briefing.keys))
         self.algorithm = briefing.recipe.build(self.block)
-        self.gossip = connect(self.block)
+        self.gossip = gossip(self.block)
+        self._messages: tuple[MessageExchange, Transport] | None = None
         self._stream = briefing.stream
-        self._memory = [*self.block.memory(), *self.gossip.memory()]
+        self._memory = {"algorithm": self.block.named_memory(), "gossip": self.gossip.memory()}
         if briefing.epsilon is not None:
             self._stream = PrivateStream(briefing.stream, len(briefing.agents), briefing.epsilon)
-            self._memory += self._stream.memory()
-        self._calm = not briefing.effects and not briefing.mixing.unreliable
+            self._memory["privacy"] = self._stream.memory()
+        self._calm = not briefing.effects and briefing.mixing.network == "reliable"
         self.round = 0
         """The round being played, or the last one played."""
 
@@ -77,9 +83,13 @@ class Host:
     def with_messages(cls, briefing: Briefing, transport: Transport) -> "Host":
         links = briefing.links
         assert links is not None
-        return cls(briefing, lambda b: MessageExchange(b, links, briefing.mixing, transport))
+        host = cls(briefing, lambda block: MessageExchange(block, links, briefing.mixing))
+        assert isinstance(host.gossip, MessageExchange)
+        host._messages = host.gossip, transport
+        return host
 
     def play(self, first: int, last: int) -> Report:
+        """Play up to a barrier, and leave nothing on the links."""
         shape = last - first + 1, len(self.block.agents)
         actions, seconds = np.empty(shape, dtype=np.int16), np.empty(shape[0])
         x = np.zeros((*shape, self.block.world.arms)) if self._briefing.trace else None
@@ -90,13 +100,34 @@ class Host:
             if fate is not None and fate.down.any():
                 actions[i] = self._act_without(t, fate.down)
             else:
-                actions[i] = self._act(t)
+                actions[i] = arms = self.choose(t)
+                self.observe(t, arms)
             if x is not None:
                 self._trace(actions[i], x[i])
-            self.gossip.exchange(t, fate)
+            if self._messages:
+                self._talk(t, fate, *self._messages)
+            self.gossip.finish(t, fate)
             seconds[i] = time.perf_counter() - started
-        self.gossip.drain(last)
+        if self._messages:
+            exchange, transport = self._messages
+            for overdue in transport.overdue(wait=True):
+                exchange.receive_overdue(last + 1, *overdue)
+        self.gossip.settle(last)
         return Report(actions, seconds, x)
+
+    def choose(self, t: int) -> Ints:
+        return self.algorithm.choose(t)
+
+    def observe(self, t: int, arms: Ints) -> None:
+        self.algorithm.observe(t, arms, self._stream.observe(t, arms))
+
+    @staticmethod
+    def _talk(t: int, fate: Fate | None, exchange: MessageExchange, transport: Transport) -> None:
+        for batch in transport.carry(t, fate, exchange.compose(t, fate, transport.routes)):
+            exchange.receive(t, fate, batch)
+        if fate is not None:
+            for overdue in transport.overdue(wait=False):
+                exchange.receive_overdue(t, *overdue)
 
     def _fate(self, t: int) -> Fate:
         fate = Fate(len(self.block.agents), len(self._briefing.links or ()))
@@ -104,15 +135,11 @@ class Host:
             effect.apply(t, fate)
         return fate
 
-    def _act(self, t: int) -> Ints:
-        arms = self.algorithm.choose(t)
-        self.algorithm.observe(t, arms, self._stream.observe(t, arms))
-        return arms
-
     def _act_without(self, t: int, down: Bools) -> Ints:
         """Algorithms never ask about faults: all rows play, then those down are put back."""
         frozen = [(array, array[down]) for array in self.block.memory()]
-        arms = self._act(t)
+        arms = self.choose(t)
+        self.observe(t, arms)
         for array, rows in frozen:
             array[down] = rows
         for channel in self.block.channels:
@@ -133,4 +160,7 @@ class Host:
         return pack(self._memory)
 
     def load(self, saved: bytes) -> None:
-        restore(self._memory, unpack(saved))
+        state = unpack(saved)
+        if isinstance(state, list):
+            state = name_the_state(state, self._memory)
+        restore(self._memory, state)

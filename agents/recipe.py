@@ -26,7 +26,9 @@ class Recipe:
     def build(self, block: Block) -> Algorithm:
         if isinstance(self.name, str):
             kind = ALGORITHMS[self.name]
-            return kind(block, kind.Parameters(**self.values))
+            algorithm = kind(block, kind.Parameters(**self.values))
+            block.take_names(algorithm)
+            return algorithm
         return Checked(self.name.load(Algorithm), block, self.name, self.values)
 
 
@@ -40,6 +42,7 @@ class Checked(Algorithm):
         self._plugin = plugin
         with plugin.blamed("while starting"):
             self.inner = kind(block, kind.Parameters(**values))
+        block.take_names(self.inner)
         if any(not np.isfinite(channel.value).all() for channel in block.channels):
             raise plugin.fault(" started a channel at NaN or infinity, which no message can carry")
         for state in block.states:

@@ -6,6 +6,7 @@ from annotated_types import Ge, Gt, Le
 
 MAX_AGENTS = 100_000
 MAX_AGENTS_MEASURED_EXACTLY = 20_000  # above it, D may be a bound and σ₂ an estimate
+MAX_AGENTS_FLOODING = 20_000  # under the flood, each agent holds a number for every other
 MAX_ARMS = 10_000
 MAX_ROUNDS = 10_000_000
 MAX_EDGES = 10_000_000  # of any graph but the complete one, whose edges are not listed

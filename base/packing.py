@@ -1,9 +1,11 @@
 """Plain data and NumPy arrays as msgpack. Unpacking never runs code."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import msgpack
 import numpy as np
+from numpy.typing import NDArray
 
 _ARRAY = 1
 
@@ -17,6 +19,8 @@ def unpack(data: bytes | memoryview) -> Any:
 
 
 def _pack_array(array: Any) -> msgpack.ExtType:
+    if isinstance(array, Resizable):
+        array = array.array
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
         raise TypeError(f"cannot pack {type(array).__name__}")
     return msgpack.ExtType(_ARRAY, pack([array.dtype.str, array.shape, array.tobytes()]))
@@ -27,14 +31,23 @@ def _unpack_array(code: int, data: bytes) -> Any:
     return np.frombuffer(content, dtype).reshape(shape)
 
 
-Memory = list[Any]
-"""The arrays, lists and dicts that make up an object's state. They are restored in place."""
+@dataclass
+class Resizable:
+    """Holds an array whose length changes, and which is therefore replaced and not updated."""
+
+    array: NDArray[Any]
+
+
+Memory = dict[str, Any]
+"""An object's state, by name: arrays, lists, `Resizable` arrays and other such dicts. They are
+restored in place."""
 
 
 def restore(memory: Memory, saved: Memory) -> None:
-    for container, content in zip(memory, saved, strict=True):
+    for name, container in memory.items():
         if isinstance(container, dict):
-            container.clear()
-            container.update(content)
+            restore(container, saved[name])
+        elif isinstance(container, Resizable):
+            container.array = np.array(saved[name], dtype=container.array.dtype)
         else:
-            container[:] = content
+            container[:] = saved[name]

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from fedftrl.base.errors import InputError
+from fedftrl.coordinator.backlog import WORTH_A_WARNING, foresee_backlog
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.faults.delay import Delay
 
@@ -25,13 +26,15 @@ def free_memory() -> float:
 def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     """The bytes that a run takes on this machine, by the key to blame, each with its cure.
 
-    Bias records in flight are left out, since how many there will be is not known.
+    Flooded records in flight are left out: `refuse_too_large` sees to them.
     """
     world, engine, links = plan.world, plan.engine, plan.links_with_messages
     V, K, T = world.agents, world.arms, world.rounds
     actors = math.ceil(V / engine.agents_per_actor) if engine.kind == "ray" else 0
     here = engine.kind == "local" or engine.address is None
-    ledgers = 16 * K * (min(world.diameter, T) + 2) + 4 * V if links else 0
+    waiting = K * (min(world.diameter, T) + 2)
+    held = {"flood": 16 * waiting + 4 * V, "tree": 6 * waiting}.get(plan.mixing.records, 0)
+    ledgers = held if links and plan.declared.flood else 0
     state = V * (100 * K + ledgers) + links * (50 * K + 400)
     span = min(engine.barrier_every, T)
     lag = min(T, sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay)))
@@ -48,7 +51,8 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     }
 
 
-def refuse_too_large(plan: Plan) -> None:
+def refuse_too_large(plan: Plan) -> list[str]:
+    """Returns warnings for a run that fits, but will swell."""
     parts = footprint(plan)
     needed, free = sum(size for size, _ in parts.values()), free_memory()
     if needed > free:
@@ -57,3 +61,13 @@ def refuse_too_large(plan: Plan) -> None:
             f"{key}: the run needs about {needed / 1e9:,.1f} GB of memory, and "
             f"{free / 1e9:,.1f} GB is free; {parts[key][1]}"
         )
+    backlog = foresee_backlog(plan)
+    swelling = (
+        "under these faults the flood repeats unacknowledged records, in messages of up to about "
+        f"{backlog.message / 1e3:,.0f} kB: some {backlog.traffic / 1e9:,.0f} GB of traffic and "
+        f"{backlog.memory / 1e9:,.1f} GB of memory"
+    )
+    cure = 'set algorithm.records = "tree", whose messages never grow'
+    if needed + backlog.memory > free and plan.recipe.built_in and plan.engine.address is None:
+        raise InputError(f"faults: {swelling}, and {free / 1e9:,.1f} GB is free; {cure}")
+    return [f"{swelling}; {cure}"] if backlog.traffic >= WORTH_A_WARNING else []

@@ -3,9 +3,9 @@
 import os
 import socket
 
-from fedftrl.agents.gossip.exchange import InProcess
 from fedftrl.agents.gossip.shortcut import Shortcut
 from fedftrl.agents.host import Host, Report
+from fedftrl.agents.transport.transport import InProcess
 from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.plan import Plan
 
@@ -13,7 +13,9 @@ from fedftrl.coordinator.plan import Plan
 def local_host(plan: Plan) -> Host:
     if not plan.sends_messages:
         briefing = plan.briefing(plan.everyone, None)
-        return Host(briefing, lambda block: Shortcut(block, plan.network, plan.pairing))
+        return Host(
+            briefing, lambda block: Shortcut(block, plan.mixing, plan.network, plan.pairing)
+        )
     (briefing,) = plan.briefings([plan.everyone])
     assert briefing.links is not None
     return Host.with_messages(briefing, InProcess(briefing.links))

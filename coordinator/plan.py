@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, Le, Len
 
-from fedftrl.agents.algorithm import World
-from fedftrl.agents.gossip.exchange import Mixing
+from fedftrl.agents.algorithm import Block, World
+from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.host import Briefing
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.arrays import Floats, Ints
-from fedftrl.base.draws import agent_keys
+from fedftrl.base.draws import Dice, agent_keys
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
 from fedftrl.environments.environment import LossModel, Source
@@ -76,6 +77,14 @@ class Plan:
     def pairing(self) -> Ints:
         return draw_pairing(self.network.graph, self.world.rounds, self.seed)
 
+    @cached_property
+    def declared(self) -> Block:
+        """A block of one agent that never plays, to show which channels the algorithm has."""
+        first = self.everyone[:1]
+        block = Block(self.world, first, Dice(agent_keys(self.seed, "algorithm", first)))
+        self.recipe.build(block)
+        return block
+
     @property
     def links_with_messages(self) -> int:
         return 2 * self.network.graph.edges if self.sends_messages else 0
@@ -86,14 +95,15 @@ class Plan:
         return (
             self.engine.kind == "ray"
             or self.engine.measure_traffic
-            or self.mixing != Mixing()
+            or self.mixing.acknowledges
+            or any(way.shortcut is None for _, way in ways_of(self.declared, self.mixing))
             or any(not fault.timed for fault in self.faults)
             # Records then fall due before they have reached everyone.
             or self.world.diameter < self.network.diameter
         )
 
     def briefings(self, blocks: list[Ints]) -> list[Briefing]:
-        split = split_links(self.network, self.pairing, blocks)
+        split = split_links(self.network, self.pairing, blocks, self.mixing.needs_tree)
         return [self.briefing(agents, links) for agents, links in zip(blocks, split, strict=True)]
 
     def briefing(self, agents: Ints, links: Links | None) -> Briefing:

@@ -1,7 +1,8 @@
-"""Random specs for property tests."""
+"""Random specs for property tests, and ways to watch them run."""
 
 from contextlib import contextmanager
 
+import numpy as np
 import tomli_w
 from hypothesis import strategies as st
 
@@ -68,6 +69,7 @@ def specs(draw, rounds, healed_by=None, algorithms=ALGORITHMS):
     algorithm = {"name": name}
     if name == "fedftrl":
         algorithm["rates"] = draw(st.sampled_from(["paper", "tuned"]))
+        algorithm["records"] = draw(st.sampled_from(["flood", "tree"]))
     if name == "drrb":
         algorithm |= {"radius_scale": 0.05, "consensus_scale": 0.01}
     spec = {
@@ -83,3 +85,35 @@ def specs(draw, rounds, healed_by=None, algorithms=ALGORITHMS):
             st.lists(faults(topology["agents"], healed_by), min_size=1, max_size=4)
         )
     return spec
+
+
+def watch(owner, method, before, after=lambda *_: None):
+    original = getattr(owner, method)
+
+    def watched(t, *rest):
+        before(t)
+        answer = original(t, *rest)
+        after(t)
+        return answer
+
+    setattr(owner, method, watched)
+
+
+def follow_records(host, last):
+    """What was made in each round up to `last`, and what each agent applied in each round."""
+    records, world = host.block.flood, host.block.world
+    made = np.zeros((world.rounds + 1, world.arms))
+    applied = np.zeros((world.rounds + 1, world.agents, world.arms))
+
+    def on_making(t):
+        records.weights *= t <= last
+        np.add.at(made[t], records.columns, records.weights)
+
+    watch(host.gossip.records, "compose", on_making)
+    watch(
+        host.gossip.records,
+        "finish",
+        lambda t: applied[t].__isub__(records.into.pending),
+        lambda t: applied[t].__iadd__(records.into.pending),
+    )
+    return made, applied

@@ -9,6 +9,20 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, uniforms
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.network import Network
+from fedftrl.topology.tree import Tree
+
+PARENT, CHILD = 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class TreePlace:
+    """All that a block's agents know of the tree."""
+
+    height: int
+    depths: Ints
+    """(rows,)"""
+    roles: Ints
+    """(links,) what the far end is: `PARENT`, `CHILD`, or 0 off the tree."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +40,7 @@ class Links:
     """P(owner, neighbour): the weight that the far end gives to what is said on it."""
     turns: Ints
     """(n, 2) of (round, link): when a link is the one edge that averages a pair."""
+    tree: TreePlace | None = None
 
     def __len__(self) -> int:
         return len(self.neighbours)
@@ -43,7 +58,9 @@ class Links:
         return _find(_codes(self.owners, self.neighbours), _codes(owners, neighbours))
 
 
-def split_links(network: Network, pairing: Ints, blocks: list[Ints]) -> list[Links]:
+def split_links(
+    network: Network, pairing: Ints, blocks: list[Ints], with_tree: bool = False
+) -> list[Links]:
     graph = network.graph
     weights = link_weights(network)
     shares = weights[graph.opposites]
@@ -62,9 +79,17 @@ def split_links(network: Network, pairing: Ints, blocks: list[Ints]) -> list[Lin
                 weights=weights[own],
                 shares=shares[own],
                 turns=np.stack([rounds, turn], axis=1)[turn >= 0],
+                tree=_place(network.tree, agents, owners[own], graph.neighbours[own])
+                if with_tree
+                else None,
             )
         )
     return split
+
+
+def _place(tree: Tree, agents: Ints, owners: Ints, neighbours: Ints) -> TreePlace:
+    up, down = tree.parents[owners] == neighbours, tree.parents[neighbours] == owners
+    return TreePlace(tree.height, tree.depths[agents], PARENT * up + CHILD * down)
 
 
 def link_weights(network: Network) -> Floats:

@@ -7,9 +7,10 @@ time. Then each actor plays it, so that loading does not fall into round 1 and m
 import numpy as np
 
 from fedftrl.agents.algorithm import World
-from fedftrl.agents.gossip.exchange import InProcess, Mixing
+from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.host import Briefing, Host
 from fedftrl.agents.recipe import Recipe
+from fedftrl.agents.transport.transport import InProcess
 from fedftrl.base.draws import agent_keys
 from fedftrl.environments.streams import GaussianStream
 from fedftrl.topology.graph import Graph
@@ -23,7 +24,9 @@ def warm_up(name: str | None, mixing: Mixing) -> None:
     """`name` is None for a plug-in, whose code must run only for real."""
     algorithm = name or "fedftrl"
     agents, network = np.arange(2), Network(Graph(2, None), None, 1, 0.0)
-    (links,) = split_links(network, draw_pairing(network.graph, _TOY.rounds, 0), [agents])
+    (links,) = split_links(
+        network, draw_pairing(network.graph, _TOY.rounds, 0), [agents], mixing.needs_tree
+    )
     keys = agent_keys(0, "rehearsal", agents)
     stream = GaussianStream(np.full((2, 2), 0.5), 0.1, keys)
     recipe = Recipe(algorithm, {"rates": "paper"} if algorithm == "fedftrl" else {})  # has records

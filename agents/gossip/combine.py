@@ -47,17 +47,3 @@ def maximum(
         for k in range(width):
             value[row, k] = max(value[row, k], pending[row, k])
             pending[row, k] = -np.inf
-
-
-@kernel
-def screen(heard: Floats, present: Bools) -> int:
-    """Strike out rows that hold a NaN or an infinity, and count them."""
-    struck = 0
-    for link in range(len(heard)):
-        if present[link]:
-            finite = 0
-            for k in range(heard.shape[1]):
-                finite += abs(heard[link, k]) < np.inf
-            present[link] = finite == heard.shape[1]
-            struck += not present[link]
-    return struck

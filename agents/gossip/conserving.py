@@ -12,58 +12,53 @@ agent would swallow everyone's mass. Nothing moves while z is small, which keeps
 
 import numpy as np
 
-from fedftrl.agents.channels import Average, PairAverage
-from fedftrl.agents.gossip import combine
-from fedftrl.agents.gossip.carriers import Heard, Turns, split_rows
-from fedftrl.agents.gossip.receipts import Receipts
-from fedftrl.agents.wire.messages import Part
+from fedftrl.agents.channels import Channel
+from fedftrl.agents.gossip.carrier import CarrierContext, Turns
+from fedftrl.agents.wire.parts import Part
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
-from fedftrl.topology.links import Links
 
-_PATIENCE = 8
+PATIENCE = 8
 _LEAST_WEIGHT = 0.25
 
 
 class ConservingAverage:
-    def __init__(self, channel: Average, links: Links, receipts: Receipts) -> None:
+    def __init__(self, channel: Channel, context: CarrierContext) -> None:
         rows, width = channel.value.shape
         self._channel = channel
-        self._links = links
-        self._receipts = receipts
-        self._turns = Turns(links) if isinstance(channel, PairAverage) else None
-        self._heard = Heard(len(links), width + 1)
-        self.sizes = self._heard.sizes
-        self._newest = [0] * len(links)
+        self._links = context.links
+        self._shares = context.links.shares
+        self._unanswered = context.receipts.unanswered
+        self.part = Part.by_link(len(context.links), width + 1, np.float64)
         self.held = np.hstack([channel.value, np.ones((rows, 1))])
-        self.sent, self.received = np.zeros((2, len(links), width + 1))
+        self.sent: Floats = self.part.said
+        self.received = np.zeros_like(self.sent)
 
-    def parts(self, t: int, up: Bools) -> list[Part]:
-        shares = self._links.shares
-        if self._turns is not None:
-            shares = np.zeros(len(shares))
-            shares[self._turns[t]] = 0.5
-        speaks = self._channel.open & up
-        _move(self.held, self.sent, speaks, self._links.starts, shares, self._receipts.unanswered)
-        said = zip(split_rows(self.sent), speaks[self._links.rows].tolist(), strict=True)
-        return [total if spoken else None for total, spoken in said]
+    def compose(self, t: int, speaking: Bools) -> None:
+        speaks = self._channel.open & speaking
+        speaks.take(self._links.rows, out=self.part.speaks)
+        _move(self.held, self.sent, speaks, self._links.starts, self._shares, self._unanswered)
 
-    def accept(self, t: int, link: int, sent: int, part: bytes) -> None:
-        if sent > self._newest[link]:
-            self._newest[link] = sent
-            self._heard.keep(link, part)
-
-    def finish(self, t: int, up: Bools) -> int:
-        channel, heard = self._channel, self._heard
-        struck = combine.screen(heard.values, heard.present)
-        _receive(self.held, self.received, heard.values, heard.present, self._links.rows)
-        _settle(self.held, channel.pending, channel.value)
-        heard.clear()
-        return struck
+    def finish(self, t: int, up: Bools) -> None:
+        _receive(self.held, self.received, self.part.heard, self.part.fresh, self._links.rows)
+        _settle(self.held, self._channel.pending, self._channel.value)
 
     def memory(self) -> Memory:
-        return [self.held, self.sent, self.received, self._newest]
+        newest = self.part.sent_in
+        return {"held": self.held, "sent": self.sent, "received": self.received, "newest": newest}
+
+
+class ConservingPair(ConservingAverage):
+    def __init__(self, channel: Channel, context: CarrierContext) -> None:
+        super().__init__(channel, context)
+        self._shares = np.zeros(len(context.links))
+        self._turns = Turns(context.links)
+
+    def compose(self, t: int, speaking: Bools) -> None:
+        self._shares.fill(0)
+        self._shares[self._turns[t]] = 0.5
+        super().compose(t, speaking)
 
 
 @kernel
@@ -75,7 +70,7 @@ def _move(
             continue
         before = held[row].copy()
         for link in range(starts[row], starts[row + 1]):
-            if unanswered[link] <= _PATIENCE:
+            if unanswered[link] <= PATIENCE:
                 for k in range(len(before)):
                     total = sent[link, k] + shares[link] * before[k]
                     held[row, k] -= total - sent[link, k]  # just what the receiver will add

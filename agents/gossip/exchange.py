@@ -1,185 +1,135 @@
-"""A block's gossip in message form: compose, carry, pass through the faults, take in."""
+"""A block's gossip in message form. It does no I/O: bytes go out of `compose` and into `receive`.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from itertools import repeat
-from typing import Any, Protocol
+A round is `compose`, any number of `receive`, and `finish`.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fedftrl.agents.algorithm import Block
-from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage
-from fedftrl.agents.gossip.carriers import Carrier, NeighbourMaximum, PlainAverage, PlainPair
-from fedftrl.agents.gossip.conserving import ConservingAverage
-from fedftrl.agents.gossip.flood import Flood
-from fedftrl.agents.gossip.receipts import Receipts
+from fedftrl.agents.gossip.carrier import CarrierContext
+from fedftrl.agents.gossip.conserving import PATIENCE
+from fedftrl.agents.gossip.inbox import Inbox
+from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.stalls import StallLog
 from fedftrl.agents.gossip.tally import Tally, merge
-from fedftrl.agents.wire.messages import Malformed, Message, MessageCodec
+from fedftrl.agents.gossip.ways import ways_of
+from fedftrl.agents.wire.codec import Codec, fields, spoken
+from fedftrl.agents.wire.parts import Batch, Part, Receipts, RecordsPart, Routes
 from fedftrl.base.packing import Memory
 from fedftrl.topology.faults.fault import Fate
-from fedftrl.topology.faults.inbox import Inbox
 from fedftrl.topology.links import Links
-
-Straggling = tuple[int, int, Fate, bytes]
-"""A message that missed its round: (link, round sent, that round's fate, message)."""
-
-
-class Transport(Protocol):
-    def carry(self, t: int, fate: Fate | None, outgoing: list[Message]) -> list[Message]:
-        """Send one message on each link, and return what each brought in this round."""
-
-    def overdue(self, wait: bool) -> list[Straggling]:
-        """Messages of earlier rounds that have come since. With `wait`, all of them."""
-
-
-class InProcess:
-    """Carries the links whose two ends are both in the block."""
-
-    def __init__(self, links: Links) -> None:
-        self._opposites: list[int] = links.find(links.neighbours, links.owners).tolist()
-
-    def carry(self, t: int, fate: Fate | None, outgoing: list[Message]) -> list[Message]:
-        return [outgoing[link] if link >= 0 else None for link in self._opposites]
-
-    def overdue(self, wait: bool) -> list[Straggling]:
-        return []
-
-
-@dataclass(frozen=True)
-class Mixing:
-    conserving: bool = False
-    unreliable: bool = False
-    """Messages can be lost or late."""
 
 
 class MessageExchange:
-    def __init__(self, block: Block, links: Links, mixing: Mixing, transport: Transport) -> None:
+    """A `fate` of None is a round in which nothing goes wrong."""
+
+    def __init__(self, block: Block, links: Links, mixing: Mixing) -> None:
         self._links = links
-        self._transport = transport
-        self._senders: list[int] = links.owners.tolist()
-        self._neighbours: list[int] = links.neighbours.tolist()
-        self._all_up = np.ones(len(links.agents), dtype=bool)
-        self._acknowledges = mixing.conserving or mixing.unreliable
         self._receipts = Receipts(len(links))
-        self.carriers = [self._carrier(channel, mixing) for channel in block.channels]
-        self.flood = None
-        if block.flood is not None:
-            receipts = self._receipts if mixing.unreliable else None
-            self.flood = Flood(block.flood, links, block.world, receipts)
-            self.carriers.append(self.flood)
-        self._places = list(enumerate(self.carriers, 3))
-        """Each carrier, and the place of its part in a message."""
-        self._codec = MessageCodec(len(self.carriers), floods=self.flood is not None)
+        context = CarrierContext(links, block.world, mixing, self._receipts)
+        self.carriers = [way.carrier(channel, context) for channel, way in ways_of(block, mixing)]
+        self._channel_names = [block.name_of(channel) for channel in block.channels]
+        self.records = None if block.flood is None else self.carriers[-1]
+        parts = [carrier.part for carrier in self.carriers]
+        self._codec = Codec(
+            links.owners,
+            links.neighbours,
+            [part for part in parts if isinstance(part, Part)],
+            next((part for part in parts if isinstance(part, RecordsPart)), None),
+            self._receipts if mixing.acknowledges else None,
+        )
         self.inbox = Inbox(links, block.world.rounds)
+        # Conserving gossip stalls at a link's sending end, and plain gossip at its receiving end.
+        self._conserving = mixing.scheme == "conserving"
+        ends = links.owners, links.neighbours
+        self._stalls = StallLog(*ends[:: 1 if self._conserving else -1])
         self.tap: Callable[[int, int, list[Any]], None] | None = None
-        """Is shown (round, link, fields) of each message that an agent takes in."""
-        self._sizes: list[list[int]] = []
-        self._messages, self._payload_bytes = np.zeros((2, len(links)), dtype=np.int64)
+        """Is shown (round, link, fields) of each message that reaches an agent."""
+        self._all_up = np.ones(len(links.agents), dtype=bool)
+        self._all_live = np.ones(len(links), dtype=bool)
         self._bytes_by_round = np.zeros(block.world.rounds, dtype=np.int64)
-        self._ticks, self._malformed = np.zeros((2, 1), dtype=np.int64)
+        self._played = np.zeros(1, dtype=np.int64)
         self._journal: list[tuple[int, int, int, int]] = []
 
-    def _carrier(self, channel: Channel, mixing: Mixing) -> Carrier:
-        if isinstance(channel, Maximum):
-            return NeighbourMaximum(channel, self._links)
-        assert isinstance(channel, Average)
-        if mixing.conserving:
-            return ConservingAverage(channel, self._links, self._receipts)
-        if isinstance(channel, PairAverage):
-            return PlainPair(channel, self._links)
-        return PlainAverage(channel, self._links)
-
-    def exchange(self, t: int, fate: Fate | None) -> None:
-        """`fate` is None on a network where nothing goes wrong."""
-        up = self._all_up if fate is None else ~fate.down
-        outgoing = self._compose(t, up)
-        self._sizes.append([len(message) if message else 0 for message in outgoing])
-        incoming = self._transport.carry(t, fate, outgoing)
-        if fate is None:
-            self._take_in(t, enumerate(incoming))
-        else:
-            for link, message in enumerate(incoming):
-                if message is not None:
-                    self.inbox.post(link, t, t, fate, message)
-            self._post_overdue(t, wait=False)
-            self._take_in(t, self.inbox.collect(t, fate))
-        for carrier in reversed(self.carriers):  # due records join an average's additions
-            if struck := carrier.finish(t, up):
-                self._malformed += struck
-
-    def _compose(self, t: int, up: Any) -> list[Message]:
-        acknowledges = self._receipts.heard if self._acknowledges else repeat(0)
-        parts = [carrier.parts(t, up) for carrier in self.carriers]
-        outgoing: list[Message] = []
-        previous, message = None, None
-        for fields in zip(self._senders, repeat(t), acknowledges, *parts, strict=False):
-            if fields != previous:  # an agent mostly says the same on all its links
-                silent = fields.count(None) == len(parts)
-                previous, message = fields, None if silent else self._codec.encode(fields)
-            outgoing.append(message)
-        if up is not self._all_up:
-            speaks = up[self._links.rows].tolist()
-            outgoing = [m if spoken else None for m, spoken in zip(outgoing, speaks, strict=True)]
-        if self._acknowledges:
-            self._receipts.unanswered += np.array([m is not None for m in outgoing], dtype=bool)
+    def compose(self, t: int, fate: Fate | None, routes: Routes) -> list[memoryview]:
+        """The messages of each route, good until the next round."""
+        speaking, live = self._all_up, self._all_live
+        if fate is not None:
+            speaking = ~fate.down
+            live = speaking[self._links.rows]
+        for carrier in self.carriers:
+            carrier.compose(t, speaking)
+        outgoing = self._codec.encode(t, live, routes)
+        self._bytes_by_round[t - 1] = self._codec.last_bytes
         return outgoing
 
-    def _take_in(self, t: int, deliveries: Iterable[tuple[int, Message]]) -> None:
-        for link, message in deliveries:
-            if message is None:
-                continue
-            try:
-                fields = self._codec.decode(message)
-                sent, acknowledges = fields[1], fields[2]
-                if fields[0] != self._neighbours[link] or not 0 <= acknowledges <= t >= sent > 0:
-                    raise Malformed
-                for place, carrier in self._places:
-                    part = fields[place]
-                    if not (part is None or (type(part) is bytes and len(part) in carrier.sizes)):
-                        raise Malformed
-            except Malformed:
-                self._malformed += 1
-                continue
-            for place, carrier in self._places:
-                if fields[place]:
-                    carrier.accept(t, link, sent, fields[place])
-            if self._acknowledges:
-                self._receipts.note(link, sent, acknowledges)
-            if self.tap is not None:
-                self.tap(t, link, fields)
+    def receive(self, t: int, fate: Fate | None, batch: Batch) -> None:
+        """Take messages of this round."""
+        if fate is None:
+            self._deliver(t, batch)
+        else:
+            self.inbox.post(batch, t, t, fate)
 
-    def _post_overdue(self, t: int, wait: bool) -> None:
-        for link, sent, fate, message in self._transport.overdue(wait):
-            self.inbox.post(link, sent, t, fate, message)
-            self._journal.append((sent, self._neighbours[link], self._senders[link], t))
+    def receive_overdue(self, t: int, sent: int, fate: Fate, batch: Batch) -> None:
+        """Take messages that missed the deadline of round `sent`, with that round's fate."""
+        self.inbox.post(batch, sent, t, fate)
+        links = self._links
+        for link in batch.links[spoken(batch)].tolist():
+            self._journal.append((sent, int(links.neighbours[link]), int(links.owners[link]), t))
 
-    def drain(self, last: int) -> None:
-        """At a barrier: leave nothing on the links, and bring the counters up to date."""
-        self._post_overdue(last + 1, wait=True)
-        sizes = np.array(self._sizes, dtype=np.int64).reshape(len(self._sizes), len(self._links))
-        self._messages += np.count_nonzero(sizes, axis=0)
-        self._ticks += np.count_nonzero(sizes == 0)
-        self._payload_bytes += sizes.sum(axis=0)
-        self._bytes_by_round[last - len(sizes) : last] = sizes.sum(axis=1)
-        self._sizes.clear()
+    def finish(self, t: int, fate: Fate | None) -> None:
+        up = self._all_up
+        if fate is not None:
+            up = ~fate.down
+            for batch in self.inbox.collect(t, fate):
+                self._deliver(t, batch)
+            stalled = (
+                self._receipts.unanswered > PATIENCE if self._conserving else self.inbox.missed
+            )
+            self._stalls.note(t, stalled | fate.down[self._links.rows])
+        for carrier in reversed(self.carriers):
+            carrier.finish(t, up)
+
+    def _deliver(self, t: int, batch: Batch) -> None:
+        self._codec.decode(t, batch)
+        if self.tap is not None:
+            for link, message in fields(batch):
+                self.tap(t, link, message)
+
+    def settle(self, last: int) -> None:
+        self._played[0] = last
 
     def tally(self) -> Tally:
-        links, inbox = self._links, self.inbox
+        links, inbox, codec = self._links, self.inbox, self._codec
         own = Tally(
-            sent=np.stack([links.owners, links.neighbours, self._messages, self._payload_bytes], 1),
+            sent=np.stack([links.owners, links.neighbours, codec.messages, codec.payload_bytes], 1),
             harmed=np.stack(
                 [links.neighbours, links.owners, inbox.lost, inbox.late, inbox.repeated], 1
             ),
             bytes_by_round=self._bytes_by_round,
             journal=np.array(self._journal, dtype=np.int64).reshape(-1, 4),
-            records=0 if self.flood is None else int(self.flood.made[0]),
-            ticks=int(self._ticks[0]),
-            malformed=int(self._malformed[0]),
+            records=0 if self.records is None else int(self.records.memory()["made"][0]),
+            ticks=int(self._played[0] * len(links) - codec.messages.sum()),
+            malformed=codec.malformed,
+            largest_message=codec.largest,
+            flood_bytes=codec.flood_bytes,
+            stalls=self._stalls.stretches(int(self._played[0])),
         )
         return merge([own])
 
     def memory(self) -> Memory:
-        counters = [self._messages, self._payload_bytes, self._bytes_by_round]
-        counters += [self._ticks, self._malformed]
-        carried = [part for carrier in self.carriers for part in carrier.memory()]
-        return [*counters, self._journal, *carried, *self._receipts.memory(), *self.inbox.memory()]
+        named = zip(self._channel_names, self.carriers, strict=False)
+        return {
+            "channels": {name: carrier.memory() for name, carrier in named},
+            "records": {} if self.records is None else self.records.memory(),
+            "receipts": self._receipts.memory(),
+            "inbox": self.inbox.memory(),
+            "stalls": self._stalls.memory(),
+            "traffic": self._codec.memory(),
+            "bytes_by_round": self._bytes_by_round,
+            "played": self._played,
+            "journal": self._journal,
+        }

@@ -5,83 +5,128 @@ messages can be lost or late, it repeats them on a link until that link acknowle
 which they were sent.
 """
 
-import struct
-
 import numpy as np
 
-from fedftrl.agents.algorithm import World
 from fedftrl.agents.channels import Records
-from fedftrl.agents.gossip.ledger import RECORD, apply_due, empty_ledger, enter_unseen
-from fedftrl.agents.gossip.receipts import Receipts
-from fedftrl.agents.wire.messages import Part
-from fedftrl.base.arrays import Bools
-from fedftrl.base.packing import Memory
-from fedftrl.topology.links import Links
+from fedftrl.agents.gossip.carrier import CarrierContext
+from fedftrl.agents.gossip.ledger import apply_due, empty_ledger, enter_unseen
+from fedftrl.agents.wire.codec import RECORD
+from fedftrl.agents.wire.parts import RecordsPart
+from fedftrl.base.arrays import Bools, Ints
+from fedftrl.base.kernels import kernel
+from fedftrl.base.packing import Memory, Resizable
 
-_RECORD = struct.Struct("<HHId")
+UNSENT = 2**62
 
 
 class Flood:
-    sizes = range(0, 2**32, RECORD.itemsize)
+    """The backlog is `part.said`, by row and then by the round in which each record first went."""
 
-    def __init__(
-        self, records: Records, links: Links, world: World, receipts: Receipts | None
-    ) -> None:
+    def __init__(self, records: Records, context: CarrierContext) -> None:
         rows, width = records.into.value.shape
+        links, world = context.links, context.world
         self._records = records
         self._links = links
-        self._rows: list[int] = links.rows.tolist()
-        self._receipts = receipts
+        self._lossy = context.mixing.network == "lossy"
+        self._acknowledged = context.receipts.acknowledged
         self._ledger = empty_ledger(rows, width, world.diameter, world.rounds)
         self._newest = np.zeros((rows, world.agents), dtype=np.int32)
-        self._unsent: dict[int, list[bytes]] = {}
-        self._no_news: list[Part] = [b""] * len(links)
-        self.unacknowledged: list[list[tuple[int, bytes]]] = [[] for _ in range(rows)]
-        """For each row: (round first sent, records)."""
-        self.made = np.zeros(1, dtype=np.int64)
+        self.part = RecordsPart(len(links))
+        self._rows, self._first_sent = (Resizable(np.empty(0, dtype=np.int64)) for _ in range(2))
+        self._made = np.zeros(1, dtype=np.int64)
 
-    def parts(self, t: int, up: Bools) -> list[Part]:
-        self._take_own(t)
-        if not self._unsent and self._receipts is None:
-            return self._no_news
-        fresh = {row: b"".join(self._unsent.pop(row)) for row in list(self._unsent) if up[row]}
-        if self._receipts is None:
-            return [fresh.get(row, b"") for row in self._rows]
-        for row, records in fresh.items():
-            self.unacknowledged[row].append((t, records))
-        return self._repeats(self._receipts.acknowledged)
+    def compose(self, t: int, speaking: Bools) -> None:
+        if np.count_nonzero(self._records.weights):
+            self._take_own(t)
+        part, rows, first_sent = self.part, self._rows, self._first_sent
+        if not len(rows.array):
+            return
+        if not self._lossy:  # what was sent has arrived
+            self._acknowledged = np.full(len(self._links), t - 1)
+        part.said.array, rows.array, first_sent.array, part.going = _arrange(
+            part.said.array,
+            rows.array,
+            first_sent.array,
+            t,
+            speaking,
+            self._links.starts,
+            self._acknowledged,
+            part.spans,
+        )
 
     def _take_own(self, t: int) -> None:
-        columns, weights = self._records.columns, self._records.weights
-        for row in weights.nonzero()[0].tolist():
-            self._enter(
-                t, row, _RECORD.pack(self._links.agents[row], columns[row], t, weights[row])
-            )
-            self.made += 1
-            weights[row] = 0
+        weights = self._records.weights
+        rows = np.flatnonzero(weights)
+        own = np.empty(len(rows), dtype=RECORD)
+        own["origin"], own["column"] = self._links.agents[rows], self._records.columns[rows]
+        own["round"], own["weight"] = t, weights[rows]
+        starts, sizes = RECORD.itemsize * np.arange(len(rows)), np.full(len(rows), RECORD.itemsize)
+        self._enter(t, memoryview(own.tobytes()), rows, starts, sizes)
+        self._made += len(rows)
+        weights.fill(0)
 
-    def _repeats(self, acknowledged: list[int]) -> list[Part]:
-        parts: list[Part] = []
-        starts = self._links.starts.tolist()
-        for row, backlog in enumerate(self.unacknowledged):
-            known = acknowledged[starts[row] : starts[row + 1]]
-            oldest = min(known, default=None)
-            backlog[:] = [entry for entry in backlog if oldest is not None and entry[0] > oldest]
-            since = {r: b"".join(records for s, records in backlog if s > r) for r in set(known)}
-            parts += [since[r] for r in known]
-        return parts
+    def _enter(self, t: int, data: memoryview, rows: Ints, starts: Ints, sizes: Ints) -> None:
+        unseen, whose = enter_unseen(self._ledger, self._newest, t, data, rows, starts, sizes)
+        if len(whose):
+            said = self.part.said
+            said.array = np.concatenate([said.array, unseen.view(np.int64).reshape(-1, 2)])
+            self._rows.array = np.concatenate([self._rows.array, whose])
+            unsent = np.full(len(whose), UNSENT)
+            self._first_sent.array = np.concatenate([self._first_sent.array, unsent])
 
-    def accept(self, t: int, link: int, sent: int, part: bytes) -> None:
-        self._enter(t, self._rows[link], part)
-
-    def _enter(self, t: int, row: int, records: bytes) -> None:
-        unseen = enter_unseen(self._ledger, self._newest, row, t, np.frombuffer(records, "<i8"))
-        if len(unseen):
-            self._unsent.setdefault(row, []).append(unseen.tobytes())
-
-    def finish(self, t: int, up: Bools) -> int:
+    def finish(self, t: int, up: Bools) -> None:
+        if heard := self.part.heard:
+            for data, links, starts, sizes in heard:
+                self._enter(t, data, self._links.rows[links], starts, sizes)
+            heard.clear()
         apply_due(self._ledger, t, up, self._records.into.pending)
-        return 0
 
     def memory(self) -> Memory:
-        return [self._ledger, self._newest, self._unsent, self.unacknowledged, self.made]
+        return {
+            "ledger": self._ledger,
+            "newest": self._newest,
+            "backlog": self.part.said,
+            "rows": self._rows,
+            "first_sent": self._first_sent,
+            "made": self._made,
+        }
+
+
+@kernel
+def _arrange(
+    backlog: Ints,
+    rows: Ints,
+    first_sent: Ints,
+    t: int,
+    speaking: Bools,
+    starts: Ints,
+    acknowledged: Ints,
+    spans: Ints,
+) -> tuple[Ints, Ints, Ints, int]:
+    """Drop what every link of its row has, sort the rest by row, and say what each link lacks."""
+    oldest = np.full(len(speaking), UNSENT)
+    for row in range(len(speaking)):
+        for link in range(starts[row], starts[row + 1]):
+            oldest[row] = min(oldest[row], acknowledged[link])
+    ends = np.zeros(len(speaking) + 1, dtype=np.int64)
+    for old, row in enumerate(rows):
+        ends[row + 1] += first_sent[old] > oldest[row]
+    for row in range(len(speaking)):
+        ends[row + 1] += ends[row]
+    kept = np.empty((ends[-1], 2), dtype=np.int64)
+    kept_rows, sent = np.empty(ends[-1], dtype=np.int64), np.empty(ends[-1], dtype=np.int64)
+    for old, row in enumerate(rows):
+        if first_sent[old] > oldest[row]:
+            new = ends[row]
+            kept[new, 0], kept[new, 1], kept_rows[new] = backlog[old, 0], backlog[old, 1], row
+            sent[new] = min(t, first_sent[old]) if speaking[row] else first_sent[old]
+            ends[row] += 1
+    going = 0
+    for row in range(len(speaking)):
+        for link in range(starts[row], starts[row + 1]):
+            first = ends[row - 1] if row else 0
+            while first < ends[row] and sent[first] <= acknowledged[link]:
+                first += 1
+            spans[link, 0], spans[link, 1] = first, ends[row]
+            going += ends[row] - first
+    return kept, kept_rows, sent, going

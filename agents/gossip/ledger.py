@@ -3,18 +3,17 @@
 Records of one round reach each agent in a different order, and a large network has millions
 waiting. So each weight is split into a whole part and a fraction in multiples of 2⁻³⁸. Sums of
 either are exact, whatever the order, and a ledger's size does not depend on how many it holds.
-
-On the wire a record is 16 bytes, little-endian: origin u16, column u16, round u32, weight f64.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedftrl.agents.wire.codec import RECORD
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import inlined, kernel
 
-RECORD = np.dtype([("origin", "<u2"), ("column", "<u2"), ("round", "<u4"), ("weight", "<f8")])
 _GRAIN = 2.0**38
+_RECORD_BYTES = RECORD.itemsize
 
 
 def empty_ledger(rows: int, width: int, diameter: int, rounds: int) -> Floats:
@@ -30,26 +29,38 @@ def _enter(ledger: Floats, row: int, slot: int, column: int, weight: float) -> N
 
 
 @kernel
-def enter_unseen(ledger: Floats, newest: NDArray[np.int32], row: int, t: int, words: Ints) -> Ints:
-    """Enter the records that a row has not seen, and return them.
+def enter_unseen(
+    ledger: Floats,
+    newest: NDArray[np.int32],
+    t: int,
+    data: memoryview,
+    rows: Ints,
+    starts: Ints,
+    sizes: Ints,
+) -> tuple[NDArray[np.void], Ints]:
+    """Enter the records that these rows have not seen, and return them with their rows.
 
     Each origin's records arrive in order and without gaps, so the newest round seen from it tells
     a repeat. A record that is overdue is entered for round t. An impossible one is passed over.
     """
     _, slots, width, _ = ledger.shape
-    unseen, count = np.empty(len(words), dtype=np.int64), 0
-    for i in range(0, len(words), 2):
-        origin, made = words[i] & 0xFFFF, words[i] >> 32
-        if origin >= newest.shape[1] or made <= newest[row, origin]:
+    every, most, count = np.frombuffer(data, np.uint8), sizes.sum() // _RECORD_BYTES, 0
+    unseen, whose = np.empty(most, dtype=RECORD), np.empty(most, dtype=np.int64)
+    for place, row in enumerate(rows):
+        if not sizes[place]:
             continue
-        column, weight = (words[i] >> 16) & 0xFFFF, np.int64(words[i + 1]).view(np.float64)
-        if made > t or column >= width or not abs(weight) < np.inf:
-            continue
-        newest[row, origin] = made
-        _enter(ledger, row, max(t, made + slots - 1) % slots, column, weight)
-        unseen[count], unseen[count + 1] = words[i], words[i + 1]
-        count += 2
-    return unseen[:count]
+        for record in np.frombuffer(every[starts[place] : starts[place] + sizes[place]], RECORD):
+            origin, made = record["origin"], np.int64(record["round"])
+            if origin >= newest.shape[1] or made <= newest[row, origin]:
+                continue
+            if made > t or record["column"] >= width or not abs(record["weight"]) < np.inf:
+                continue
+            newest[row, origin] = made
+            slot = max(t, made + slots - 1) % slots
+            _enter(ledger, row, slot, record["column"], record["weight"])
+            unseen[count], whose[count] = record, row
+            count += 1
+    return unseen[:count], whose[:count]
 
 
 @kernel

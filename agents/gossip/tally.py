@@ -23,6 +23,11 @@ class Tally:
     ticks: int
     """How often a link had no message in a round."""
     malformed: int
+    largest_message: int
+    flood_bytes: int
+    """The part of the payload that is flooded records."""
+    stalls: Ints
+    """(n, 4): sender, receiver, and the first and last round in which that link carried no mass."""
     wire_bytes: int = 0
 
 
@@ -41,5 +46,8 @@ def merge(tallies: list[Tally]) -> Tally:
         records=sum(tally.records for tally in tallies),
         ticks=sum(tally.ticks for tally in tallies),
         malformed=sum(tally.malformed for tally in tallies),
+        largest_message=max(tally.largest_message for tally in tallies),
+        flood_bytes=sum(tally.flood_bytes for tally in tallies),
+        stalls=ordered([tally.stalls for tally in tallies]),
         wire_bytes=sum(tally.wire_bytes for tally in tallies),
     )

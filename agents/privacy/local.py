@@ -53,4 +53,4 @@ class PrivateStream:
         return keys
 
     def memory(self) -> Memory:
-        return [self._secrets]
+        return {"secrets": self._secrets}

@@ -2,18 +2,21 @@
 
 Each round an actor sends every neighbouring actor one frame, and ends the round when it has one
 from each. So neighbours are never more than a round apart, and a lost message stalls nothing:
-faults act after receipt. Anything else that reaches the socket is counted and dropped.
+faults act after receipt. A frame that comes again, or ahead of one lost with its connection, is
+passed over. Anything else that reaches the socket is counted and dropped.
 """
 
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedftrl.agents.gossip.exchange import InProcess, Straggling
 from fedftrl.agents.transport.sockets import Address, Sockets
-from fedftrl.agents.wire.messages import Malformed, Message, decode_frame, encode_frame
+from fedftrl.agents.transport.transport import InProcess, Overdue
+from fedftrl.agents.wire.frames import Framing, Malformed, ticks
+from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.base.arrays import Ints
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
@@ -51,28 +54,33 @@ class SocketTransport:
         self._halt = halt
         self._within = InProcess(links)
         self._peers: list[Peer] = []
-        self._frames: dict[int, dict[int, list[Message]]] = {}
-        """By round, then peer."""
+        self._frames: list[deque[memoryview]] = []
+        """Each peer's, oldest first."""
         self._round = _HELLO
+        self.routes = self._within.routes
         self.rejected = 0
 
     def connect(self, wiring: Wiring, patience_s: float) -> list[int]:
         """Greet every peer. Returns one agent of each peer that was not heard from in time."""
-        self._run, self._epoch, self._peers = wiring.run, wiring.epoch, wiring.peers
-        self._peer_of = {peer.token_in: number for number, peer in enumerate(self._peers)}
-        self._newest = [_HELLO - 1] * len(self._peers)
+        self._peers = peers = wiring.peers
+        self._newest = [_HELLO - 1] * len(peers)
+        self._frames = [deque() for _ in peers]
         neighbours = self._links.neighbours
-        towards = [np.flatnonzero(np.isin(neighbours, peer.agents)) for peer in self._peers]
-        self._out: list[list[int]] = [links.tolist() for links in towards]
-        self._in: list[list[int]] = [
-            links[np.argsort(neighbours[links], kind="stable")].tolist() for links in towards
-        ]
-        self._sockets.connect([peer.address for peer in self._peers])
-        self._send(_HELLO, [None] * len(self._links))
+        towards = [np.flatnonzero(np.isin(neighbours, peer.agents)) for peer in peers]
+        self.routes = Routes.of([*towards, self._within.routes.links])
+        self._in = [links[np.argsort(neighbours[links], kind="stable")] for links in towards]
+        self._from_all = Batch.of(b"", Routes.of(self._in).links)[1:]
+        self._framing = Framing(
+            wiring.run,
+            wiring.epoch,
+            [(peer.token_out, len(links)) for peer, links in zip(peers, towards, strict=True)],
+            [(peer.token_in, len(links)) for peer, links in zip(peers, towards, strict=True)],
+        )
+        self._sockets.connect([peer.address for peer in peers])
+        self._send(_HELLO, [ticks(len(links)) for links in towards])
         until = time.monotonic() + patience_s
         while self.awaited() and time.monotonic() < until:
             self._receive()
-        self._frames.pop(_HELLO, None)
         return self.awaited()
 
     def awaited(self) -> list[int]:
@@ -80,28 +88,30 @@ class SocketTransport:
         behind = (p for number, p in enumerate(self._peers) if self._newest[number] < self._round)
         return [int(peer.agents[0]) for peer in behind]
 
-    def carry(self, t: int, fate: Fate | None, outgoing: list[Message]) -> list[Message]:
+    def carry(self, t: int, fate: Fate | None, outgoing: list[memoryview]) -> list[Batch]:
         self._send(t, outgoing)
-        incoming = self._within.carry(t, fate, outgoing)
-        frames = self._frames.setdefault(t, {})
-        while len(frames) < len(self._peers):
-            self._receive()
-        for peer, messages in self._frames.pop(t).items():
-            for place, link in enumerate(self._in[peer]):
-                incoming[link] = messages[place]
-        return incoming
+        entries = []
+        for frames in self._frames:
+            while not frames:
+                self._receive()
+            entries.append(frames.popleft())
+        from_peers = Batch(memoryview(b"".join(entries)), *self._from_all)
+        return [from_peers, *self._within.carry(t, fate, outgoing)]
 
-    def overdue(self, wait: bool) -> list[Straggling]:
+    def overdue(self, wait: bool) -> list[Overdue]:
         return []
 
-    def _send(self, t: int, outgoing: list[Message]) -> None:
+    def _send(self, t: int, outgoing: list[memoryview]) -> None:
         if self._halt.is_set():
             raise Halted
+        self._begin(t)
+        for peer, frame in enumerate(self._framing.wrap(t, outgoing)):
+            self._sockets.send(peer, frame)
+
+    def _begin(self, t: int) -> None:
+        if self._round == _HELLO and t != _HELLO:  # after a checkpoint, play starts past round 1
+            self._newest = [max(newest, t - 1) for newest in self._newest]
         self._round = t
-        for number, peer in enumerate(self._peers):
-            messages = [outgoing[link] for link in self._out[number]]
-            frame = encode_frame(self._run, self._epoch, t, peer.token_out, messages)
-            self._sockets.send(number, frame)
 
     def _receive(self, within_ms: int | None = None) -> bool:
         """Wait one short slice for a frame, and file it. Returns whether anything came."""
@@ -111,18 +121,17 @@ class SocketTransport:
         if frame is None:
             return False
         try:
-            run, epoch, t, token, messages = decode_frame(frame)
-            peer = self._peer_of.get(token)
-            if peer is None or run != self._run or epoch != self._epoch:
-                raise Malformed
-            if not self._newest[peer] < t <= self._rounds or len(messages) != len(self._in[peer]):
+            peer, t, entries = self._framing.unwrap(frame)
+            if t > self._rounds:
                 raise Malformed
         except Malformed:
             self.rejected += 1
             return True
-        self._newest[peer] = t
-        self._file(t, peer, messages)
+        if t == self._newest[peer] + 1:
+            self._newest[peer] = t
+            if t != _HELLO:
+                self._file(t, peer, entries)
         return True
 
-    def _file(self, t: int, peer: int, messages: list[Message]) -> None:
-        self._frames.setdefault(t, {})[peer] = messages
+    def _file(self, t: int, peer: int, entries: memoryview) -> None:
+        self._frames[peer].append(entries)

@@ -8,10 +8,10 @@ import math
 import threading
 import time
 
-from fedftrl.agents.gossip.exchange import Straggling
 from fedftrl.agents.transport.lockstep import SocketTransport
 from fedftrl.agents.transport.sockets import SLICE_MS, Sockets
-from fedftrl.agents.wire.messages import Message
+from fedftrl.agents.transport.transport import Overdue
+from fedftrl.agents.wire.parts import Batch
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
 
@@ -27,11 +27,12 @@ class TimedTransport(SocketTransport):
     ) -> None:
         super().__init__(links, rounds, sockets, halt)
         self._deadline_s = math.inf if deadline_s is None else deadline_s
-        self._arrived: dict[tuple[int, int], tuple[float, Message]] = {}
-        """(round, peer) → (when, message)"""
+        self._arrived: dict[tuple[int, int], tuple[float, memoryview]] = {}
+        """(round, peer) → (when, its one entry)"""
         self._missed: dict[tuple[int, int], Fate] = {}
 
-    def carry(self, t: int, fate: Fate | None, outgoing: list[Message]) -> list[Message]:
+    def carry(self, t: int, fate: Fate | None, outgoing: list[memoryview]) -> list[Batch]:
+        self._begin(t)
         fate = fate or Fate(1, len(self._links))
         ready = time.monotonic() + fate.stall_s
         while time.monotonic() < ready:
@@ -39,13 +40,11 @@ class TimedTransport(SocketTransport):
         self._send(t, outgoing)
         expected = {(t, peer): fate for peer in range(len(self._peers))}
         self._wait_for(expected, time.monotonic() + self._deadline_s)
-        incoming: list[Message] = [None] * len(self._links)
-        for link, _, _, message in self._take_visible(expected):
-            incoming[link] = message
+        incoming = [batch for _, _, batch in self._take_visible(expected)]
         self._missed |= expected
         return incoming
 
-    def overdue(self, wait: bool) -> list[Straggling]:
+    def overdue(self, wait: bool) -> list[Overdue]:
         if wait:
             self._wait_for(self._missed, math.inf)
             return self._take_visible(self._missed)
@@ -66,15 +65,14 @@ class TimedTransport(SocketTransport):
         while visible == math.inf and self._receive(0):  # what came while we had no CPU
             pass
 
-    def _take_visible(self, expected: dict[tuple[int, int], Fate]) -> list[Straggling]:
-        """Remove what has become visible from `expected`, and return it. Ticks just go."""
+    def _take_visible(self, expected: dict[tuple[int, int], Fate]) -> list[Overdue]:
+        """Remove what has become visible from `expected`, and return it."""
         now, taken = time.monotonic(), []
         for (t, peer), fate in list(expected.items()):
             if self._visible_at((t, peer), fate) <= now:
                 del expected[t, peer]
-                _, message = self._arrived.pop((t, peer))
-                if message is not None:
-                    taken.append((self._in[peer][0], t, fate, message))
+                _, entry = self._arrived.pop((t, peer))
+                taken.append(Overdue(t, fate, Batch.of(entry, self._in[peer])))
         return taken
 
     def _visible_at(self, key: tuple[int, int], fate: Fate) -> float:
@@ -87,6 +85,5 @@ class TimedTransport(SocketTransport):
         if not self._receive(int(min(max(left, 0) * 1e3, SLICE_MS))) and 0 < left < 1e-3:
             time.sleep(left)  # ZeroMQ waits in whole milliseconds
 
-    def _file(self, t: int, peer: int, messages: list[Message]) -> None:
-        if t:
-            self._arrived[t, peer] = time.monotonic(), messages[0]
+    def _file(self, t: int, peer: int, entries: memoryview) -> None:
+        self._arrived[t, peer] = time.monotonic(), entries

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fedftrl.agents.gossip.conserving import ConservingAverage
-from fedftrl.agents.gossip.exchange import InProcess, MessageExchange
-from fedftrl.agents.gossip.ledger import RECORD
+from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.host import Host
+from fedftrl.agents.transport.transport import InProcess
+from fedftrl.agents.wire.codec import RECORD
 from fedftrl.audits.view import RecordsHeard, Transcript, View
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError

@@ -4,6 +4,7 @@ Every input and output has one row an agent. A trial can therefore replay any ro
 run, in any company, and expect the recorded outputs.
 """
 
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,12 +12,16 @@ from numpy.typing import NDArray
 
 from fedftrl.agents import recipe
 from fedftrl.agents.algorithm import Algorithm, Block, World
-from fedftrl.agents.channels import Maximum
+from fedftrl.agents.gossip.exchange import MessageExchange
+from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.transport.transport import InProcess
 from fedftrl.base.arrays import Ints, Keys
 from fedftrl.base.draws import Dice
-from fedftrl.base.packing import Memory
 from fedftrl.base.plugins import Plugin
 from fedftrl.environments import custom
+from fedftrl.topology.kinds import Ring
+from fedftrl.topology.links import draw_pairing, split_links
+from fedftrl.topology.weights import weigh
 
 Inputs = list[NDArray[Any]]
 Outputs = dict[str, NDArray[Any]]
@@ -26,7 +31,7 @@ Outputs = dict[str, NDArray[Any]]
 class Player(Protocol):
     instance: object
     """The user's own object."""
-    memory: Memory
+    memory: list[NDArray[Any]]
     """What a checkpoint would hold."""
     dice: str
     cure_for_state: str
@@ -55,44 +60,56 @@ class AlgorithmPlayer:
         self.instance: object = self._checked.inner
         self.memory = self._block.memory()
         self._added = [channel.pending.copy() for channel in self._block.channels]
+        self._round = 0
+
+    @cached_property
+    def _ring(self) -> tuple[MessageExchange, InProcess]:
+        block, mixing = self._block, Mixing()
+        network = weigh(Ring().build(block.world.agents, 0), "metropolis")
+        pairing = draw_pairing(network.graph, block.world.rounds, 0)
+        (links,) = split_links(network, pairing, [block.agents], mixing.needs_tree)
+        return MessageExchange(block, links, mixing), InProcess(links)
 
     def next_inputs(self, luck: np.random.Generator) -> Inputs:
         """A loss for each arm, some of them 0 or 1; and the channels after gossip on a ring."""
         world = self._block.world
         means = np.linspace(0.1, 0.9, world.arms)
-        inputs = [luck.normal(means, 0.25, (world.agents, world.arms)).clip(0, 1)]
-        for channel, added in zip(self._block.channels, self._added, strict=True):
-            value = channel.value
-            heard = np.where(np.roll(channel.open, 1)[:, None], np.roll(value, 1, axis=0), value)
-            if isinstance(channel, Maximum):
-                inputs.append(np.max([value, heard, added], axis=0))
-            else:
-                inputs.append((value + heard) / 2 + added)
-        return inputs
+        losses = luck.normal(means, 0.25, (world.agents, world.arms)).clip(0, 1)
+        if t := self._round:
+            for channel, added in zip(self._block.channels, self._added, strict=True):
+                channel.pending[:] = added
+            exchange, ring = self._ring
+            for batch in ring.carry(t, None, exchange.compose(t, None, ring.routes)):
+                exchange.receive(t, None, batch)
+            exchange.finish(t, None)
+        return [losses, *(channel.value.copy() for channel in self._block.channels)]
 
     def play(self, t: int, inputs: Inputs) -> Outputs:
         block, (losses, *values) = self._block, inputs
         for channel, value in zip(block.channels, values, strict=True):
             channel.value[:] = value
+        self._round = t
         arms = self._checked.choose(t)
         outputs: Outputs = {"the arm": arms}
         if self._checked.x is not None:
             outputs["x"] = self._checked.x.copy()
         self._checked.observe(t, arms, losses[block.rows, arms])
 
-        names = {id(value): f"self.{name}" for name, value in vars(self.instance).items()}
-        for number, state in enumerate(block.states):
-            outputs[names.get(id(state), f"state {number}")] = state.copy()
+        for state in block.states:
+            outputs[self._name(state)] = state.copy()
         self._added = [channel.pending.copy() for channel in block.channels]
-        for number, channel in enumerate(block.channels):
-            name = names.get(id(channel), f"channel {number}")
-            outputs[f"what is added to {name}"] = self._added[number]
-            outputs[f"{name}.open"] = channel.open.copy()
+        for channel, added in zip(block.channels, self._added, strict=True):
+            outputs[f"what is added to {self._name(channel)}"] = added
+            outputs[f"{self._name(channel)}.open"] = channel.open.copy()
             channel.pending.fill(channel.neutral)
         if (flood := block.flood) is not None:
             outputs["the record"] = np.c_[flood.columns * (flood.weights != 0), flood.weights]
             flood.weights.fill(0)
         return outputs
+
+    def _name(self, declared: object) -> str:
+        name = self._block.name_of(declared)
+        return f"self.{name}" if name.isidentifier() else name
 
 
 class EnvironmentPlayer:
@@ -112,7 +129,7 @@ class EnvironmentPlayer:
         site = custom.Site(agents, world.agents, world.arms, world.rounds, Dice(keys))
         self._checked = custom.Checked(kind, site, plugin, values)
         self.instance: object = self._checked.inner
-        self.memory: Memory = []
+        self.memory: list[NDArray[Any]] = []
 
     def next_inputs(self, luck: np.random.Generator) -> Inputs:
         return [luck.integers(self._world.arms, size=self._world.agents)]

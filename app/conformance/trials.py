@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from fedftrl.base.arrays import Bools, Ints, Keys
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
-from fedftrl.base.packing import restore
 from fedftrl.base.plugins import Plugin
 from fedftrl.conformance import belongings
 from fedftrl.conformance.players import Inputs, Outputs, Player
@@ -121,7 +120,8 @@ class Trials:
         lasting = self._player(script.agents.copy(), script.keys)
         for t, inputs in enumerate(script.inputs, 1):
             fresh = self._player(script.agents.copy(), script.keys)
-            restore(fresh.memory, lasting.memory)
+            for array, saved in zip(fresh.memory, lasting.memory, strict=True):
+                array[:] = saved
             both = fresh, lasting
             carried = belongings.changed(*map(_undeclared, both))
             lasting.play(t, inputs)

@@ -10,6 +10,7 @@ import polars as pl
 from fedftrl.base import VERSION
 from fedftrl.coordinator.barriers import Outcome
 from fedftrl.coordinator.regret import Regret, count_regret
+from fedftrl.runs.findings import findings
 from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.tables import curves_table, links_table
 from fedftrl.spec.resolve import Setup
@@ -43,12 +44,15 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
     last_tenth = outcome.actions[-max(1, world.rounds // 10) :]
     played = np.bincount(last_tenth[last_tenth >= 0], minlength=world.arms)
     favourite = plan.best_arm if played[plan.best_arm] == played.max() else int(played.argmax())
+    records = None if plan.declared.flood is None else plan.mixing.records
     return {
         "format": FORMAT,
         "version": VERSION,
         **setup.labels,
         "engine": plan.engine.kind,
-        "mixing": "conserving" if plan.mixing.conserving else "plain",
+        "mixing": plan.mixing.scheme,
+        "records": records,
+        "record_delay": world.diameter + 1 if records in ("flood", "tree") else None,
         "seed": plan.seed,
         "agents": world.agents,
         "arms": world.arms,
@@ -73,6 +77,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
             "measured": plan.sends_messages,
             "messages": totals["messages"],
             "payload_bytes": totals["payload_bytes"],
+            "largest_message": tally.largest_message,
             "records": tally.records,
             "lost": totals["lost"],
             "late": totals["late"],
@@ -98,7 +103,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "recoveries": outcome.recoveries,
         "actions_sha256": hashlib.sha256(outcome.actions.data).hexdigest(),
         "fault_windows": _fault_windows(setup),
-        "notes": setup.notes,
+        "notes": [*setup.notes, *findings(plan, tally)],
         "actors": [asdict(location) for location in accounts.locations],
     }
 

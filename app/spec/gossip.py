@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
 
-from fedftrl.agents.gossip.exchange import Mixing
-from fedftrl.base.limits import MAX_AGENTS
+from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme
+from fedftrl.base.errors import InputError
+from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING
 from fedftrl.coordinator.plan import Plan
 
 
@@ -35,9 +36,43 @@ def settle_gossip(
     plan: Plan, algorithm: AnyAlgorithm, messages: Messages, privacy: Privacy
 ) -> tuple[Plan, list[str]]:
     """The plan with its way of gossiping, and notes on what was chosen or left aside."""
-    unreliable = plan.engine.deadline_ms is not None or any(fault.harms for fault in plan.faults)
-    conserving = algorithm.mixing == "conserving" or (algorithm.mixing == "auto" and unreliable)
-    weights, graph = plan.network.weights, plan.network.graph
+    lossy = plan.engine.deadline_ms is not None or any(fault.harms for fault in plan.faults)
+    world, weights, graph = plan.world, plan.network.weights, plan.network.graph
     if weights is not None and abs(weights - weights[graph.opposites]).max(initial=0) > 1e-9:
-        plan = replace(plan, world=replace(plan.world, symmetric=False))
-    return replace(plan, mixing=Mixing(conserving, unreliable), epsilon=privacy.epsilon), []
+        world = replace(world, symmetric=False)
+    scheme = algorithm.mixing
+    if scheme == "auto":
+        scheme = "conserving" if lossy else "plain"
+    mixing = Mixing(scheme, network="lossy" if lossy else "reliable")
+    notes = []
+    if plan.declared.flood is not None:
+        mixing = replace(mixing, records=_records(plan, algorithm.records, lossy))
+    elif algorithm.records != "auto":
+        notes.append("algorithm.records has no effect, since the algorithm makes no records")
+    if mixing.records == "tree" and world.diameter < (needed := _needed_by_the_tree(plan)):
+        notes.append(
+            f"the tree has height {plan.network.tree.height}, so agents are told D = {needed}, "
+            f"not {world.diameter}, and records are applied that much later"
+        )
+        world = replace(world, diameter=needed)
+    return replace(plan, world=world, mixing=mixing, epsilon=privacy.epsilon), notes
+
+
+def _records(plan: Plan, asked: Literal["auto", "flood", "tree"], lossy: bool) -> RecordsScheme:
+    world = plan.world
+    if world.agents > MAX_AGENTS_FLOODING:
+        if asked == "flood":
+            raise InputError(
+                f'algorithm.records: "flood" serves at most {MAX_AGENTS_FLOODING:,} agents, and '
+                f'there are {world.agents:,}; use "tree"'
+            )
+        return "tree"
+    if asked != "auto":
+        return asked
+    pays = world.agents > world.arms and not lossy
+    return "tree" if pays and world.diameter >= _needed_by_the_tree(plan) else "flood"
+
+
+def _needed_by_the_tree(plan: Plan) -> int:
+    """The least D with which every agent has each sum by the round in which it is due."""
+    return 2 * plan.network.tree.height - 2

@@ -64,7 +64,7 @@ def resolve(spec: Spec) -> Setup:
             engine=spec.engine,
         )
         plan, chosen = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
-        _check_size(plan)
+        chosen += _check_size(plan)
     return Setup(
         plan,
         spec.filled(world.agents, world.arms, world.rounds),
@@ -159,10 +159,10 @@ def _check_engine(spec: Spec, graph: Graph) -> None:
         raise InputError(f"engine.agents_per_actor: a real {clocked[0]} needs one agent an actor")
 
 
-def _check_size(plan: Plan) -> None:
+def _check_size(plan: Plan) -> list[str]:
     if (links := plan.links_with_messages) > MAX_LINKS_WITH_MESSAGES:
         raise InputError(
             f"topology: the graph has {links:,} links, and at most {MAX_LINKS_WITH_MESSAGES:,} can "
             "carry real messages; use a sparser graph, or the local engine without faults"
         )
-    refuse_too_large(plan)
+    return refuse_too_large(plan)

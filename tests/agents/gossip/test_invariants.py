@@ -7,26 +7,14 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from fedftrl.agents.gossip import conserving, flood
+from fedftrl.agents.gossip import conserving, flood, stream
 from fedftrl.agents.gossip.conserving import ConservingAverage
 from fedftrl.coordinator.local_engine import local_host
-from strategies import plan_of, reproducible, specs
+from strategies import follow_records, plan_of, reproducible, specs, watch
 
 FAULTY, ROUNDS = 30, 130
 LONGEST_LAG = 4 * 15
 AVERAGING = ["fedftrl", "fedexp3", "gossip-ucb", "drrb", "adaptive"]
-
-
-def watch(owner, method, before, after=lambda *_: None):
-    original = getattr(owner, method)
-
-    def watched(t, *rest):
-        before(t)
-        answer = original(t, *rest)
-        after(t)
-        return answer
-
-    setattr(owner, method, watched)
 
 
 def check_mass(spec):
@@ -52,26 +40,6 @@ def check_mass(spec):
             assert all(np.isfinite(state).all() for state in host.block.states)
 
 
-def follow_records(host, last):
-    """What was made in each round up to `last`, and what each agent applied in each round."""
-    records, world = host.block.flood, host.block.world
-    made = np.zeros((world.rounds + 1, world.arms))
-    applied = np.zeros((world.rounds + 1, world.agents, world.arms))
-
-    def on_making(t):
-        records.weights *= t <= last
-        np.add.at(made[t], records.columns, records.weights)
-
-    watch(host.gossip.flood, "parts", on_making)
-    watch(
-        host.gossip.flood,
-        "finish",
-        lambda t: applied[t].__isub__(records.into.pending),
-        lambda t: applied[t].__iadd__(records.into.pending),
-    )
-    return made, applied
-
-
 def check_records(spec):
     with reproducible(spec):
         plan = plan_of(spec)
@@ -81,12 +49,18 @@ def check_records(spec):
         for t in range(1, spec["rounds"] + 1):
             host.play(t, t)
             due = made[: max(0, t - plan.world.diameter)].sum(axis=0)
-            assert (applied.sum(axis=0) <= due + 1e-6).all(), "applied early, or twice"
-            held = host.gossip.inbox.memory()[0]
-            assert sum(map(len, held.values())) <= links * LONGEST_LAG
-        np.testing.assert_allclose(applied.sum(axis=0) - made.sum(axis=0), 0, atol=1e-6)
-        assert not held
-        assert not any(host.gossip.flood.unacknowledged)
+            assert (
+                applied.sum(axis=0) <= due + 1e-6 + (plan.mixing.records == "tree") * 1e-5
+            ).all(), "applied early, or twice"
+            assert len(host.gossip.inbox.held) <= links * LONGEST_LAG
+        np.testing.assert_allclose(
+            applied.sum(axis=0) - made.sum(axis=0),
+            0,
+            atol=1e-6 if plan.mixing.records == "flood" else 1e-5,
+        )
+        assert not host.gossip.inbox.held
+        part = host.gossip.records.part
+        assert not part.going if plan.mixing.records == "flood" else (part.sources < 0).all()
 
 
 def mixing(spec, how):
@@ -94,7 +68,7 @@ def mixing(spec, how):
 
 
 def with_records(spec, how):
-    return spec | {"algorithm": {"rates": "paper", "mixing": how}}
+    return spec | {"algorithm": spec["algorithm"] | {"rates": "paper", "mixing": how}}
 
 
 conserved = specs(60, FAULTY, AVERAGING).map(lambda spec: mixing(spec, "conserving"))
@@ -124,7 +98,11 @@ def test_on_a_reliable_network_a_record_is_applied_in_round_s_plus_d_plus_1(spec
         wait = plan.world.diameter + 1
         assert made.any()
         assert not applied[: wait + 1].any()
-        np.testing.assert_allclose(applied[wait:] - made[:-wait, None], 0, atol=1e-8)
+        np.testing.assert_allclose(
+            applied[wait:] - made[:-wait, None],
+            0,
+            atol=1e-8 if plan.mixing.records == "flood" else 1e-6,
+        )
 
 
 @given(specs(60, FAULTY))
@@ -140,7 +118,7 @@ def test_a_backlog_of_records_stays_small_under_steady_loss():
     host = local_host(plan_of(spec | {"faults": [{"kind": "drop", "probability": 0.5}]}))
     for t in range(1, 1000, 10):
         host.play(t, t + 9)
-        assert max(map(len, host.gossip.flood.unacknowledged)) < 30
+        assert np.diff(host.gossip.records.part.spans).max() < 30 * 4
 
 
 def _forgets_what_it_received(monkeypatch):
@@ -151,13 +129,13 @@ def _forgets_what_it_received(monkeypatch):
 
 
 def _never_repeats(monkeypatch):
-    def once(self, acknowledged):
-        said = [b"".join(records for _, records in own) for own in self.unacknowledged]
-        for own in self.unacknowledged:
-            own.clear()
-        return [said[row] for row in self._rows]
+    arrange = flood._arrange
 
-    monkeypatch.setattr(flood.Flood, "_repeats", once)
+    def once(backlog, rows, first_sent, t, speaking, starts, acknowledged, spans):
+        sent = np.full_like(acknowledged, t - 1)
+        return arrange(backlog, rows, first_sent, t, speaking, starts, sent, spans)
+
+    monkeypatch.setattr(flood, "_arrange", once)
 
 
 def _applies_own_records_twice(monkeypatch):
@@ -170,12 +148,23 @@ def _applies_own_records_twice(monkeypatch):
     monkeypatch.setattr(flood.Flood, "_take_own", twice)
 
 
+def _drops_what_is_due_while_down(monkeypatch):
+    apply = stream._apply_due
+
+    def dropping(due, any_due, t, up, *rest):
+        due[t % len(due), ~up] = 0
+        apply(due, any_due, t, up, *rest)
+
+    monkeypatch.setattr(stream, "_apply_due", dropping)
+
+
 @pytest.mark.parametrize(
     ("plant", "check", "cases"),
     [
         (_forgets_what_it_received, check_mass, conserved),
         (_never_repeats, check_records, flooded),
         (_applies_own_records_twice, check_records, flooded),
+        (_drops_what_is_due_while_down, check_records, flooded),
     ],
 )
 def test_a_planted_fault_is_caught_with_a_spec_that_reproduces_it(monkeypatch, plant, check, cases):

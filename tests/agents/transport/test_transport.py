@@ -5,16 +5,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import msgpack
 import numpy as np
 import pytest
 import zmq
 
 from fedftrl import InputError
-from fedftrl.agents.gossip.exchange import InProcess
 from fedftrl.agents.host import Host
 from fedftrl.agents.transport.lockstep import Halted, Peer, SocketTransport, Wiring
 from fedftrl.agents.transport.sockets import Binding, Sockets
-from fedftrl.agents.wire.messages import MessageCodec, encode_frame
+from fedftrl.agents.transport.transport import InProcess
+from fedftrl.agents.wire.parts import Batch
 from strategies import plan_of
 from support import local
 
@@ -42,6 +43,10 @@ class End:
         return self.transport.connect(Wiring(run=7, epoch=2, peers=[peer]), patience_s)
 
 
+def encode_frame(*fields):
+    return msgpack.packb([1, *fields])
+
+
 def both(one, other, act):
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(act, (one, other), (other, one)))
@@ -56,12 +61,11 @@ def test_frames_that_are_malformed_or_not_a_neighbours_are_counted_and_dropped(o
         encode_frame(7, 2, 1, b"stranger", [None]),
         encode_frame(8, 2, 1, TOKENS[1], [None]),  # another run
         encode_frame(7, 1, 1, TOKENS[1], [None]),  # an old epoch
-        encode_frame(7, 2, 0, TOKENS[1], [None]),  # a repeat
         encode_frame(7, 2, 21, TOKENS[1], [None]),  # past the last round
         encode_frame(7, 2, 1, TOKENS[1], [None, None]),  # more links than there are
     ]
     stranger.connect([one.sockets.address])
-    for frame in bad:
+    for frame in encode_frame(7, 2, 0, TOKENS[1], [None]), *bad:  # a repeat is only passed over
         stranger.send(0, frame)
     for _ in range(300):
         if one.transport.rejected < len(bad):
@@ -89,7 +93,7 @@ VALUE = np.zeros(3).tobytes()
 def test_a_neighbours_malformed_message_is_counted_and_dropped(fields):
     briefing, _ = plan_of(SPEC).briefings([np.array([0]), np.array([1])])
     transport = InProcess(briefing.links)
-    transport.carry = lambda *_: [MessageCodec(2, True).encode(fields)]
+    transport.carry = lambda *_: [Batch.of(msgpack.packb(msgpack.packb(fields)), np.arange(1))]
     host = Host.with_messages(briefing, transport)
     host.play(1, 1)
     assert host.gossip.tally().malformed == 1

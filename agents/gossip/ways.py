@@ -1,0 +1,47 @@
+"""The table of gossip: how each kind of channel travels under each scheme.
+
+A channel that is missing under a scheme cannot use it, and the spec is refused.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from fedftrl.agents.algorithm import Block
+from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage, Records
+from fedftrl.agents.gossip import whole_graph
+from fedftrl.agents.gossip.averaged import AveragedRecords
+from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
+from fedftrl.agents.gossip.conserving import ConservingAverage, ConservingPair
+from fedftrl.agents.gossip.flood import Flood
+from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.plain import NeighbourMaximum, PlainAverage, PlainPair
+from fedftrl.agents.gossip.stream import Stream
+
+
+class Way(NamedTuple):
+    carrier: Callable[[Any, CarrierContext], Carrier]
+    shortcut: Callable[[Any, whole_graph.WholeGraph], whole_graph.Step] | None = None
+
+
+WAYS: dict[tuple[type, str], Way] = {
+    (Average, "plain"): Way(PlainAverage, whole_graph.average),
+    (Average, "conserving"): Way(ConservingAverage),
+    (PairAverage, "plain"): Way(PlainPair, whole_graph.pair_average),
+    (PairAverage, "conserving"): Way(ConservingPair),
+    (Maximum, "plain"): Way(NeighbourMaximum, whole_graph.maximum),
+    (Maximum, "conserving"): Way(NeighbourMaximum),
+    (Records, "flood"): Way(Flood, whole_graph.flood),
+    (Records, "tree"): Way(Stream, whole_graph.tree),
+    (Records, "averaged"): Way(AveragedRecords),
+}
+
+
+def ways_of(block: Block, mixing: Mixing) -> list[tuple[Channel | Records, Way]]:
+    """In the order of a message's parts. Rounds finish in the reverse order, so that the records
+    that are due join what was added to their channel."""
+    ways: list[tuple[Channel | Records, Way]] = [
+        (channel, WAYS[type(channel), mixing.scheme]) for channel in block.channels
+    ]
+    if block.flood is not None:
+        ways.append((block.flood, WAYS[Records, mixing.records]))
+    return ways
