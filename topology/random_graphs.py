@@ -50,7 +50,7 @@ def regular_pairs(size: int, degree: int, draws: np.random.Generator) -> Ints:
     ends = draws.permutation(size)[ends]
     # A connected graph of degree 2 is a ring, which swaps would only break.
     if degree > 2:
-        linked = np.zeros((size, 2 * degree), dtype=np.int32)
+        linked = np.zeros((size, 2 << degree.bit_length()), dtype=np.int32)
         _link_all(linked, ends)
         for left in range(_SWAPS_AN_EDGE * len(ends), 0, -_SWAPS_AT_ONCE):
             picks = draws.integers(2 * len(ends), size=(min(left, _SWAPS_AT_ONCE), 2))
@@ -70,11 +70,12 @@ def _slot(linked: NDArray[np.int32], one: int, other: int) -> tuple[int, int]:
     """Where an edge is kept, or else where it would go.
 
     Each row of `linked` is a hash table of an agent's higher neighbours, with 0 in a free slot.
+    Its length is a power of two.
     """
     low, high = min(one, other), max(one, other)
-    slot = high % linked.shape[1]
+    slot = high & (linked.shape[1] - 1)
     while linked[low, slot] and linked[low, slot] != high:
-        slot = (slot + 1) % linked.shape[1]
+        slot = (slot + 1) & (linked.shape[1] - 1)
     return low, slot
 
 
@@ -94,7 +95,7 @@ def _unlink(linked: NDArray[np.int32], one: int, other: int) -> None:
     linked[low, slot] = 0
     # The entries after it may have been pushed past it, so they are placed anew.
     for step in range(1, linked.shape[1]):
-        later = (slot + step) % linked.shape[1]
+        later = (slot + step) & (linked.shape[1] - 1)
         high = linked[low, later]
         if not high:
             break
