@@ -6,17 +6,16 @@ links to be listed, where they sum in another order.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from fedftrl.agents.algorithm import World
 from fedftrl.agents.channels import Channel, Records
-from fedftrl.agents.gossip import combine, ledger, stream
+from fedftrl.agents.gossip import combine, dense, ledger, stream
 from fedftrl.agents.gossip.fixed_point import FixedPoint
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.packing import Memory
-from fedftrl.topology.links import link_weights
 from fedftrl.topology.network import Network
 
 _LARGEST_LISTED = 256
@@ -38,30 +37,22 @@ class WholeGraph:
     def unlisted(self) -> bool:
         return self.network.weights is None and self.network.graph.size > _LARGEST_LISTED
 
+    @cached_property
+    def average(self) -> Callable[[Floats, Floats, Bools], None]:
+        return dense.averager(self.network)
+
 
 def average(channel: Channel, whole: WholeGraph) -> Step:
     if whole.unlisted:
         return partial(_mean, channel)
-    return _over_links(channel, whole, combine.average, link_weights(whole.network))
+    return lambda t: whole.average(channel.value, channel.pending, channel.open)
 
 
 def maximum(channel: Channel, whole: WholeGraph) -> Step:
     if whole.unlisted:
         return partial(_highest, channel)
-    return _over_links(channel, whole, combine.maximum)
-
-
-def _over_links(
-    channel: Channel, whole: WholeGraph, mix: Callable[..., None], *weights: Floats
-) -> Step:
-    graph, value, before = whole.network.graph, channel.value, np.empty_like(channel.value)
-    arrays = value, channel.pending, before, channel.open, graph.neighbours, graph.starts, *weights
-
-    def step(t: int) -> None:
-        before[...] = value
-        mix(*arrays)
-
-    return step
+    value, links = channel.value, (whole.network.graph.neighbours, whole.network.graph.starts)
+    return lambda t: combine.maximum(value, channel.pending, value.copy(), channel.open, *links)
 
 
 def pair_average(channel: Channel, whole: WholeGraph) -> Step:
