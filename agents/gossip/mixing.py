@@ -13,6 +13,7 @@ class Mixing:
     records: RecordsScheme = "flood"
     network: Literal["reliable", "lossy"] = "reliable"
     """On a lossy network messages can be lost or late."""
+    every: int = 1
 
     @property
     def acknowledges(self) -> bool:

@@ -7,7 +7,7 @@ from annotated_types import Ge, Gt, Le
 
 from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING
+from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Round
 from fedftrl.coordinator.plan import Plan
 
 
@@ -24,7 +24,7 @@ RESERVED = ("diameter", "mixing")
 
 @dataclass(frozen=True)
 class Messages:
-    pass
+    every: Round = 1
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def settle_gossip(
     scheme = algorithm.mixing
     if scheme == "auto":
         scheme = "conserving" if lossy else "plain"
-    mixing = Mixing(scheme, network="lossy" if lossy else "reliable")
+    mixing = Mixing(scheme, network="lossy" if lossy else "reliable", every=messages.every)
     notes = []
     if plan.declared.flood is not None:
         mixing = replace(mixing, records=_records(plan, algorithm.records, lossy))

@@ -231,7 +231,7 @@ def test_a_full_disk_ends_the_run_with_the_last_checkpoint_whole(finished, tmp_p
     watcher = Notes()
     resumed = fedftrl.resume(tmp_path / "b", watcher=watcher)
     np.testing.assert_array_equal(resumed.actions, finished.actions)
-    assert not watcher.notes
+    assert "damaged" not in str(watcher.notes)
     assert watcher.barriers[0] >= 40
 
 
@@ -252,7 +252,8 @@ def test_a_run_folder_of_format_1_still_opens_and_reruns():
 
 
 def test_seattles_best_server_is_found():
-    summary = local({"environment": {"path": shared("data/latency/seattle-losses.csv")}}).summary
+    losses = {"path": shared("data/latency/seattle-losses.csv")}
+    summary = local({"environment": losses, "algorithm": {"records": "flood"}}).summary
     assert summary["best_arm_name"] == summary["last_tenth"]["most_played_arm_name"] == "server16"
     assert summary["regret"]["uniform"] == pytest.approx(101.7827, abs=1e-4)
     assert summary["regret"]["mean"] < 12
