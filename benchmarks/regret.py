@@ -22,11 +22,9 @@ Spec = dict[str, Any]
 COLUMNS: dict[str, Spec] = {
     "`paper`": {"rates": "paper"},
     "`tuned`": {"rates": "tuned"},
-    **{
-        f"`{name}`": {"name": name}
-        for name in ("fedexp3", "gossip-ucb", "drrb", "independent", "adaptive")
-    },
+    **{f"`{name}`": {"name": name} for name in ("fedexp3", "gossip-ucb", "drrb")},
     "`drrb`, Q = √V": {"name": "drrb", "q": "sqrt"},
+    **{f"`{name}`": {"name": name} for name in ("independent", "adaptive")},
     "unweighted": {"name": "adaptive", "recency": 0.0, "variance_scale": 2.0, "clip": 0.15},
 }
 

@@ -85,6 +85,12 @@ class Case:
         return self.runs[0].curves["round"].to_numpy()
 
 
+def one_problem(cases: list[Case]) -> bool:
+    """Whether they all met the same losses."""
+    losses = cases[0].spec.get("environment")
+    return all(case.is_like(cases[0]) and case.spec.get("environment") == losses for case in cases)
+
+
 def gather(
     folders: Sequence[Path], names: Mapping[Path, str] | None = None
 ) -> tuple[list[Case], list[str]]:

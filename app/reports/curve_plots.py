@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fedftrl.plots.regret import shade_faults
+from fedftrl.reports.cases import one_problem
 from fedftrl.reports.intervals import band
 from fedftrl.reports.panels import Panel
 from fedftrl.reports.style import Pens, add_legend, grid, level
@@ -68,8 +69,7 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
 def _draw_uniform(axes: Axes, panel: Panel) -> None:
     """Only where it is the same for every line, and so a fair yardstick for each."""
     cases = [case for _, case in panel.lines]
-    losses = cases[0].spec.get("environment")
-    if all(case.is_like(cases[0]) and case.spec.get("environment") == losses for case in cases):
+    if one_problem(cases):
         fullest = max(cases, key=lambda case: len(case.runs))
         uniform = fullest.curves("regret_uniform").mean(axis=0)
         if uniform.max() > 2 * axes.get_ylim()[1]:

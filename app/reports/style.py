@@ -33,8 +33,8 @@ _SETTINGS: Any = {
     "legend.handlelength": 3.6,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
-# Okabe and Ito's colours, less the yellow.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9")
+# Okabe and Ito's colours, with a brown for the yellow.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31")
 _MARKERS = "os^DvPX*"
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1.2)), (0, (5, 1, 1, 1, 1, 1)))
 MOST_LINES = 10

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations, pairwise
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from fedftrl.reports.cases import Case, identity
+from fedftrl.reports.cases import Case, identity, one_problem
 from fedftrl.reports.final_plots import BARS, bytes_of, regret_of
 from fedftrl.reports.intervals import Interval, interval
 from fedftrl.reports.panels import Panel
@@ -26,7 +28,8 @@ _RINGS: dict[str, Any] = {
     "mew": 0.6,
     "mec": "0.3",
 }
-_MOST_LABELS = 8
+_LABELS: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "top", "size": 6}
+_MOST_LABELS = 10
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,10 @@ class TradeOffs:
     def __init__(self, cases: list[Case], cost: Cost) -> None:
         self.cost = cost
         keys = dict.fromkeys(key for case in cases for key in (*case.variant_keys, *case.values))
-        differing = [k for k in keys if len({identity(case.value(k)) for case in cases}) > 1]
-        self._along = [k for k in differing if _is_a_budget(k)] or [
-            k for k in differing if _is_a_graph(k)
-        ]
+        differing = [key for key in keys if _varies(key, cases)]
+        algorithms = _grouped(cases, lambda case: case.value("algorithm.name"))
+        within = [key for key in differing if any(_varies(key, own) for own in algorithms)]
+        self._along = list(filter(_is_a_budget, within)) or list(filter(_is_a_graph, within))
         rest = [key for key in differing if key not in self._along]
         settings = [
             k for k in rest if not k.startswith("algorithm") and any(k in c.values for c in cases)
@@ -75,7 +78,7 @@ class TradeOffs:
             self._panel_of |= dict.fromkeys(group, group)
             title = case_name(None, {key: group[0].values.get(key) for key in settings})
             self.panels.append(Panel(title, [(_name(line, own), line[0]) for line in lines]))
-            if len(group) > 1 and all(case.is_like(group[0]) for case in group):
+            if len(group) > 1 and one_problem(group):
                 self.frontier |= set(self._unbeaten(group))
 
     def _line_of(self, case: Case, keys: list[str]) -> list[Any]:
@@ -113,6 +116,9 @@ class TradeOffs:
         if self.frontier:
             keys.setdefault("frontier", Line2D([], [], **_STEPS | _RINGS))
         add_legend(figure, keys)
+        figure.draw_without_rendering()
+        for axes in all_axes:
+            _untangle(list(axes.texts))
         return figure
 
     def _set_scale(self, axes: Axes, cases: list[Case]) -> None:
@@ -123,18 +129,21 @@ class TradeOffs:
         axes.xaxis.set_major_locator(LogLocator(subs=(1,) if spread > 12 else (1, 2, 5)))
         axes.xaxis.set_major_formatter(EngFormatter(self.cost.unit))
         axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.margins(y=0.1)
+        axes.margins(y=0.14)
 
     def _draw_line(self, axes: Axes, line: list[Case], pen: dict[str, Any]) -> None:
         """A log axis has no place for what costs nothing, so that is drawn right across it."""
         points = [(self.cost.of(case), regret_of(case), case) for case in line]
         for level in {str(regret): regret for cost, regret, _ in points if not cost.mean}.values():
-            axes.axhline(level.mean, markevery=[0], clip_on=False, **pen)
-            if level.seeds > 1:
-                axes.axhspan(level.low, level.high, color=pen["color"], alpha=0.1, linewidth=0)
+            axes.axhline(level.mean, color=pen["color"], linestyle=pen["linestyle"])
+            edge = axes.get_xlim()[0]
+            axes.errorbar(edge, level.mean, level.half_width, clip_on=False, **pen | BARS)
         points = sorted((p for p in points if p[0].mean), key=lambda point: point[0].mean)
+        # Through every mix of several keys, a line would zigzag.
+        best = set(self._unbeaten([p[2] for p in points]) if len(self._along) > 1 else line)
+        joined = [(cost.mean, regret.mean) for cost, regret, case in points if case in best]
         bare: dict[str, Any] = pen | {"marker": ""}
-        axes.plot([p[0].mean for p in points], [p[1].mean for p in points], **bare)
+        axes.plot([p[0] for p in joined], [p[1] for p in joined], **bare)
         for cost, regret, case in points:
             hollow = {} if case.measured or self.cost is not BYTES else {"mfc": "white"}
             style: dict[str, Any] = pen | BARS | hollow | {"linestyle": "none"}
@@ -148,22 +157,34 @@ class TradeOffs:
         across, up = zip(*sorted(points), strict=True)
         axes.step([*across, right], [*up, up[-1]], where="post", zorder=1, **_STEPS)
         axes.plot(across, up, linestyle="none", clip_on=False, gid="frontier", **_RINGS)
-        for number, point in enumerate(sorted(points) if len(points) <= _MOST_LABELS else []):
-            case = points[point]
-            setting = case_name(None, {key: case.value(key) for key in self._along})
-            if set(case.variant_keys) & set(self._along) and not setting:
-                setting = case.variant or ""
-            if self.cost.of(case).mean:
-                axes.annotate(
-                    wrapped(setting, 30),
-                    point,
-                    (0, -7 - 8 * (number % 2)),
-                    textcoords="offset points",
-                    ha="center",
-                    va="top",
-                    size=6,
-                    color="0.25",
-                ).set_in_layout(False)
+        # Algorithms cost much the same under one setting, so it is named once, under the best.
+        named = {self._setting(points[p]): p for p in sorted(points) if p[0] > left}
+        for setting, point in named.items() if len(named) <= _MOST_LABELS else ():
+            text = "\n".join(wrapped(part, 16) for part in setting.split(", "))
+            axes.annotate(text, point, (0, -10), **_LABELS).set_in_layout(False)
+
+    def _setting(self, case: Case) -> str:
+        variant = case.variant if set(case.variant_keys) & set(self._along) else None
+        return case_name(variant, {k: v for k, v in case.values.items() if k in self._along})
+
+
+def _untangle(labels: list[Text]) -> None:
+    """Two labels that touch turn away from each other. One that still touches any is left out."""
+
+    def touch(one: Text, other: Text) -> bool:
+        return bool(one.get_window_extent().padded(3).overlaps(other.get_window_extent()))
+
+    for one, other in pairwise(sorted(labels, key=lambda label: label.get_window_extent().x0)):
+        if touch(one, other):
+            one.set_horizontalalignment("right")
+            other.set_horizontalalignment("left")
+    for one, other in combinations(labels, 2):
+        if one.get_visible() and touch(one, other):
+            other.set_visible(False)
+
+
+def _varies(key: str, cases: list[Case]) -> bool:
+    return len({identity(case.value(key)) for case in cases}) > 1
 
 
 def _is_a_budget(key: str) -> bool:

@@ -68,6 +68,15 @@ def test_variants_that_set_a_budget_are_the_points_of_a_line_in_each_graphs_pane
     assert lines(TradeOffs(cases, BYTES)) == {"ring": {"a": 2, "b": 2}, "star": {"a": 2, "b": 2}}
 
 
+def test_a_key_that_only_tells_algorithms_apart_makes_no_line(case):
+    cases = [
+        case({"algorithm.name": name, "algorithm.records": way, "topology.kind": graph}, 5, 9)
+        for name, way in (("a", "flood"), ("b", "auto"))
+        for graph in ("ring", "star")
+    ]
+    assert lines(TradeOffs(cases, BYTES)) == {"": {"a, records = flood": 2, "b, records = auto": 2}}
+
+
 def test_no_frontier_is_drawn_across_problems_of_unlike_size(case):
     cases = [case({"topology.agents": v}, 10 * v, v, agents=v) for v in (4, 9)]
     assert not TradeOffs(cases, BYTES).frontier
