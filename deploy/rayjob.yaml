@@ -82,3 +82,16 @@ spec:
                 image: *image
                 securityContext: *container-security
                 resources: *resources
+  # The pod that runs `ray job submit`. KubeRay's own has no security context, so a namespace that
+  # enforces the restricted standard would refuse it. KubeRay adds the command and the token.
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      securityContext: *pod-security
+      containers:
+        - name: ray-job-submitter
+          image: *image
+          securityContext: *container-security
+          resources:
+            requests: {cpu: 500m, memory: 200Mi}
+            limits: {cpu: "1", memory: 1Gi}

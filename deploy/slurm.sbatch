@@ -26,7 +26,7 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token SLURM_EXPORT_ENV=ALL
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:1
 # Otherwise each node holds the finished job for 30 s.
 export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
-# Ray's sockets need a local disk and a short path.
+# Ray's sockets need a local disk, and a path too short to hold a node's name.
 temp_dir=/tmp/fedftrl-$UID-$SLURM_JOB_ID
 
 # The driver must be on a node of the cluster, so this script's node is the head.
@@ -35,9 +35,12 @@ head_ip=${FEDFTRL_HEAD_IP:-$(hostname -I | cut -d ' ' -f 1)}
 export RAY_ADDRESS=$head_ip:${FEDFTRL_PORT:-6379}
 
 # Slurm ends these steps with the job. `ray stop` would end every Ray of yours on the node.
+started=0
 start_node() {
-    srun --nodes=1 --ntasks=1 --nodelist="$1" --output=/dev/null \
-        ray start --block --disable-usage-stats --temp-dir="$temp_dir/$1" "${@:2}" &
+    srun --nodes=1 --ntasks=1 --nodelist="$1" \
+        ray start --block --disable-usage-stats --temp-dir="$temp_dir/$started" "${@:2}" \
+        2>&1 | sed -u "s/^/$1: /" >&2 &
+    started=$((started + 1))
 }
 
 start_node "$head" --head --include-dashboard=false \
@@ -48,7 +51,7 @@ for node in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
 done
 
 # Agents spread over the nodes that have joined when the run starts, so wait for all of them.
-if ! timeout 120 python - <<'PYTHON'; then
+timeout 120 python - <<'PYTHON' &
 import os
 import time
 
@@ -58,7 +61,9 @@ ray.init(logging_level="ERROR", log_to_driver=False)
 while sum(node["Alive"] for node in ray.nodes()) < int(os.environ["SLURM_JOB_NUM_NODES"]):
     time.sleep(0.5)
 PYTHON
-    echo "not all of $SLURM_JOB_NODELIST joined $RAY_ADDRESS; see $temp_dir on each" >&2
+# The first to end is that wait, or a node whose Ray has failed.
+if ! wait -n; then
+    echo "not all of $SLURM_JOB_NODELIST joined $RAY_ADDRESS; see above, and $temp_dir on each" >&2
     exit 1
 fi
 
