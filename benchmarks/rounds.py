@@ -3,15 +3,19 @@
 One is a bare ZeroMQ exchange of the same bytes between 16 processes. The other is the same agents
 exchanging by Ray calls, with a barrier each round. The engine's time includes its barriers. Turns
 are short, because a shared machine's speed changes from one second to the next.
+
+The bare exchange is given its best case. Its processes are forked, since those that each have their
+own random address layout take a third more CPU time. And Ray is suspended during its turns, since
+idle actors use a fifth of a core.
 """
 
 import itertools
 import multiprocessing
 import queue
+import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
@@ -22,14 +26,15 @@ import zmq
 from side_by_side import medians, plan_of, verdict
 
 import fedftrl
+from fedftrl.agents.actor.warm_up import warm_up
 from fedftrl.agents.host import Briefing, Host
-from fedftrl.agents.wire.messages import Message, MessageCodec, encode_frame
+from fedftrl.agents.transport.lockstep import Peer, SocketTransport, Wiring
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_engine import RayEngine, ray_engine
 from fedftrl.coordinator.ray_session import ray, ray_session
 
-ROUNDS, TURNS, LATENCY_MS = 300, 20, 50
+AGENTS, ROUNDS, TURNS, LATENCY_MS = 16, 300, 20, 50
 
 
 def bare_process(pipe: Connection) -> None:
@@ -38,12 +43,11 @@ def bare_process(pipe: Connection) -> None:
     context.setsockopt(zmq.RCVHWM, 0)
     pull = context.socket(zmq.PULL)
     pipe.send(pull.bind_to_random_port("tcp://127.0.0.1"))
-    pushes = []
-    for port in pipe.recv():
-        pushes.append(context.socket(zmq.PUSH))
-        pushes[-1].connect(f"tcp://127.0.0.1:{port}")
-    message = MessageCodec(2, floods=True).encode((5, 1000, 0, bytes(8 * 20), b""))
-    padding = bytes(len(encode_frame(2**31, 1, 1000, bytes(8), [message])) - 1)
+    ports, size = pipe.recv()
+    pushes = [context.socket(zmq.PUSH) for _ in ports]
+    for push, port in zip(pushes, ports, strict=True):
+        push.connect(f"tcp://127.0.0.1:{port}")
+    padding = bytes(size - 1)
     frames, arrived = [b"\0" + padding, b"\1" + padding], [0, 0]
     while rounds := pipe.recv():
         for t in range(rounds):
@@ -55,59 +59,80 @@ def bare_process(pipe: Connection) -> None:
         pipe.send(None)
 
 
-def start_bare(plan: Plan, stack: ExitStack) -> list[Connection]:
-    spawn, graph, pipes = multiprocessing.get_context("spawn"), plan.network.graph, []
-    for _ in range(graph.size):
-        near, far = spawn.Pipe()
-        spawn.Process(target=bare_process, args=(far,), daemon=True).start()
-        stack.callback(near.send, 0)
-        pipes.append(near)
-    ports = np.array([pipe.recv() for pipe in pipes])
-    for agent, pipe in enumerate(pipes):
-        pipe.send(ports[graph.neighbours[graph.owners == agent]].tolist())
-    return pipes
+class Bare:
+    """Make it before anything has started a thread."""
 
+    def __init__(self) -> None:
+        fork, self.pipes, self.pids = multiprocessing.get_context("fork"), [], set()
+        for _ in range(AGENTS):
+            near, far = fork.Pipe()
+            (process := fork.Process(target=bare_process, args=(far,), daemon=True)).start()
+            self.pipes.append(near)
+            self.pids.add(process.pid)
 
-def bare(pipes: list[Connection]) -> float:
-    began = time.perf_counter()
-    for pipe in pipes:
-        pipe.send(ROUNDS)
-    for pipe in pipes:
-        pipe.recv()
-    return (time.perf_counter() - began) / ROUNDS
+    def wire(self, plan: Plan, frame_bytes: int) -> None:
+        graph, ports = plan.network.graph, np.array([pipe.recv() for pipe in self.pipes])
+        for agent, pipe in enumerate(self.pipes):
+            pipe.send((ports[graph.neighbours[graph.owners == agent]].tolist(), frame_bytes))
+
+    def turn(self) -> float:
+        with self._alone():
+            began = time.perf_counter()
+            for pipe in self.pipes:
+                pipe.send(ROUNDS)
+            for pipe in self.pipes:
+                pipe.recv()
+            return (time.perf_counter() - began) / ROUNDS
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for process in psutil.Process().children(recursive=True):
+                if process.pid not in self.pids:
+                    with suppress(psutil.NoSuchProcess):
+                        process.suspend()
+                        stack.callback(process.resume)
+            yield
 
 
 class Caller:
-    """The product's own agent, with Ray calls for its transport."""
+    """The product's own agent, with Ray calls in the place of its sockets."""
+
+    def __init__(self) -> None:
+        self.inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def begin(self, briefing: Briefing, everyone: list[Any]) -> None:
-        assert briefing.links is not None
-        self.agent, self.neighbours = int(briefing.agents[0]), briefing.links.neighbours.tolist()
-        self.everyone = everyone
-        self.boxes: dict[int, queue.SimpleQueue[Message]] = defaultdict(queue.SimpleQueue)
-        self.boxes.update({neighbour: queue.SimpleQueue() for neighbour in self.neighbours})
-        self.host = Host.with_messages(briefing, self)
+        links, own = briefing.links, int(briefing.agents[0]).to_bytes(8)
+        assert links is not None
+        peers = [
+            Peer(everyone[other], np.array([other]), own, other.to_bytes(8))
+            for other in links.neighbours.tolist()
+        ]
+        transport = SocketTransport(links, briefing.world.rounds, self, threading.Event())
+        self.host = Host.with_messages(briefing, transport)
+        assert not transport.connect(Wiring(1, 1, peers), patience_s=60)
 
     def play(self, t: int) -> int:
         return int(self.host.play(t, t).actions[0, 0])
 
-    def deliver(self, sender: int, message: Message) -> None:
-        self.boxes[sender].put(message)
+    def connect(self, peers: list[Any]) -> None:
+        self.peers = peers
 
-    def carry(self, t: int, fate: object, outgoing: list[Message]) -> list[Message]:
-        for neighbour, message in zip(self.neighbours, outgoing, strict=True):
-            self.everyone[neighbour].deliver.remote(self.agent, message)
-        return [self.boxes[neighbour].get() for neighbour in self.neighbours]
+    def send(self, peer: int, frame: bytes) -> None:
+        self.peers[peer].deliver.remote(bytes(frame))
 
-    def overdue(self, wait: bool) -> list[Any]:
-        return []
+    def deliver(self, frame: bytes) -> None:
+        self.inbox.put(frame)
+
+    def receive(self, within_ms: int | None = None) -> bytes:
+        return self.inbox.get()
 
 
 def by_ray_calls(plan: Plan, rounds: int = 20) -> Iterator[float]:
     """Seconds a round, turn by turn."""
     caller = ray.remote(num_cpus=0, max_concurrency=2, enable_task_events=False)(Caller)
-    callers = [caller.remote() for _ in range(16)]
-    briefings = plan.briefings([np.array([agent]) for agent in range(16)])
+    callers = [caller.remote() for _ in range(AGENTS)]
+    briefings = plan.briefings([np.array([agent]) for agent in range(AGENTS)])
     ray.get([c.begin.remote(b, callers) for c, b in zip(callers, briefings, strict=True)])
     ray.get([caller.play.remote(1) for caller in callers])  # connects, and loads the kernels
     for first in itertools.count(2, rounds):
@@ -129,15 +154,21 @@ def ours(plan: Plan, engine: RayEngine) -> Iterator[float]:
             yield (time.perf_counter() - began) / ROUNDS
 
 
-def compare(stack: ExitStack) -> None:
+def compare(bare: Bare, stack: ExitStack) -> None:
     plans = {"ours": plan_of({}), "encrypted": plan_of({"engine": {"encrypt": True}})}
     engines = {
         k: stack.enter_context(ray_engine(plan, Watcher(), None)) for k, plan in plans.items()
     }
     contestants = {name: partial(next, ours(plans[name], engines[name])) for name in plans}
-    took = medians({**contestants, "bare": partial(bare, start_bare(plans["ours"], stack))}, TURNS)
+    for first_turn in contestants.values():
+        first_turn()
+    tally = engines["ours"].accounts().tally
+    bare.wire(
+        plans["ours"], tally.wire_bytes // (len(tally.sent) * ROUNDS) - 2
+    )  # less ZeroMQ's own
+    took = medians({**contestants, "bare": bare.turn}, TURNS)
     print(", ".join(f"{name} {seconds * 1e3:.2f} ms" for name, seconds in took.items()))
-    verdict("  times a bare exchange", took["ours"] / took["bare"], most=1.5)
+    verdict("  times a bare exchange", took["ours"] / took["bare"], most=4)
     print(f"  encryption: {took['encrypted'] / took['ours']:.2f} times the time")
     wire = {name: engine.accounts().tally.wire_bytes for name, engine in engines.items()}
     print(f"  encryption: {wire['encrypted'] / wire['ours']:.2f} times the bytes")
@@ -160,6 +191,8 @@ def with_latency() -> None:
 
 
 if __name__ == "__main__":
-    with ray_session(None, actors=32), ExitStack() as stack:
-        compare(stack)
+    bare = Bare()
+    rehearsal = partial(warm_up, "fedftrl", plan_of({}).mixing)
+    with ray_session(None, 2 * AGENTS, rehearsal), ExitStack() as stack:
+        compare(bare, stack)
     with_latency()
