@@ -28,7 +28,22 @@ REAL = {
 
 
 def regrets(spec, seeds):
-    return np.array([local(spec | {"seed": s}).summary["regret"]["mean"] for s in range(seeds)])
+    """Seeds differ by more than the paper's rates gain, so each run must also beat uniform play on
+    its own losses. Uniform play itself comes within 2% of that figure."""
+    found = [local(spec | {"seed": seed}).summary["regret"] for seed in range(seeds)]
+    assert max(each["mean"] / each["uniform"] for each in found) < 0.98
+    return np.array([each["mean"] for each in found])
+
+
+def test_uniform_play_would_not_pass(tmp_path):
+    (tmp_path / "blind.py").write_text(
+        "import numpy, fedftrl\n"
+        "class InTurn(fedftrl.Algorithm):\n"
+        "    def choose(self, t): return numpy.full(len(self.block.agents), t % 20)\n"
+        "    def observe(self, t, arms, losses): pass\n"
+    )
+    with pytest.raises(AssertionError, match=r"< 0\.98"):
+        regrets({"algorithm": {"name": f"{tmp_path}/blind.py:InTurn"}}, 1)
 
 
 @pytest.mark.parametrize("seeds", [4, pytest.param(30, marks=pytest.mark.long)])

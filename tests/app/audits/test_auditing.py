@@ -68,26 +68,33 @@ def test_with_an_epsilon_of_1_under_a_fifth_is_recovered(monkeypatch):
     assert shares(spec)["neighbour"] < 0.2
 
 
+SENDERS = {"fedftrl", "fedexp3", "gossip-ucb", "drrb", "adaptive"}
+
+
 @pytest.mark.parametrize(
-    "fault",
+    ("fault", "exposed"),
     [
-        {"kind": "drop", "probability": 0.3},
-        {"kind": "drop", "probability": 1.0},
-        {"kind": "delay", "lag": 3, "jitter": 2},
-        {"kind": "crash", "agents": [1], "rounds": [1, 60]},
+        ({"kind": "drop", "probability": 0.3}, SENDERS),
+        ({"kind": "drop", "probability": 1.0}, set()),
+        ({"kind": "delay", "lag": 3, "jitter": 2}, SENDERS - {"adaptive"}),
+        ({"kind": "crash", "agents": [1], "rounds": [1, 60]}, SENDERS),
     ],
 )
-def test_every_algorithm_can_be_audited_under_faults(fault):
+def test_under_faults_a_neighbour_beats_blind_guessing_if_it_hears_anything(fault, exposed):
     spec = {"rounds": 60, "topology": {"agents": 4}, "environment": {"arms": 3}, "faults": [fault]}
     found = fedftrl.audit(spec)["algorithms"]
-    assert len(found) == 5
-    assert all(0 <= each["neighbour"]["losses"] < 1 for each in found.values())
+    gains = {
+        name: found[name]["neighbour"]["losses"] - found[name]["blind"]["losses"]
+        for name in SENDERS
+    }
+    ahead = {name for name, gain in gains.items() if gain > 0.03}
+    assert ahead >= exposed if exposed else not ahead
 
 
 @pytest.mark.parametrize("rounds", [1, 2, 3, 4, 5])
-def test_a_run_shorter_than_its_arms_can_be_audited(rounds):
-    spec = {"rounds": rounds, "topology": {"agents": 4}, "environment": {"arms": 3}}
-    assert 0 <= fedftrl.audit(spec)["recovered"] <= 1
+def test_a_run_shorter_than_its_arms_gives_an_only_neighbour_all_but_the_last_loss(rounds):
+    spec = {"rounds": rounds, "topology": {"agents": 2}, "environment": {"arms": 3}}
+    assert fedftrl.audit(spec)["recovered"] == pytest.approx((rounds - 1) / rounds)
 
 
 def test_the_audited_run_is_the_run_of_the_spec():
