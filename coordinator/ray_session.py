@@ -29,7 +29,7 @@ os.environ.update(_QUIET)
 
 import ray as ray  # noqa: E402
 from ray._private import node, parameter, ray_constants, worker  # noqa: E402
-from ray._raylet import AuthenticationTokenLoader  # noqa: E402
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]  # noqa: E402
 
 _ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

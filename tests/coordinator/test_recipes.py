@@ -22,7 +22,17 @@ ISOLATED = (
 @pytest.fixture
 def sbatch(tmp_path):
     """Runs the job with both nodes on this machine, in namespaces whose end is the job's end."""
-    alone = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc", "sh", "-c", ISOLATED, "sh"]
+    alone = [
+        "unshare",
+        "--net",
+        "--pid",
+        "--kill-child",
+        "--mount-proc",
+        "sh",
+        "-c",
+        ISOLATED,
+        "sh",
+    ]
     if not shutil.which("unshare") or subprocess.run([*alone, "true"], check=False).returncode:
         pytest.skip("namespaces need Linux, root and iproute2")
     job = 10_000_000 + os.getpid()
