@@ -106,6 +106,29 @@ def test_without_recovery_a_killed_actor_ends_the_run_and_is_named(tmp_path):
     assert err.splitlines()[-1].startswith("error: the process of agent 1 died ")
 
 
+@pytest.mark.long
+def test_an_actor_is_replaced_even_if_the_fork_server_has_died(tmp_path):
+    if sys.platform != "linux":
+        pytest.skip("workers are forked only on Linux")
+    with start(tmp_path, ENDLESS) as driver:
+        actors = under_way(driver, tmp_path / "run")
+        driver.family()
+        psutil.Process(actors[0]["pid"]).parent().kill()
+        for process in driver.family():
+            if process.name().startswith("ray::IDLE") or process.pid == actors[0]["pid"]:
+                process.kill()
+        driver.until(lambda: actors_of(tmp_path / "run")[0]["pid"] != actors[0]["pid"], "an actor")
+        assert psutil.Process(actors_of(tmp_path / "run")[0]["pid"]).parent().name() == "raylet"
+        driver.press_ctrl_c()
+        assert driver.end()[0] == 130
+
+
+@pytest.mark.long
+def test_one_process_starts_two_private_rays_in_turn_each_with_its_own_token():
+    twice = "import fedftrl\nfor _ in 1, 2: fedftrl.run({'rounds': 2, 'topology': {'agents': 1}})"
+    subprocess.run([sys.executable, "-c", twice], env=os.environ | {"HOME": os.devnull}, check=True)
+
+
 @pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.long)])
 def test_resume_finishes_a_run_whose_driver_is_killed_at_random_moments(tmp_path, kills):
     """A straggler makes the run outlast the kills. Some fall while Ray is still starting."""
