@@ -124,7 +124,7 @@ def _run(folder: Path, notes: list[str]) -> Case:
         variant = f"up to round {run.summary.rounds:,}"
         state = "still going" if in_use(folder) else "unfinished; `fedftrl resume` finishes it"
         notes.append(
-            f"The run in {folder} is {state}. It is drawn {variant} of {spec.get('rounds')}."
+            f"The run in {folder} is {state}. It is drawn {variant} of {spec.get('rounds', 0):,}."
         )
     return Case(variant, {}, spec, [run], inputs=likeness.inputs_of(spec, run.summary.inputs))
 

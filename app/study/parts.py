@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 RATES = {"paper": "FedFTRL, paper rates", "tuned": "FedFTRL, tuned rates"}
+ON_A_TREE = "FedFTRL, paper rates, our tree"
 INDEPENDENT = "IND-FTRL"
 BASELINES = {
     "fedexp3": "FedExp3",
@@ -38,6 +39,9 @@ _FEDFTRL = [
     {"label": RATES[rates], "set": _AS_IN_THE_PAPER | {"algorithm.rates": rates}}
     for rates in ("tuned", "paper")
 ]
+_ON_A_TREE = [
+    {"label": ON_A_TREE, "set": {"algorithm.rates": "paper", "algorithm.records": "tree"}}
+]
 _WIDE_DRRB = [{"label": WIDE_DRRB, "set": {"algorithm.name": "drrb", "algorithm.q": "sqrt"}}]
 _EVERYONE = _FEDFTRL + [
     {"label": label, "set": {"algorithm.name": name}}
@@ -61,11 +65,15 @@ def parts(size: Size, movielens: Path | None) -> dict[str, dict[str, Any]]:
         "synthetic-drrb": spec(size.seeds, _WIDE_DRRB, graphs),
         "synthetic-ablation": spec(size.seeds, _FEDFTRL, ablation),
         "adversarial": spec(size.seeds, _EVERYONE, adversaries),
-        "bytes-by-arms": spec(size.traffic_seeds, _FEDFTRL, {"environment.arms": ARMS}, **measured),
-        "bytes-by-agents": spec(
-            size.traffic_seeds, _FEDFTRL, {"topology.agents": AGENTS}, **measured
-        ),
     }
+    for name, key, sizes in (
+        ("arms", "environment.arms", ARMS),
+        ("agents", "topology.agents", AGENTS),
+    ):
+        for ending, variants in ("", _FEDFTRL), ("-tree", _ON_A_TREE):
+            specs[f"bytes-by-{name}{ending}"] = spec(
+                size.traffic_seeds, variants, {key: sizes}, **measured
+            )
     if movielens is not None:
         ratings = {"kind": "movielens", "path": str(movielens.absolute())}
         seeds = size.movielens_seeds

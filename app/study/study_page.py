@@ -15,7 +15,7 @@ from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import Pens, Picture, add_legend, grid, paper_style, picture
 from fedftrl.reports.tables import Table
 from fedftrl.study.claims import CLAIMS, TERMS, Finding, Results, message_sizes
-from fedftrl.study.parts import ADAPTIVE, DATA, GRAPHS, RATES, WIDE_DRRB
+from fedftrl.study.parts import ADAPTIVE, DATA, GRAPHS, ON_A_TREE, RATES, WIDE_DRRB
 
 _LEAD = [
     "The experiments of Hu, Wang and Chen, “A Near-Optimal Best-of-Both-Worlds Algorithm for "
@@ -102,7 +102,10 @@ def _ablation(part: str, data: str, cases: list[Case]) -> Section:
 
 
 def _message_size(results: Results) -> Section:
-    by_arms, by_agents = results["bytes-by-arms"], results["bytes-by-agents"]
+    by_arms, by_agents = (
+        results[f"bytes-by-{size}"] + results[f"bytes-by-{size}-tree"]
+        for size in ("arms", "agents")
+    )
     figure = _plot_sizes({"arms": by_arms, "agents": by_agents})
     caption = "Mean bytes a message, on log-log axes. Bars are 95% t-intervals over seeds."
     table = Table(
@@ -116,7 +119,8 @@ def _message_size(results: Results) -> Section:
     )
     text = (
         f"Every message was encoded and measured: the grid, T = {by_arms[0].first.rounds:,}, "
-        f"{len(by_arms[0].runs)} seeds. Records are flooded, as in the paper."
+        f"{len(by_arms[0].runs)} seeds. The verdicts are on the paper's flood of records; "
+        "our tree is shown beside it."
     )
     return _section("message", "Message size", [text], [picture("size", caption, figure)], [table])
 
@@ -124,7 +128,7 @@ def _message_size(results: Results) -> Section:
 def _plot_sizes(by_size: dict[str, list[Case]]) -> Figure:
     held = f"V = {by_size['arms'][0].first.agents}", f"K = {by_size['agents'][0].first.arms}"
     figure, all_axes = grid(held, sharey=True)
-    labels = [RATES["tuned"], RATES["paper"]]
+    labels = [RATES["tuned"], RATES["paper"], ON_A_TREE]
     pens = Pens(labels)
     for axes, (size, cases), symbol in zip(all_axes, by_size.items(), "KV", strict=True):
         for label in labels:
