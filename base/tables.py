@@ -4,9 +4,10 @@ A file becomes a `Sheet` of text cells that remember their lines. What the cells
 row is the header, is for the caller to say; `read_matrix` does so for square tables of numbers.
 """
 
+import io
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,10 +15,16 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.base.contents import MAX_FILE_BYTES as MAX_FILE_BYTES
+from fedftrl.base.contents import NPY, PARQUET, as_array, as_text, read_bytes, refuse_unless_room
+from fedftrl.base.contents import read_text as read_text
+from fedftrl.base.contents import stamp as stamp
+from fedftrl.base.contents import unreadable as unreadable
 from fedftrl.base.errors import InputError
+from fedftrl.base.limits import MAX_ARMS
 
-MAX_FILE_BYTES = 250_000_000
 MAX_CELLS = 60_000_000
+MAX_COLUMNS = 2 * MAX_ARMS
 
 # In order of precedence: a file with semicolons has commas too, as its decimal marks.
 _SEPARATORS = {
@@ -27,35 +34,11 @@ _SEPARATORS = {
     "|": re.compile(r"\|"),
     " ": re.compile(" "),
 }
+_SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_BYTES_A_CELL, _BYTES_A_CHARACTER = 60, 6  # at the peak of reading, as measured
+_NO_NUMBER = {"", "-", "--", "–", "—", "na", "n/a", "nan"}
 _SAMPLE_CHARACTERS = 100_000
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
-
-
-def stamp(path: Path) -> tuple[Path, int, int]:
-    """What tells one version of a file from another, as the key of a cache."""
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise unreadable(path, error) from None
-    return path.resolve(), status.st_mtime_ns, status.st_size
-
-
-def unreadable(path: Path | str, error: OSError) -> InputError:
-    return InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}")
-
-
-def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """A UTF-8 file of at most `limit` bytes, with every line ending as a line feed."""
-    size = stamp(path)[2]
-    if size > limit:
-        raise InputError(f"{path}: the file has {size / 1e6:.0f} MB; the limit is {limit / 1e6:g}")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise unreadable(path, error) from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
 
 
 def shown(cell: str) -> str:
@@ -92,6 +75,9 @@ class Sheet:
     cells: pl.DataFrame
     lines: Ints
     """(rows,): the line of the file on which each row starts, from 1."""
+    form: str
+    """As in "split at commas"."""
+    unit: str = "line"
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -116,6 +102,14 @@ class Sheet:
     def without_empty_columns(self) -> "Sheet":
         return replace(self, cells=pl.DataFrame([c for c in self.cells if (c != "").any()]))
 
+    def without_empty_rows(self) -> "Sheet":
+        used = self.filled().sum(axis=1) > 0
+        if not used.any():
+            raise InputError(f"{self.path}: the file is empty")
+        if used.all():
+            return self
+        return replace(self, cells=self.cells.filter(used), lines=self.lines[used])
+
     def without_footnotes(self) -> "Sheet":
         """Drops the last rows while each is one remark, such as a source or a comment."""
         stop = len(self)
@@ -128,8 +122,11 @@ class Sheet:
             stop -= 1
         return self.rows(0, stop)
 
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}" if self.lines[row] else "the header"
+
     def error(self, row: int, cause: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {cause}")
+        return InputError(f"{self.path}, {self.place(row)}: {cause}")
 
     def numbers(self, columns: Sequence[int], titles: Sequence[str]) -> Floats:
         """(rows, columns) finite numbers. A message calls each column by its title."""
@@ -169,22 +166,52 @@ class Sheet:
 
 
 def read_sheet(path: Path) -> Sheet:
-    text = read_text(path)
+    return as_sheet(path, read_bytes(path))
+
+
+def as_sheet(path: Path, data: bytes) -> Sheet:
+    if data.startswith(PARQUET):
+        return _from_parquet(path, data)
+    if data.startswith(NPY):
+        array = as_array(path, data, 2, "rows × columns")
+        _refuse_too_large(path, *array.shape, len(data))
+        cells = pl.DataFrame(array, orient="row").cast(pl.String)
+        return Sheet(path, cells, np.arange(1, len(array) + 1), "in NumPy's format", "row")
+    text = as_text(path, data)
     return parse_sheet(path, text, find_separator(text))
 
 
+def _from_parquet(path: Path, data: bytes) -> Sheet:
+    try:
+        table = pl.scan_parquet(io.BytesIO(data)).select(pl.exclude("^__index_level_.*$"))
+        names = table.collect_schema().names()
+        _refuse_too_large(path, table.select(pl.len()).collect().item(), len(names), len(data))
+        body = table.select(pl.all().cast(pl.String).str.strip_chars().fill_null("")).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError(
+            f"{path}: this Parquet file is damaged, or has a column of neither text nor numbers"
+        ) from None
+    cells = pl.concat([pl.DataFrame({name: [name] for name in names}), body])
+    return Sheet(path, cells, np.arange(cells.height), "in Parquet", "row").without_empty_rows()
+
+
 def find_separator(text: str) -> str:
-    """The first separator that most rows have. The last rows vote, as titles come first."""
-    sample = re.sub(r'"[^"\n]*"', "q", text.rstrip()[-_SAMPLE_CHARACTERS:])
-    rows = [row.strip() for row in sample.split("\n") if row.strip(" \t,;")][-100:]
-    votes = {mark: sum(bool(seen.search(r)) for r in rows) for mark, seen in _SEPARATORS.items()}
+    return next(separators(text))
+
+
+def separators(text: str) -> Iterator[str]:
+    """Those that most rows have, likeliest first. The last rows vote, as titles come first."""
+    sample = re.sub(r'"[^"\n]*"', "q", text[-2 * _SAMPLE_CHARACTERS :].rstrip() or text.rstrip())
+    rows = [row.strip() for row in sample[-_SAMPLE_CHARACTERS:].split("\n") if row.strip(" \t,;")]
+    votes = {m: sum(bool(seen.search(r)) for r in rows[-100:]) for m, seen in _SEPARATORS.items()}
     most = max(votes.values())
-    return next(mark for mark, count in votes.items() if 2 * count >= most)
+    return (mark for mark, count in votes.items() if 2 * count >= most)
 
 
 def parse_sheet(path: Path, text: str, separator: str) -> Sheet:
     """Splits `text` into cells. A space as the separator stands for any run of blanks."""
-    lines = pl.Series([text]).str.split("\n").explode()
+    _refuse_too_large(path, text.count("\n") + 1, 1, len(text))
+    lines = pl.Series(text.split("\n"))  # Polars's own split reserves 20 bytes a character
     if separator == " ":
         lines = lines.str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ")
     elif ' "' in text or '" ' in text:
@@ -192,22 +219,28 @@ def parse_sheet(path: Path, text: str, separator: str) -> Sheet:
         lines = lines.str.replace_all(f'(^|{mark}) +"', '$1"')
         lines = lines.str.replace_all(f'" +({mark}|$)', '"$1')
     width = 1 + int(lines.str.count_matches(separator, literal=True).to_numpy().max())
-    if width * len(lines) > MAX_CELLS:
-        raise InputError(
-            f"{path}: {len(lines):,} lines of up to {width:,} cells; the limit is {MAX_CELLS:,}"
-        )
+    _refuse_too_large(path, len(lines), width, len(text))
     cells = _split(path, lines, separator, width)
     starts = np.arange(1, cells.height + 1)
     if '"' in text:
         breaks = sum(c.str.count_matches("\n", literal=True).fill_null(0).to_numpy() for c in cells)
         starts += np.cumsum(breaks, dtype=np.int64) - breaks
     cells = cells.select(pl.all().str.strip_chars().fill_null(""))
-    used = Sheet(path, cells, starts).filled().sum(axis=1) > 0
-    if not used.any():
-        raise InputError(f"{path}: the file is empty")
-    if not used.all():
-        cells, starts = cells.filter(used), starts[used]
-    return Sheet(path, cells, starts).without_empty_columns()
+    sheet = Sheet(path, cells, starts, f"split at {_SEPARATOR_NAMES[separator]}")
+    return sheet.without_empty_rows().without_empty_columns()
+
+
+def _refuse_too_large(path: Path, rows: int, width: int, characters: int) -> None:
+    if width * rows > MAX_CELLS:
+        raise InputError(
+            f"{path}: {rows:,} lines of up to {width:,} cells; the limit is {MAX_CELLS:,}"
+        )
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{path}: a line has {width:,} cells; the limit is {MAX_COLUMNS:,} columns, "
+            f"and {MAX_ARMS:,} arms"
+        )
+    refuse_unless_room(path, _BYTES_A_CELL * (width + 2) * rows + _BYTES_A_CHARACTER * characters)
 
 
 def _split(path: Path, lines: pl.Series, separator: str, width: int) -> pl.DataFrame:
@@ -228,16 +261,17 @@ class Matrix:
     values: Floats
     """(n, n), finite. Where both rows and columns are labelled, rows are in the columns' order."""
     names: tuple[str, ...] | None
-
-    @property
-    def reading(self) -> str:
-        size = len(self.values)
-        return f"a {size} × {size} matrix {'with' if self.names else 'without'} labels"
+    reading: str
+    """To follow the words "read as"."""
 
 
 def read_matrix(path: Path) -> Matrix:
+    return as_matrix(read_sheet(path))
+
+
+def as_matrix(sheet: Sheet) -> Matrix:
     """A square table of numbers, with or without a header row and a column of labels."""
-    sheet = _without_titles(read_sheet(path).without_footnotes())
+    path, sheet = sheet.path, _without_titles(sheet.without_footnotes())
     has_header, has_labels = _find_labels(sheet)
     body = sheet.rows(int(has_header))
     columns = range(int(has_labels), sheet.width)
@@ -253,14 +287,24 @@ def read_matrix(path: Path) -> Matrix:
         down = body.column(0).to_list()
         _refuse_unclear_labels(body, down, range(len(body)))
     titles = [f"column {name}" for name in across or range(1, len(columns) + 1)]
-    values = body.numbers(columns, titles)
+    rows = list(range(len(body)))
     # Rows that are merely numbered, as pandas and R number them, have no names to match.
     if across and down and (sorted(across) == sorted(down) or not _is_counting(down)):
-        values = values[_rows_by_name(body, down, across)]
-    if len(values) != len(columns):
-        raise InputError(f"{path}: the matrix is {len(values)} × {len(columns)}; it must be square")
-    names = across or down
-    return Matrix(np.array(values, order="C"), tuple(names) if names else None)
+        rows = _rows_by_name(body, down, across)
+    size, names = len(columns), across or down
+    if len(rows) != size:
+        body.numbers(columns, titles)  # a cell that is no number says more than the shape does
+        raise InputError(f"{path}: the matrix is {len(rows)} × {size}; it must be square")
+    reading = f"a {size} × {size} matrix {sheet.form}, {'with' if names else 'without'} labels"
+    diagonal = {body.cells[row, column].lower() for row, column in zip(rows, columns, strict=True)}
+    if diagonal & _NO_NUMBER and diagonal <= _NO_NUMBER | {"0"}:
+        filled = [
+            body.column(c).clone().scatter(r, "0") for r, c in zip(rows, columns, strict=True)
+        ]
+        body = replace(body, cells=body.cells.with_columns(filled))
+        reading += ", whose blank diagonal is 0"
+    values = np.ascontiguousarray(body.numbers(columns, titles)[rows])
+    return Matrix(values, tuple(names) if names else None, reading)
 
 
 def _without_titles(sheet: Sheet) -> Sheet:
@@ -283,7 +327,10 @@ def _find_labels(sheet: Sheet) -> tuple[bool, bool]:
     side = sheet.column(0).to_list()[1:]
     has_header, has_labels = _are_words(top), _are_words(side)
     if top and not is_number(corner) and sorted(top) == sorted(set(side)):
-        return True, True
+        # Without labels, a symmetric matrix whose diagonal is blank starts in the same way.
+        blank = {corner.lower(), sheet.cells[1, 1].lower()} <= _NO_NUMBER
+        labelled = has_header or _is_counting(top) or not blank
+        return labelled, labelled
     if has_header and not has_labels:
         return True, not corner or sheet.width == len(sheet)
     if not has_header and len(sheet) == sheet.width + 1:

@@ -4,6 +4,7 @@ The agents are the users who rated every genre, in order of id. The ratings are 
 a block at a time: once to find those users, and once to collect their ratings.
 """
 
+import codecs
 import csv
 import io
 import zipfile
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -19,19 +21,38 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.base.contents import stamp, unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS
-from fedftrl.base.tables import shown, stamp, unreadable
+from fedftrl.base.tables import shown
 from fedftrl.environments.environment import DataSizes
 from fedftrl.environments.streams import RatingStream
 
 UNLISTED = "(no genres listed)"
 
-_MOVIES, _RATINGS = "movies.csv", "ratings.csv"
+# MovieLens 100K flags these, in this order. It calls the first "unknown".
+_FLAGGED_GENRES = (
+    *(UNLISTED, "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
+    *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery"),
+    *("Romance", "Sci-Fi", "Thriller", "War", "Western"),
+)
 _RATING_COLUMNS = ("userId", "movieId", "rating", "timestamp")
 _MAX_GENRES = 63  # a set of genres is the bits of one integer
 _BLOCK_BYTES = 16_000_000
 _LINE_BYTES = 10_000
+
+
+@dataclass(frozen=True)
+class _Layout:
+    movies: str
+    ratings: str
+    separator: bytes
+    """Of the ratings. Only files with commas have a header."""
+
+
+_CSV = _Layout("movies.csv", "ratings.csv", b",")
+_1M = _Layout("movies.dat", "ratings.dat", b"::")
+_100K = _Layout("u.item", "u.data", b"\t")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +107,12 @@ class MovieLens:
 
     def sizes(self) -> DataSizes:
         ratings = self._ratings()
-        return DataSizes(
-            len(ratings.genres), len(ratings.users), ratings.users, origin=str(self.path)
+        arms, agents, layout = len(ratings.genres), len(ratings.users), _layout(self.path)
+        reading = (
+            f"MovieLens, from {layout.movies} and {layout.ratings}: "
+            f"{agents:,} users rated all {arms} genres"
         )
+        return DataSizes(arms, agents, ratings.users, origin=str(self.path), reading=reading)
 
     def build(self, order: Ints, rounds: int, seed: int) -> RatingLosses:
         ratings = self._ratings()
@@ -96,7 +120,10 @@ class MovieLens:
         return RatingLosses(ratings.losses, starts, counts, rounds, ratings.genres)
 
     def files(self) -> list[Path]:
-        return [self.path / _MOVIES, self.path / _RATINGS] if self.path.is_dir() else [self.path]
+        if not self.path.is_dir():
+            return [self.path]
+        layout = _layout(self.path)
+        return [self.path / layout.movies, self.path / layout.ratings]
 
     def _ratings(self) -> Ratings:
         return _read(self.path, self.unlisted, tuple(map(stamp, self.files())))
@@ -133,7 +160,7 @@ def _users_of_every_genre(path: Path, movies: pl.DataFrame, genres: int) -> pl.S
     rated = pl.col("genres").bitwise_or()
     blocks = [block.group_by("userId").agg(rated) for block in _rating_blocks(path, movies)]
     if not blocks:
-        raise InputError(f"{path / _RATINGS}: there are no ratings")
+        raise InputError(f"{path / _layout(path).ratings}: there are no ratings")
     seen = pl.concat(blocks).group_by("userId").agg(rated)
     users = seen.filter(pl.col("genres") == 2**genres - 1)["userId"].sort()
     if users.is_empty():
@@ -151,23 +178,18 @@ def _users_of_every_genre(path: Path, movies: pl.DataFrame, genres: int) -> pl.S
 
 def _read_movies(path: Path, unlisted: bool) -> tuple[tuple[str, ...], pl.DataFrame]:
     """The genres in alphabetical order, and each movie's set of them."""
-    file = path / _MOVIES
+    layout = _layout(path)
+    file = path / layout.movies
     labels: dict[int, set[str]] = {}
-    with _open(path, _MOVIES) as source:
-        rows = csv.reader(io.TextIOWrapper(source, encoding="utf-8-sig", newline=""))
-        header = next(rows, [])
-        movie, genre = _find_columns(file, header, ("movieId", "genres"))
-        for row in rows:
-            if not "".join(row).strip():
-                continue
-            place = f"{file}, line {rows.line_num}"
-            if len(row) != len(header):
-                raise InputError(f"{place}: {len(row)} cells, but the header has {len(header)}")
-            if not row[movie].strip().isdecimal() or len(row[movie]) > 18:
-                raise InputError(f"{place}: movieId is {shown(row[movie])}, not a whole number")
-            if int(row[movie]) in labels:
-                raise InputError(f"{place}: movie {int(row[movie])} is listed twice")
-            labels[int(row[movie])] = {label.strip() for label in row[genre].split("|")}
+    with _open(path, layout.movies) as source:
+        rows = _csv_movies(file, source) if layout is _CSV else _old_movies(file, source, layout)
+        for line, movie, own in rows:
+            place = f"{file}, line {line}"
+            if not movie.strip().isdecimal() or len(movie) > 18:
+                raise InputError(f"{place}: movieId is {shown(movie)}, not a whole number")
+            if int(movie) in labels:
+                raise InputError(f"{place}: movie {int(movie)} is listed twice")
+            labels[int(movie)] = {label.strip() for label in own}
     genres = sorted(set().union(*labels.values()) - ({""} if unlisted else {"", UNLISTED}))
     if not 2 <= len(genres) <= _MAX_GENRES:
         raise InputError(f"{file}: there must be 2 to {_MAX_GENRES} genres, not {len(genres)}")
@@ -176,26 +198,65 @@ def _read_movies(path: Path, unlisted: bool) -> tuple[tuple[str, ...], pl.DataFr
     return tuple(genres), pl.DataFrame({"movieId": list(labels), "genres": sets})
 
 
+def _csv_movies(file: Path, source: IO[bytes]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each movie's line, id and genres."""
+    rows = csv.reader(io.TextIOWrapper(source, encoding="utf-8-sig", newline=""))
+    header = next(rows, [])
+    movie, genres = _find_columns(file, header, ("movieId", "genres"))
+    for row in rows:
+        if not "".join(row).strip():
+            continue
+        if len(row) != len(header):
+            raise InputError(
+                f"{file}, line {rows.line_num}: {len(row)} cells, but the header has {len(header)}"
+            )
+        yield rows.line_num, row[movie], row[genres].split("|")
+
+
+def _old_movies(
+    file: Path, source: IO[bytes], layout: _Layout
+) -> Iterator[tuple[int, str, list[str]]]:
+    # The titles are in Latin-1, and are not used.
+    for line, text in enumerate(io.TextIOWrapper(source, "utf-8-sig", errors="replace"), 1):
+        if not text.strip():
+            continue
+        movie, *cells = text.strip().split("::" if layout is _1M else "|")
+        flags = cells[-len(_FLAGGED_GENRES) :]
+        if layout is _1M and len(cells) >= 2:
+            yield line, movie, cells[-1].split("|")
+        elif layout is _100K and len(cells) > len(_FLAGGED_GENRES) and set(flags) <= {"0", "1"}:
+            yield line, movie, list(compress(_FLAGGED_GENRES, map(int, flags)))
+        else:
+            form = "id::title::genres" if layout is _1M else "id|title|…, then 19 flags of 0 or 1"
+            raise InputError(f"{file}, line {line}: expected {form}")
+
+
 def _rating_blocks(path: Path, movies: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Checked ratings, each with its movie's genres."""
-    file = path / _RATINGS
-    with _open(path, _RATINGS) as source:
-        header = next(csv.reader([source.readline(_LINE_BYTES).decode("utf-8-sig")]), [])
+    layout = _layout(path)
+    file = path / layout.ratings
+    with _open(path, layout.ratings) as source:
+        header, line = list(_RATING_COLUMNS), 1
+        if layout is _CSV:
+            header = next(csv.reader([source.readline(_LINE_BYTES).decode("utf-8-sig")]), [])
+            line = 2
         columns = _find_columns(file, header, _RATING_COLUMNS)
         # One column more than the header has, to notice rows that are too long.
         numbered = ",".join(map(str, range(len(header) + 1))).encode() + b"\n"
         wanted = dict(zip([*_RATING_COLUMNS, "surplus"], [*columns, len(header)], strict=True))
-        line = 2
         while block := source.read(_BLOCK_BYTES) + source.readline(_LINE_BYTES):
+            block = block.removeprefix(codecs.BOM_UTF8).replace(layout.separator, b",")
             cells = pl.read_csv(numbered + block, infer_schema=False, truncate_ragged_lines=True)
             cells = cells.select(pl.nth(column).alias(name) for name, column in wanted.items())
-            ratings = _checked(file, cells.with_row_index("line", line), movies)
+            ratings = _checked(file, cells.with_row_index("line", line), movies, layout)
             line += cells.height
             if ratings.height:
                 yield ratings
 
 
-def _checked(file: Path, cells: pl.DataFrame, movies: pl.DataFrame) -> pl.DataFrame:
+def _checked(
+    file: Path, cells: pl.DataFrame, movies: pl.DataFrame, layout: _Layout
+) -> pl.DataFrame:
     def parsed(text: pl.DataFrame) -> pl.DataFrame:
         return text.select(
             pl.col("userId", "movieId", "timestamp").cast(pl.Int64, strict=False),
@@ -215,7 +276,7 @@ def _checked(file: Path, cells: pl.DataFrame, movies: pl.DataFrame) -> pl.DataFr
         (ratings["movieId"].is_null(), "movieId", "movieId is {}, not a whole number"),
         (~stars, "rating", "the rating is {}, not a number from 0.5 to 5"),
         (ratings["timestamp"].is_null(), "timestamp", "timestamp is {}, not a whole number"),
-        (ratings["genres"].is_null(), "movieId", f"movie {{}} is not in {_MOVIES}"),
+        (ratings["genres"].is_null(), "movieId", f"movie {{}} is not in {layout.movies}"),
     ):
         if bad.any():
             row = cells.row(bad.arg_true()[0], named=True)
@@ -235,16 +296,38 @@ def _find_columns(file: Path, header: list[str], wanted: tuple[str, ...]) -> lis
     return [headings.index(name.lower()) for name in wanted]
 
 
+def _layout(path: Path) -> _Layout:
+    with _blamed(path, ""):
+        if path.is_dir():
+            names = {file.name for file in path.iterdir()}
+        else:
+            with zipfile.ZipFile(path) as archive:
+                names = {PurePosixPath(name).name for name in archive.namelist()}
+    layouts = _CSV, _1M, _100K
+    layout = max(layouts, key=lambda own: len({own.movies, own.ratings} & names))
+    if not {layout.movies, layout.ratings} & names:
+        pairs = ", or ".join(f"{own.movies} and {own.ratings}" for own in layouts)
+        raise InputError(f"{path}: a MovieLens folder or zip holds {pairs}; this has none of them")
+    return layout
+
+
 @contextmanager
 def _open(path: Path, name: str) -> Iterator[IO[bytes]]:
-    """One file of the folder or zip. Whatever goes wrong in reading it becomes one line."""
-    try:
+    """One file of the folder or zip."""
+    with _blamed(path, name):
         if path.is_dir():
             with (path / name).open("rb") as source:
                 yield source
         else:
             with zipfile.ZipFile(path) as archive, archive.open(_member(archive, name)) as member:
                 yield member
+
+
+@contextmanager
+def _blamed(path: Path, name: str) -> Iterator[None]:
+    """Whatever goes wrong in reading becomes one line."""
+    try:
+        yield
     except OSError as error:
         raise unreadable(path / name, error) from None
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):

@@ -1,4 +1,5 @@
 """Losses from a table: `round, agent` and one column an arm, or `round, agent, arm, loss`.
+A NumPy array of rounds × agents × arms is one too.
 
 The order of the rows never matters: agents, and the arms of the long layout, are numbered in the
 natural order of their names, in which site2 comes before site10.
@@ -12,13 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.contents import NPY, as_array, read_bytes, stamp
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
-from fedftrl.base.tables import Sheet, name_key, read_sheet, shown, stamp
+from fedftrl.base.tables import Sheet, as_sheet, name_key, shown
 from fedftrl.environments.environment import DataSizes
 from fedftrl.environments.streams import TableStream
 
 _HEAD_ROWS = 50
+_CHOICES = {"arm", "action", "choice", "chosen", "pull", "pulled", "played"}
+_OUTCOMES = {"loss", "reward", "cost", "payoff", "regret"}
+_A_LOG = "a log of pulls is not enough, since a run needs every arm's loss in every round"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +46,44 @@ class Table:
     path: Path
 
     def sizes(self) -> DataSizes:
-        table = _read(self.path, stamp(self.path))
+        table, form = _read(self.path, stamp(self.path))
         rounds, agents, arms = table.losses.shape
-        return DataSizes(arms, agents, table.agent_names, rounds, origin=str(self.path))
+        listed = ", ".join([*map(shown, table.arm_names[:3]), *"…" * (arms > 3)])
+        reading = f"{form}: {rounds:,} rounds, {agents:,} agents and {arms:,} arms ({listed})"
+        return DataSizes(arms, agents, table.agent_names, rounds, str(self.path), reading)
 
     def build(self, order: Ints, rounds: int, seed: int) -> TableLosses:
-        table = _read(self.path, stamp(self.path))
+        table, _ = _read(self.path, stamp(self.path))
         names = tuple(table.agent_names[place] for place in order)
         return TableLosses(table.losses[:rounds].take(order, axis=1), names, table.arm_names)
 
 
 @lru_cache(maxsize=2)
-def _read(path: Path, version: object) -> TableLosses:
-    sheet = _from_header(read_sheet(path).without_footnotes())
-    header, body = sheet.row(0), sheet.rows(1)
+def _read(path: Path, version: object) -> tuple[TableLosses, str]:
+    """The losses, and the form in which the file held them."""
+    data = read_bytes(path)
+    if data.startswith(NPY):
+        return _from_array(path, as_array(path, data, 3, "rounds × agents × arms"))
+    return _from_sheet(_from_header(as_sheet(path, data).without_footnotes()))
+
+
+def _from_array(path: Path, losses: Floats) -> tuple[TableLosses, str]:
+    rounds, agents, arms = losses.shape
+    if rounds > MAX_ROUNDS or agents > MAX_AGENTS or not 2 <= arms <= MAX_ARMS:
+        raise InputError(
+            f"{path}: the array has shape {losses.shape}, but there can be at most {MAX_ROUNDS:,} "
+            f"rounds, {MAX_AGENTS:,} agents, and 2 to {MAX_ARMS:,} arms"
+        )
+    inside = (losses >= 0) & (losses <= 1)
+    if not inside.all():
+        t, v, k = np.unravel_index(inside.argmin(), inside.shape)
+        raise InputError(f"{path}: [{t}, {v}, {k}] is {losses[t, v, k]}; losses must lie in [0, 1]")
+    agent_names, arm_names = (tuple(map(str, range(count))) for count in (agents, arms))
+    return TableLosses(losses, agent_names, arm_names), "a NumPy array"
+
+
+def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:
+    path, header, body = sheet.path, sheet.row(0), sheet.rows(1)
     if not len(body):
         raise sheet.error(0, "there are no rows below the header")
     columns = _columns(sheet)
@@ -64,6 +93,8 @@ def _read(path: Path, version: object) -> TableLosses:
     places = [rounds - 1, agents]
     if "arm" in columns and "loss" in columns:
         arm_names, arms = _names(body, columns["arm"], "arm", MAX_ARMS)
+        if len(arm_names) > 1 and len(body) == len(np.unique(rounds * MAX_AGENTS + agents)):
+            raise InputError(f"{path}: each round and agent has only one row; {_A_LOG}")
         axes["arm"] = arm_names
         places.append(arms)
         values = _losses(body, [columns["loss"]], ["the loss"])
@@ -75,12 +106,27 @@ def _read(path: Path, version: object) -> TableLosses:
                 f"beside round and agent there must be a column for each of 2 to {MAX_ARMS:,} "
                 f"arms, or the columns arm and loss; found {len(arm_names):,}",
             )
+        _refuse_log(sheet, list(columns))
         titles = [f"the loss of arm {shown(name)}" for name in arm_names]
         values = _losses(body, list(columns.values()), titles)
     if len(arm_names) < 2:
         raise InputError(f"{path}: the only arm is {shown(arm_names[0])}; a bandit needs two")
     losses = values[_sorted_rows(body, places, axes)].reshape(-1, len(agent_names), len(arm_names))
-    return TableLosses(losses, agent_names, arm_names)
+    form = f"a table {sheet.form}, with a {'row' if 'arm' in axes else 'column'} for each arm"
+    return TableLosses(losses, agent_names, arm_names), form
+
+
+def _refuse_log(sheet: Sheet, headings: list[str]) -> None:
+    """The columns of a log would otherwise be read as arms."""
+    words = [set(re.split("[ _]", heading)) for heading in headings]
+    choices = [own for own in words if own <= _CHOICES | {"id", "index"}]
+    outcomes = [own for own in words if own & _OUTCOMES]
+    if (choices and outcomes) or (len(headings) == 2 and len(outcomes) == 1):
+        raise sheet.error(
+            0,
+            f"{shown(', '.join(headings))} do not look like arms; {_A_LOG}. "
+            "With a row for each arm, name the columns arm and loss",
+        )
 
 
 def _heading(cell: str) -> str:

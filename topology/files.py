@@ -1,163 +1,136 @@
-"""Graph files: GML, GraphML and edge lists, told apart by what they hold.
+"""From a graph file to a `Graph`, with notes on how it was read.
 
-Every graph is read as simple and undirected, and its nodes become agents in order of first
-appearance.
+A graph is simple, and undirected unless `topology.directed` says otherwise. Its nodes become agents
+in order of first appearance, or of number.
 """
 
-import json
-import math
-import re
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import ParseError
 
-import networkx as nx
 import numpy as np
 
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.contents import NPY, PARQUET, as_text
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_EDGES
-from fedftrl.base.tables import read_text, shown, stamp
+from fedftrl.base.tables import as_sheet, shown
 from fedftrl.topology.edge_lists import parse_edge_list
-from fedftrl.topology.given import GivenGraph, GraphFile, Listing
+from fedftrl.topology.edge_tables import read_table
+from fedftrl.topology.given import GivenGraph, GraphFile, Listing, number_ranks
 from fedftrl.topology.graph import Graph, simple_arcs, simple_pairs
+from fedftrl.topology.graph_formats import FORMATS, format_of, parse_format
 from fedftrl.topology.parts import describe_parts, part_sizes, unreached
 
-MAX_MARKUP_BYTES = 50_000_000  # NetworkX's parsers take many times this in memory
 
-_GML_OPENING = re.compile(r"(?m)^[ \t]*graph\s*\[")
-_LATITUDE = ("latitude", "lat")
-_LONGITUDE = ("longitude", "lon", "long", "lng")
-# On a file of the wrong shape, NetworkX's parsers raise more than their own error.
-_PARSER_ERRORS = (nx.NetworkXError, AttributeError, LookupError, TypeError, ValueError)
-
-
-def read_graph(path: Path, keys: GivenGraph | None = None) -> Graph:
-    """The connected graph in a file. Each version of a file is parsed once."""
-    return _read(path, keys or GraphFile(path), stamp(path), repr(keys))
+def read_graph(path: Path) -> Graph:
+    return GraphFile(path).read()
 
 
 @lru_cache(maxsize=8)
-def _read(path: Path, keys: GivenGraph, *version: object) -> Graph:
-    return parse_graph(read_text(path), keys)
+def read_given(keys: GivenGraph, version: object) -> Graph:
+    """The connected graph. Each version of a file is parsed once."""
+    path, listing = keys.place, _listing(keys)
+    if keys.order == "number":
+        listing = _in_number_order(path, listing)
+    size, coordinates = len(listing.nodes), listing.coordinates
+    pairs = _connected_pairs(path, size, listing)
+    graph = Graph(
+        size,
+        pairs,
+        names=tuple(listing.nodes),
+        positions=None if coordinates is None else _places(coordinates, pairs),
+        coordinates=coordinates,
+        arcs=_arcs(path, listing) if keys.directed else None,
+        contacts=_contacts(listing),
+    )
+    return replace(graph, notes=tuple(f"{path.name}: {n}" for n in _notes(listing, graph, keys)))
 
 
-def parse_graph(text: str, keys: GivenGraph) -> Graph:
-    return _graph(_listing(keys.place, text), keys)
+def _listing(keys: GivenGraph) -> Listing:
+    path, data = keys.place, keys.contents()
+    if data.startswith((NPY, PARQUET)):
+        return read_table(as_sheet(path, data), keys)
+    text = as_text(path, data)
+    name = keys.format or format_of(path, text)
+    return parse_format(path, text, name) if name in FORMATS else parse_edge_list(text, keys)
 
 
-def as_node_link(graph: "nx.Graph[Any]") -> str:
-    nodes = [{"id": str(node)} for node in graph]
-    edges = [{"source": str(one), "target": str(other)} for one, other in graph.edges()]
-    return json.dumps({"directed": graph.is_directed(), "nodes": nodes, "edges": edges})
-
-
-def _listing(path: Path, text: str) -> Listing:
-    suffix = path.suffix.lower()
-    if text.startswith("{"):
-        return _from_networkx("node-link JSON", nx.node_link_graph(json.loads(text), edges="edges"))
-    is_graphml = suffix == ".graphml" or text.lstrip().startswith("<")
-    if not (is_graphml or suffix == ".gml" or _GML_OPENING.search(text, 0, 10_000)):
-        return parse_edge_list(path, text)
-    if len(text) > MAX_MARKUP_BYTES:
-        raise InputError(
-            f"{path}: GML and GraphML are read up to {MAX_MARKUP_BYTES / 1e6:g} MB; "
-            "save this graph as an edge list"
-        )
-    return _from_networkx("GraphML" if is_graphml else "GML", _parse_markup(path, text, is_graphml))
-
-
-def _graph(listing: Listing, keys: GivenGraph) -> Graph:
-    path, names, ends = keys.place, listing.nodes, listing.ends.reshape(-1, 2)
-    pairs = _connected_pairs(path, len(names), ends)
-    arcs = contacts = positions = None
-    if keys.directed and listing.directed is not False:
-        arcs = simple_arcs(len(names), ends)
-        if gap := unreached(len(names), arcs):
-            one, other = (shown(names[node]) for node in gap)
-            raise InputError(
-                f"{path}: no path leads from node {one} to node {other}; with topology.directed, "
-                "every agent must reach every other"
-            )
-    if listing.spans is not None:
-        if keys.directed:
-            raise InputError(f"{path}: edges with first and last rounds cannot also be directed")
-        rows = np.hstack([np.sort(ends, axis=1), listing.spans])
-        contacts = np.unique(rows[rows[:, 0] != rows[:, 1]], axis=0)
-    if listing.coordinates is not None:
-        positions = _places(listing.coordinates, pairs)
-    notes = (f"{path}: read as {listing.reading}",)
-    return Graph(
-        len(names), pairs, tuple(names), positions, listing.coordinates, arcs, contacts, notes
+def _in_number_order(path: Path, listing: Listing) -> Listing:
+    ranks = number_ranks(listing.nodes)
+    if ranks is None:
+        name = next(name for name in listing.nodes if not number_ranks([name]))
+        raise InputError(f"topology.order: node {shown(name)} of {path} is not a whole number")
+    order = np.argsort(ranks)
+    return replace(
+        listing,
+        nodes=[listing.nodes[place] for place in order],
+        ends=np.array(ranks, dtype=np.int64)[listing.ends],
+        coordinates=None if listing.coordinates is None else listing.coordinates[order],
     )
 
 
-def _parse_markup(path: Path, text: str, is_graphml: bool) -> "nx.Graph[Any]":
-    parsed: nx.Graph[Any]
-    try:
-        if is_graphml:
-            with warnings.catch_warnings(action="ignore"):  # about ports and untyped attributes
-                parsed = nx.parse_graphml(text.lstrip())
-        else:
-            parsed = nx.parse_gml(_as_multigraph(text), label="id")
-    except ParseError as error:
-        line = error.position[0] + text[: len(text) - len(text.lstrip())].count("\n")
-        cause = str(error).rsplit(": line", 1)[0]
-        raise InputError(f"{path}, line {line}: this is not valid XML: {cause}") from None
-    except (*_PARSER_ERRORS, RecursionError) as error:
-        cause = str(error).partition("\n")[0]
-        position = re.search(r" at \((\d+), \d+\)$", cause)
-        place = f"{path}, line {position[1]}" if position else path
-        cause = cause[: position.start()] if position else cause
-        kind = "GraphML" if is_graphml else "GML"
-        raise InputError(f"{place}: this is not valid {kind}: {cause[:100]}") from None
-    return parsed
+def _notes(listing: Listing, graph: Graph, keys: GivenGraph) -> Iterator[str]:
+    links = f"{graph.edges:,} edges" if graph.arcs is None else f"{len(graph.arcs):,} one-way links"
+    if graph.contacts is not None:
+        links += f", up for {len(graph.contacts):,} spans of rounds"
+    doubt = f"; {listing.doubt}" if listing.doubt else ""
+    yield f"read as {listing.reading}: {graph.size:,} agents and {links}{doubt}"
+    if keys.directed and graph.arcs is None:
+        yield "its edges have no directions, so topology.directed has no effect"
+    ignored = listing.directed and not keys.directed
+    if ignored and len(simple_arcs(graph.size, listing.ends)) < 2 * graph.edges:
+        yield "the directions of its edges are ignored; topology.directed = true keeps them"
+    if not listing.tabular:
+        unread = [key for key in ("columns", "header") if getattr(keys, key) is not None]
+        yield from (f"topology.{key} has no effect on this format" for key in unread)
+    moved = [agent for agent, rank in enumerate(number_ranks(listing.nodes) or ()) if agent != rank]
+    if moved:
+        agent = next(agent for agent in moved if listing.nodes[agent] != str(agent))
+        yield (
+            f"agent {agent} is node {listing.nodes[agent]}, since agents count in order of first "
+            'appearance; topology.order = "number" follows the numbers of the nodes'
+        )
 
 
-def _as_multigraph(gml: str) -> list[str]:
-    """GML's lines, declaring the parallel edges that many files have without saying so."""
-    declared = _GML_OPENING.sub(r"\g<0> multigraph 1 ", gml, count=1)
-    return [line.rstrip() or " " for line in declared.split("\n")]
-
-
-def _from_networkx(reading: str, parsed: "nx.Graph[Any]") -> Listing:
-    places = {node: place for place, node in enumerate(parsed)}
-    ends = np.array([(places[one], places[other]) for one, other in parsed.edges()], dtype=np.int64)
-    nodes = [{key.lower(): value for key, value in parsed.nodes[n].items()} for n in parsed]
-    labels = tuple(str(node.get("label", node.get("name", ""))).strip() for node in nodes)
-    names = labels if all(labels) and len(set(labels)) == len(labels) else tuple(map(str, parsed))
-    coordinates = np.array([[_degrees(n, _LATITUDE), _degrees(n, _LONGITUDE)] for n in nodes])
-    coordinates = coordinates.reshape(-1, 2)
-    known = (np.abs(coordinates) <= [90, 360]).all(axis=1)
-    coordinates[~known] = np.nan
-    places_known = coordinates if known.any() else None
-    return Listing(reading, list(names), ends, parsed.is_directed(), coordinates=places_known)
-
-
-def _connected_pairs(path: Path, size: int, ends: Ints) -> Ints:
+def _connected_pairs(path: Path, size: int, listing: Listing) -> Ints:
     if not size:
         raise InputError(f"{path}: the graph has no nodes")
     if size > MAX_AGENTS:
         raise InputError(f"{path}: the graph has {size:,} nodes; the limit is {MAX_AGENTS:,}")
-    pairs = simple_pairs(size, ends)
+    pairs = simple_pairs(size, listing.ends)
     if len(pairs) > MAX_EDGES:
         raise InputError(f"{path}: the graph has {len(pairs):,} edges; the limit is {MAX_EDGES:,}")
     sizes = part_sizes(size, pairs)
     if len(sizes) > 1:
         raise InputError(
             f"{path}: the graph has {describe_parts(sizes)}; agents must all be connected"
+            + (f"; {listing.doubt}" if listing.doubt else "")
         )
     return pairs
 
 
-def _degrees(node: Mapping[str, object], keys: tuple[str, ...]) -> float:
-    try:
-        return float(next(str(node[key]) for key in keys if key in node))
-    except (StopIteration, ValueError):
-        return math.nan
+def _arcs(path: Path, listing: Listing) -> Ints | None:
+    if listing.spans is not None:
+        raise InputError(f"{path}: edges with first and last rounds cannot also be directed")
+    if listing.directed is False:
+        return None
+    arcs = simple_arcs(len(listing.nodes), listing.ends)
+    if gap := unreached(len(listing.nodes), arcs):
+        one, other = (shown(listing.nodes[node]) for node in gap)
+        raise InputError(
+            f"{path}: no path leads from node {one} to node {other}; with topology.directed, "
+            "every agent must reach every other"
+        )
+    return arcs
+
+
+def _contacts(listing: Listing) -> Ints | None:
+    if listing.spans is None:
+        return None
+    rows = np.hstack([np.sort(listing.ends, axis=1), listing.spans])
+    return np.unique(rows[rows[:, 0] != rows[:, 1]], axis=0)
 
 
 def _places(coordinates: Floats, pairs: Ints) -> Floats:

@@ -1,13 +1,15 @@
 """The mixing matrix P, from a file."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from fedftrl.base.arrays import Floats
+from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.errors import InputError
 from fedftrl.base.tables import name_key, read_matrix, stray_name
 from fedftrl.topology.distances import diameter
+from fedftrl.topology.given import number_ranks
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.network import Network
 from fedftrl.topology.parts import part_sizes
@@ -18,7 +20,9 @@ _SMALLEST_GAP = 1e-13
 
 
 def weigh_by_file(graph: Graph, path: Path) -> Network:
-    mixing, labels = _read_in_graph_order(graph, path)
+    """The graph of the result has a note on how the file was read."""
+    mixing, labels, note = _read_in_graph_order(graph, path)
+    graph = replace(graph, notes=(*graph.notes, note))
     _refuse_bad_entries(graph, path, mixing, labels)
     _refuse_bad_sums(path, mixing, labels)
     if graph.size == 1:
@@ -36,30 +40,44 @@ def weigh_by_file(graph: Graph, path: Path) -> Network:
     return Network(graph, on_links, diameter(graph), sigma2)
 
 
-def _read_in_graph_order(graph: Graph, path: Path) -> tuple[Floats, list[str]]:
-    """P, and what the file calls each agent's row and column."""
+def _read_in_graph_order(graph: Graph, path: Path) -> tuple[Floats, list[str], str]:
+    """P, what the file calls each agent's row and column, and how they were matched."""
     matrix = read_matrix(path)
     size = len(matrix.values)
     if size != graph.size:
         raise InputError(
             f"{path}: the matrix is {size} × {size}, but the graph has {graph.size} agents"
         )
-    if matrix.names is None:
-        return matrix.values, [str(place + 1) for place in range(size)]
     if stray := stray_name(graph.names, matrix.names):
         raise InputError(f"{path}: no row is named {stray!r}, though others have the graph's names")
-    places = {name_key(name): place for place, name in enumerate(matrix.names)}
+    places = {name_key(name): place for place, name in enumerate(matrix.names or ())}
     wanted = [name_key(name) for name in graph.names or map(str, range(size))]
-    order = [places[key] for key in wanted] if set(wanted) == set(places) else list(range(size))
-    return matrix.values[np.ix_(order, order)], [repr(matrix.names[place]) for place in order]
+
+    def fits(order: list[int]) -> bool:
+        return not _off_the_graph(graph, matrix.values[np.ix_(order, order)]).any()
+
+    order, rows = list(range(size)), "row i is agent i"
+    if set(wanted) == set(places):
+        order, rows = [places[key] for key in wanted], "rows go by name"
+    elif (ranks := number_ranks(graph.names or ())) and not fits(order) and fits(ranks):
+        node = "node i" if set(wanted) == set(map(str, order)) else "the i-th node by number"
+        order, rows = ranks, f"row i is {node}, since the weights fit the graph only in that order"
+    labels = [repr(matrix.names[place]) if matrix.names else str(place + 1) for place in order]
+    note = f"{path.name}: read as {matrix.reading}; {rows}"
+    return matrix.values[np.ix_(order, order)], labels, note
+
+
+def _off_the_graph(graph: Graph, mixing: Floats) -> Bools:
+    stray: Bools = mixing != 0
+    stray[graph.neighbours, graph.owners] = False
+    np.fill_diagonal(stray, False)
+    return stray
 
 
 def _refuse_bad_entries(graph: Graph, path: Path, mixing: Floats, labels: list[str]) -> None:
-    allowed = np.eye(graph.size, dtype=bool)
-    allowed[graph.neighbours, graph.owners] = True
     for bad, cause in (
         (mixing < 0, "weights cannot be negative"),
-        ((mixing != 0) & ~allowed, "the graph has no edge between these agents"),
+        (_off_the_graph(graph, mixing), "the graph has no edge between these agents"),
     ):
         if bad.any():
             row, column = np.unravel_index(bad.argmax(), bad.shape)

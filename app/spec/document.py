@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from fedftrl.base.contents import read_text
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import HELD, hold, names_a_plugin
-from fedftrl.base.tables import read_text
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -135,7 +135,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, type):
         return hold(value)
     if "networkx" in sys.modules and isinstance(value, sys.modules["networkx"].Graph):
-        from fedftrl.topology.files import as_node_link
+        from fedftrl.topology.graph_formats import as_node_link
 
         return _GraphText(as_node_link(value))
     return value.tolist() if hasattr(value, "tolist") else value

@@ -1,6 +1,7 @@
 """What a run says before it starts: how it read each file, and what in its spec has no effect."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from fedftrl.base.tables import stray_name
 from fedftrl.coordinator.plan import EngineOptions
@@ -30,9 +31,9 @@ def notes_on(spec: Spec, graph: Graph, sizes: DataSizes) -> list[str]:
 def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
     yield from graph.notes
     if sizes.reading:
-        yield f"{sizes.origin}: read as {sizes.reading}"
+        yield f"{Path(sizes.origin).name}: read as {sizes.reading}"
     if spec.replay.journal:
-        yield f"{spec.replay.journal}: read as a journal of the messages that came late"
+        yield f"{spec.replay.journal.name}: read as a journal of the messages that came late"
     if stray := stray_name(graph.names, sizes.agent_names):
         yield (
             f"{sizes.origin} has no agent {stray!r}, which the graph has, so agents are matched "

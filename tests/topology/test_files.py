@@ -133,7 +133,6 @@ def test_a_first_edge_is_not_taken_for_a_header(read, text):
         ("2\n0 1\n1 2\n", "line 1: this declares 2 nodes, but the edges name 3"),
         ("0 1\n\n2\n1 2\n", "line 3: an edge needs two nodes"),
         ("0 1 2 3\n1 2\n", "line 1: 4 cells are too many"),
-        ("0,1,1\n1,0,1\n1,1,0\n", "adjacency matrix"),
         ("0 1 3\n1 0 2\n2 1 3\n3 2 0\n", "adjacency list"),
         ("0 1\n1 NaN\n", "line 2: 'NaN' stands where a node's number should be"),
         ("Oslo Rome\nrome Lima\n", "line 2: 'rome' may be the node 'Rome'"),
