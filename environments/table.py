@@ -31,6 +31,7 @@ class TableLosses:
     losses: Floats
     """(T, V, K)"""
     agent_names: tuple[str, ...]
+    """Empty for an array, which has none."""
     arm_names: tuple[str, ...]
 
     def global_losses(self) -> Floats:
@@ -50,11 +51,11 @@ class Table:
         rounds, agents, arms = table.losses.shape
         listed = ", ".join([*map(shown, table.arm_names[:3]), *"…" * (arms > 3)])
         reading = f"{form}: {rounds:,} rounds, {agents:,} agents and {arms:,} arms ({listed})"
-        return DataSizes(arms, agents, table.agent_names, rounds, str(self.path), reading)
+        return DataSizes(arms, agents, table.agent_names or None, rounds, str(self.path), reading)
 
     def build(self, order: Ints, rounds: int, seed: int) -> TableLosses:
         table, _ = _read(self.path, stamp(self.path))
-        names = tuple(table.agent_names[place] for place in order)
+        names = tuple(table.agent_names[place] for place in order if table.agent_names)
         return TableLosses(table.losses[:rounds].take(order, axis=1), names, table.arm_names)
 
 
@@ -78,8 +79,7 @@ def _from_array(path: Path, losses: Floats) -> tuple[TableLosses, str]:
     if not inside.all():
         t, v, k = np.unravel_index(inside.argmin(), inside.shape)
         raise InputError(f"{path}: [{t}, {v}, {k}] is {losses[t, v, k]}; losses must lie in [0, 1]")
-    agent_names, arm_names = (tuple(map(str, range(count))) for count in (agents, arms))
-    return TableLosses(losses, agent_names, arm_names), "a NumPy array"
+    return TableLosses(losses, (), tuple(map(str, range(arms)))), "a NumPy array"
 
 
 def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:

@@ -33,7 +33,7 @@ def read_table(sheet: Sheet, keys: GivenGraph, two_kinds: bool = False) -> Listi
     if keys.format == "matrix" or (not (named or told or two_kinds) and _is_matrix(sheet)):
         matrix = as_matrix(sheet)
         names = matrix.names or map(str, range(len(matrix.values)))
-        reading = f"the adjacency of {matrix.reading}"
+        reading = matrix.reading.replace("matrix", "adjacency matrix", 1)
         return Listing(reading, list(names), np.argwhere(matrix.values), True, settled=True)
     start, columns = named or (_first_edge(sheet, keys.header), [])
     if start == len(sheet):

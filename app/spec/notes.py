@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedftrl.base.tables import stray_name
+from fedftrl.base.tables import name_key, stray_name
 from fedftrl.coordinator.plan import EngineOptions
 from fedftrl.environments.environment import DataSizes
-from fedftrl.spec.sections import Spec
+from fedftrl.spec.sections import AnyTopology, Spec
+from fedftrl.topology.faults.fault import LinkFault
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.kinds import RANDOM_KINDS
 
@@ -15,7 +16,8 @@ _UNREAD = {
     "local": ("placement", "agents_per_actor", "ports", "encrypt", "max_recoveries", "timeout_s"),
     "ray": ("measure_traffic",),
 }
-_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "independent", "adaptive")
+_SILENT = "independent"  # it sends nothing
+_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "adaptive", _SILENT)
 
 
 def notes_on(spec: Spec, graph: Graph, sizes: DataSizes) -> list[str]:
@@ -31,7 +33,9 @@ def notes_on(spec: Spec, graph: Graph, sizes: DataSizes) -> list[str]:
 def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
     yield from graph.notes
     if sizes.reading:
-        yield f"{Path(sizes.origin).name}: read as {sizes.reading}"
+        nodes, own = (sorted(map(name_key, n or ())) for n in (graph.names, sizes.agent_names))
+        matched = f"; agents go to the graph's nodes {'by name' if nodes == own else 'in order'}"
+        yield f"{Path(sizes.origin).name}: read as {sizes.reading}{matched * bool(nodes)}"
     if spec.replay.journal:
         yield f"{spec.replay.journal.name}: read as a journal of the messages that came late"
     if stray := stray_name(graph.names, sizes.agent_names):
@@ -49,6 +53,12 @@ def _unused_keys(spec: Spec) -> Iterator[str]:
         yield "environment.seed has no effect, since environment.means are given"
     if spec.algorithm.diameter is not None and spec.learner.name in _WITHOUT_DIAMETER:
         yield f"algorithm.diameter has no effect on {spec.learner.name}"
+    if spec.learner.name == _SILENT:
+        unused = {
+            "topology.weights": spec.topology.weights != AnyTopology.weights,
+            "algorithm.mixing": spec.algorithm.mixing != "auto",
+        }
+        yield from (f"{key} has no effect on {_SILENT}" for key, given in unused.items() if given)
     if spec.replay.journal:  # a replay keeps the keys of the run that it follows
         return
     engine = spec.engine
@@ -68,6 +78,8 @@ def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
         yield from choice.parameters.notes(graph)
         if why and choice.parameters.harms and not settled:
             why += "; yet it makes the mixing conserving, so remove it to run as without faults"
+        if spec.learner.name == _SILENT and isinstance(choice.parameters, LinkFault):
+            why = f"{_SILENT} sends no messages"
         if why:
             yield f"faults.{number} ({choice.name}) does nothing: {why}"
 

@@ -1,7 +1,10 @@
 import csv
+import gzip
 import io
+import resource
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -140,3 +143,42 @@ def test_the_aws_round_trips_are_read_with_their_regions():
     assert matrix.values.shape == (19, 19)
     assert matrix.names[1] == "ap-east-1"
     assert matrix.values[0, 1] == 382.868
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from,a,b,c\na,,12,30\nb,12,-,21\nc,30,21,\n",
+        "from,a,b,c\nc,30,21,N/A\na,0,12,30\nb,12,,21\n",
+        ",12,30\n12,,21\n30,21,\n",
+        "- 12 30\n12 - 21\n30 21 -\n",
+        ",0,1,2\n0,,12,30\n1,12,,21\n2,30,21,\n",
+    ],
+)
+def test_a_blank_diagonal_is_zero(read, text):
+    assert read(text).values.tolist() == [[0, 12, 30], [12, 0, 21], [30, 21, 0]]
+
+
+def test_a_workbook_is_named(tmp_path):
+    (tmp_path / "m.xlsx").write_bytes(b"PK\x03\x04")
+    with pytest.raises(InputError, match=r"an Excel workbook \(\.xlsx\); save it as CSV"):
+        read_matrix(tmp_path / "m.xlsx")
+
+
+def test_the_limit_holds_for_what_gzip_unpacks(tmp_path):
+    (tmp_path / "m.gz").write_bytes(gzip.compress(b"0" * 2000))
+    with pytest.raises(InputError, match="unpacks to more than"):
+        tables.read_text(tmp_path / "m.gz", 1000)
+
+
+def test_too_many_columns_are_refused_unsplit(read, monkeypatch):
+    monkeypatch.delattr(tables, "_split")
+    with pytest.raises(InputError, match="300,001 cells; the limit is 20,000 columns"):
+        read("1," * 300_000)
+
+
+def test_a_table_that_would_pass_a_cap_on_address_space_is_refused(read, monkeypatch):
+    cap = psutil.Process().memory_info().vms + 200_000_000
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (cap, cap))
+    with pytest.raises(InputError, match=r"about 0\.6 GB, but only .* of address space"):
+        read(("1," * 2999 + "1\n") * 2800)

@@ -114,3 +114,34 @@ def test_ml_latest_small_has_its_known_figures(unlisted, agents, arms, regret):
     totals = environment.global_losses().sum(axis=0)
     assert environment.arm_names[totals.argmin()] == "Film-Noir"
     assert totals.mean() - totals.min() == pytest.approx(regret, abs=5e-5)
+
+
+def test_1m_reads_like_the_same_ratings_as_csv(tmp_path):
+    old = tmp_path / "ml-1m"
+    old.mkdir()
+    movies = "1::Léon: One (1994)::Western|Drama\n2::Two::Drama\n3::Three::Drama\n4::Four::\n"
+    (old / "movies.dat").write_text(movies, "latin-1")
+    (old / "ratings.dat").write_text(RATINGS.partition("\n")[2].replace(",", "::"))
+    expected = observed(MovieLens(folder(tmp_path)), 4)
+    packed = shutil.make_archive(old, "zip", tmp_path, "ml-1m")
+    assert np.array_equal(observed(MovieLens(old), 4), expected)
+    assert np.array_equal(observed(MovieLens(tmp_path / packed), 4), expected)
+    assert MovieLens(old).files() == [old / "movies.dat", old / "ratings.dat"]
+
+
+def test_100k_has_its_genres_as_flags(tmp_path):
+    def movie(number, *genres):
+        flags = "|".join(str(int(genre in genres)) for genre in range(19))
+        return f"{number}|Misérables (1995)|01-Jan-1995||url|{flags}\n"
+
+    (tmp_path / "u.item").write_text(movie(1, 1, 18) + movie(2, 10) + movie(3, 0), "latin-1")
+    (tmp_path / "u.data").write_text("7\t1\t5\t10\n7\t2\t1\t11\n7\t3\t3\t12\n8\t1\t2\t9\n")
+    source = MovieLens(tmp_path)
+    assert source.build(np.arange(1), 1, 0).arm_names == ("Action", "Film-Noir", "Western")
+    assert observed(source, 1).tolist() == [[[0.1, 0.9, 0.1]]]
+    assert MovieLens(tmp_path, unlisted=True).sizes().arms == 4
+
+
+def test_a_folder_of_something_else_is_told_what_it_should_hold(tmp_path):
+    with pytest.raises(InputError, match=r"ratings\.dat, or u\.item and u\.data"):
+        MovieLens(tmp_path).sizes()

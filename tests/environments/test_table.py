@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fedftrl.base.errors import InputError
 from fedftrl.environments.table import Table
-from support import shared
+from support import ROOT, shared
 
 AGENTS = ("site2", "site10", "Zürich, east")
 ARMS = ("arm9", "arm10")
@@ -127,3 +127,31 @@ def test_seattle_has_its_known_best_arm_in_both_layouts(table):
     long = whole(table("\n".join(["round,agent,arm,loss", *reversed(lines)])))
     assert (long.agent_names, long.arm_names) == (wide.agent_names, wide.arm_names)
     assert np.array_equal(long.losses, wide.losses)
+
+
+@pytest.mark.parametrize("file", ["losses.npy", "losses.parquet"])
+def test_arrays_and_parquet_are_tables(file):
+    losses = whole(Table(ROOT / "tests/inputs" / file)).losses
+    assert losses.shape == (4, 2, 3)
+    assert losses.sum(axis=(0, 1)).argmin() == 0
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.zeros((4, 2)), "must be rounds × agents × arms"),
+        (np.full((1, 1, 2), np.nan), r"\[0, 0, 0\] is nan"),
+        (np.array([None]), "Python objects"),
+    ],
+)
+def test_a_bad_array_is_refused(tmp_path, array, message):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=message):
+        Table(tmp_path / "a.npy").sizes()
+
+
+@pytest.mark.parametrize("headings", ["action,loss", "arm,loss", "arm,reward", "k,Reward"])
+def test_a_log_of_pulls_is_not_a_table(table, headings):
+    log = (ROOT / "tests/inputs/pull-log.csv").read_text()
+    with pytest.raises(InputError, match="a log of pulls"):
+        table(log.replace("action,loss", headings)).sizes()

@@ -68,7 +68,7 @@ class Latency(LinkFault):
         if self.matrix:
             in_order = (self._site_rows(graph) == np.arange(graph.size)).all()
             rows = "row i is agent i" if in_order else "rows go by the agents' sites or names"
-            notes.append(f"{self.matrix}: read as {self._round_trips.reading}; {rows}")
+            notes.append(f"{self.matrix.name}: read as {self._round_trips.reading}; {rows}")
         if self.default_ms is not None and not self.geographic:
             notes.append("a latency's default_ms has no effect without geographic = true")
         return notes
