@@ -1,9 +1,11 @@
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fedftrl.base.printable import printable
 from fedftrl.commands.options import OptionalSpec, Sets
 
 _MOST_LISTED = 8
@@ -27,6 +29,8 @@ def command(
     parsed = parse(Document.read(spec, sets or ()))
     with parsed.document.blamed():
         network, world = resolve_network(parsed, parsed.source.sizes())
+    for note in network.graph.notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
     scale = parsed.recipe.values.get("delay_scale", 1.0)
     crowd = crowds(network.graph)
     exposed = (crowd == 1).nonzero()[0].tolist()
