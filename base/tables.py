@@ -174,7 +174,7 @@ def as_sheet(path: Path, data: bytes) -> Sheet:
         return _from_parquet(path, data)
     if data.startswith(NPY):
         array = as_array(path, data, 2, "rows × columns")
-        _refuse_too_large(path, *array.shape, len(data))
+        _refuse_too_large(path, len(array), array.shape[1], len(data))
         cells = pl.DataFrame(array, orient="row").cast(pl.String)
         return Sheet(path, cells, np.arange(1, len(array) + 1), "in NumPy's format", "row")
     text = as_text(path, data)

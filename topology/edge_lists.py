@@ -19,6 +19,7 @@ from fedftrl.topology.given import GivenGraph, Listing
 _MARKS = ("#", "%", "//")
 _COMMENT = r"(?m)^[ \t]*(?:{marks}).*|[ \t]#[ \t].*"
 _TIGHT_COMMENT = re.compile(r"(?m)^[ \t]*(#|%|//)(\w[^,;|\t\n]*?)[ \t,;|]+([^,;|\t\n]+)")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _NETWORKX_ATTRIBUTES = r"(?m)[ \t,;]\{.*\}[ \t]*$"
 _ITEMS = r"(?:[^()\n\"]|\([^()\n\"]*\))*"
 _NETWORKX_TUPLES = rf"(?m)^(\({_ITEMS},{_ITEMS}\))([ \t,;] *)(\({_ITEMS},{_ITEMS}\))"
@@ -98,7 +99,8 @@ def _refuse_unclear_comments(path: Path, text: str, nodes: list[str]) -> None:
     for found in _TIGHT_COMMENT.finditer(text):
         mark, first, second = (group.strip() for group in found.groups())
         second = second if second in known else second.partition(" ")[0]
-        if second in known and not (known & {first, mark + first} or is_number(second)):
+        strange = not (known & {first, mark + first} or is_number(second))
+        if second in known and (strange or _SPREADSHEET_ERROR.fullmatch(mark + first)):
             line = text.count("\n", 0, found.start()) + 1
             raise InputError(
                 f"{path}, line {line}: this may be a comment, or an edge from "

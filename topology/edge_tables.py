@@ -53,8 +53,7 @@ def read_table(sheet: Sheet, keys: GivenGraph, two_kinds: bool = False) -> Listi
     rival = None if sure else _rival_columns(body, columns, listing)
     return replace(
         listing,
-        reading=f"an edge list {sheet.form}, with ends in columns {columns[:2]} "
-        f"from {body.place(0)} on",
+        reading=f"an edge list {sheet.form} (columns {columns}, from {body.place(0)})",
         nodes=_with_declared(sheet, start, listing.nodes),
         directed=None if chosen else _direction_of_arrows(body),
         spans=_spans(body, columns[2:]) if columns[2:] else None,
@@ -77,12 +76,15 @@ def _is_matrix(sheet: Sheet) -> bool:
     """Three weighted edges also make a square of numbers, so the numbers must tell."""
     if sheet.width < 3 or len(sheet) > sheet.width + _HEAD_ROWS:
         return False
+    side = set(map(name_key, sheet.column(0)))
+    for row in range(min(_HEAD_ROWS, len(sheet))):
+        labels = {name_key(cell) for cell in sheet.row(row)[1:] if cell}
+        if len(labels) > 1 and labels <= side and not any(map(is_number, labels)):
+            return is_number(sheet.row(-1)[1]) or is_number(sheet.row(-1)[2])
     try:
         values = as_matrix(sheet).values
     except InputError:
         return False
-    if sorted(sheet.row(0)[1:]) == sorted(sheet.column(0)[1:]) and not is_number(sheet.row(0)[0]):
-        return True
     fractions = (values[:, :2] > 0) & (values[:, :2] < 1)
     binary = np.isin(values, (0, 1)).all()
     if len(values) < 3 or not (
@@ -106,9 +108,8 @@ def _named_columns(sheet: Sheet, keys: GivenGraph) -> tuple[int, list[int]] | No
         if wanted and set(wanted) <= set(headings):
             return row + 1, [headings.index(heading) for heading in wanted]
         if not wanted and (ends := _source_and_target(sheet, row)):
-            timed = {"first", "last"} <= set(headings)
-            ends += [headings.index(heading) for heading in ("first", "last") if timed]
-            return row + 1, _within(sheet, keys) if keys.columns else ends
+            span = [headings.index(heading) for heading in ("first", "last") if heading in headings]
+            return row + 1, _within(sheet, keys) if keys.columns else ends + span * (len(span) == 2)
     if wanted:
         found = [name_key(cell) for cell in sheet.row(_first_edge(sheet, True) - 1) if cell]
         missing = next((heading for heading in wanted if heading not in found), wanted[0])
@@ -193,7 +194,7 @@ def _direction_of_arrows(body: Sheet) -> bool | None:
 
 
 def _edges(body: Sheet, columns: list[int], two_kinds: bool = False) -> Listing:
-    ends = [body.column(column) for column in columns[:2]]
+    ends = [body.column(column).str.normalize("NFC") for column in columns[:2]]
     lacking = ((ends[0] == "") | (ends[1] == "")).arg_true()
     if len(lacking):
         found = shown(" ".join(body.row(lacking[0])).strip())
@@ -236,6 +237,8 @@ def _refuse_other_tables(body: Sheet) -> None:
                 f"{body.path}: this looks like an adjacency list; "
                 'set topology.format = "adjlist", or topology.columns = [0, 1]'
             )
+    if min(len(body), body.width) > 2 and all(_is_binary(cells) for cells in body.cells[:, :3]):
+        raise InputError(f"{body.path}: this looks like an adjacency matrix, but is not square")
     for cells in body.cells[:, 2:]:
         for row in cells.str.contains("^(--|<?-+>|→)$").arg_true()[:1]:
             raise body.error(row, "list one edge a line, and put a name with spaces in quotes")
@@ -247,6 +250,10 @@ def _refuse_other_tables(body: Sheet) -> None:
             f"{counts[row]} cells are too many for one edge; list one edge a line, "
             "or pick its ends with topology.columns",
         )
+
+
+def _is_binary(cells: pl.Series) -> bool:
+    return bool(cells.cast(pl.Float64, strict=False).is_in([0.0, 1.0]).all(ignore_nulls=False))
 
 
 def _rival_columns(body: Sheet, columns: list[int], listing: Listing) -> str | None:
@@ -299,7 +306,7 @@ def _refuse_doubtful_nodes(body: Sheet, nodes: list[str], rows: list[int]) -> No
     for node, row in zip(nodes, rows, strict=True):
         if numbered and _MISSING.fullmatch(node):
             raise body.error(row, f"{shown(node)} stands where a node's number should be")
-        first = spellings.setdefault(name_key(node), node)
+        first = spellings.setdefault(name_key(node).removesuffix("."), node)
         if first != node:
             raise body.error(
                 row,

@@ -138,7 +138,7 @@ def _gml(text: str) -> Listing:
     # Many files have parallel edges without saying so.
     text = _GML_OPENING.sub(r"\g<0> multigraph 1 ", _GML_PAIR.sub(kept, text), count=1)
     parsed = nx.parse_gml(text.split("\n"), label="id")
-    return _listing(parsed, [node for node, box in parsed.nodes(data="isGroup") if box])
+    return _listing(parsed, [node for node in parsed if parsed.nodes[node].get("isGroup")])
 
 
 def _graphml(text: str) -> Listing:

@@ -74,6 +74,7 @@ def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
     reasons = [fault.why_idle(graph) for fault in faults]
     harmed = any(fault.harms and not why for fault, why in zip(faults, reasons, strict=True))
     settled = harmed or spec.engine.deadline_ms is not None or spec.algorithm.mixing != "auto"
+    settled |= graph.arcs is not None or graph.contacts is not None
     for number, (choice, why) in enumerate(zip(spec.faults, reasons, strict=True)):
         yield from choice.parameters.notes(graph)
         if why and choice.parameters.harms and not settled:

@@ -99,7 +99,7 @@ def test_a_damaged_file_gives_a_graph_or_an_input_error(read, write, at, lost, a
 @pytest.mark.parametrize(
     ("file", "size", "count", "said"),
     [
-        ("indexed-edges.csv", 4, 6, "columns [1, 2] from line 2"),
+        ("indexed-edges.csv", 4, 6, "columns [1, 2], from line 2"),
         ("numbered-header.csv", 5, 5, "line 1 was read as an edge"),
         ("tuple-names.edgelist", 9, 12, "split at spaces"),
         ("commas-in-names.txt", 4, 4, "split at spaces"),
@@ -148,6 +148,8 @@ def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected
     [
         ("0 1 5\n1 2 3\n2 0 4\n", ["0-1", "0-2", "1-2"]),
         ("site 1,site 2\nsite 1,site 3\n", ["site 1-site 2", "site 1-site 3"]),
+        (",0,1\n0,0,1\n1,1,2\n", ["0-1", "1-2"]),
+        ("a Zu\u0308rich\nZ\u00fcrich b\n", ["Zürich-a", "Zürich-b"]),
         ("a b 0,5\nb c 1,5\n", ["a-b", "b-c"]),
         ("a b\n#a c\nb c\n", ["a-b", "b-c"]),
         (",a,b,c\na,0,7,0\nb,7,0,2\nc,0,2,0\n", ["a-b", "b-c"]),
@@ -185,6 +187,9 @@ def test_unused_attributes_and_mixed_directions_do_not_block_xml(read):
     [
         ("room 1,room 2\nroom 3,room 4\n", {}, "2 parts"),
         ("Oslo\tNew York\nNew Haven\tRome\n", {}, "2 parts"),
+        (",a,b,c\na,0,1,x\nb,1,0,1\nc,0,1,0\n", {}, "line 2: column c is 'x'"),
+        ("0 1 0 1\n1 0 1 0\n0 1 0 1\n", {}, "not square"),
+        ("#DIV/0!,1\n1,2\n", {}, "line 1: this may be a comment"),
         ("a -- b -- c\n", {}, "one edge a line"),
         ("New York -> Oslo\nOslo -> Rome\n", {}, "a name with spaces in quotes"),
         ("(0, 1)\n(0, 2)\n", {}, "a piece of a name"),

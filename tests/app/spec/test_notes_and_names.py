@@ -73,7 +73,7 @@ def test_an_idle_fault_gets_a_note_that_says_if_it_switches_the_mixing(fault, wh
     ready = setup(RING | {"faults": [fault]})
     (note,) = (note for note in ready.notes if "does nothing" in note)
     assert why in note
-    assert ("conserving" in note) == ready.plan.mixing.conserving == switches
+    assert ("conserving" in note) == (ready.plan.mixing.scheme == "conserving") == switches
 
 
 @pytest.mark.parametrize(
