@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage, Records
+from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records
 from fedftrl.agents.maths.solver import pick
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice
@@ -33,6 +33,8 @@ class World:
     sigma2: float
     symmetric: bool = True
     """Whether the two ends of every edge give it the same weight."""
+    degree: int = 2
+    """The most neighbours that any agent has."""
 
 
 class Block:
@@ -61,6 +63,9 @@ class Block:
 
     def maximum(self, width: int, start: float = 0) -> Maximum:
         return self._declare(Maximum(len(self.agents), width, start))
+
+    def broadcast(self, width: int) -> Broadcast:
+        return self._declare(Broadcast(len(self.agents), width, self.world.degree))
 
     def records(self, into: Average) -> Records:
         if self.flood is not None:
@@ -103,6 +108,8 @@ class Block:
 class Algorithm(ABC):
     Parameters: ClassVar[type] = NoParameters
     """A frozen dataclass whose fields become keys of `[algorithm]`."""
+    cannot_serve: ClassVar[dict[str, str]] = {}
+    """Why no agent can "join", or "leave", if that is so."""
     x: Floats | None = None
     """(rows, K) the distributions last drawn from, for `trace`. None: the choice is certain."""
 

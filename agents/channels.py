@@ -15,6 +15,10 @@ class Channel:
     neutral = 0.0
     paired = False
     """Whether it speaks only on the round's one random edge."""
+    mixed = True
+    """Whether it is the host that writes its value."""
+    better = -1
+    """With a column for each arm: −1 if they are losses, and 1 if rewards. A liar needs to know."""
 
     def __init__(self, rows: int, width: int, start: float) -> None:
         self.value: Floats = np.full((rows, width), start, dtype=np.float64)
@@ -51,6 +55,36 @@ class Maximum(Channel):
 
     def offer(self, values: ArrayLike) -> None:
         np.maximum(self.pending, values, out=self.pending)
+
+
+class Broadcast(Channel):
+    """Sends any row of numbers to every neighbour, and mixes nothing. `value` is the last one sent.
+
+    An agent's neighbours fill the first places of the arrays below, in order of their numbers.
+    """
+
+    mixed = False
+
+    def __init__(self, rows: int, width: int, degree: int) -> None:
+        super().__init__(rows, width, 0)
+        self.open.fill(False)
+        self.neighbours: Ints = np.full((rows, degree), -1)
+        """(rows, degree) −1 in a spare place."""
+        self.weights: Floats = np.zeros((rows, degree))
+        """(rows, degree) P(neighbour, agent), and 0 in a spare place."""
+        self.heard: Floats = np.zeros((rows, degree, width))
+        """(rows, degree, width) the newest that has come from each neighbour."""
+        self.sent_in: Ints = np.zeros((rows, degree), dtype=np.int64)
+        """(rows, degree) the round in which that was sent; 0 while nothing has come."""
+
+    def send(self, values: ArrayLike) -> None:
+        """(rows, width) to send at the end of this round. `open[row] = False` holds one back."""
+        self.value[:] = values
+        self.open.fill(True)
+
+    def memory(self) -> Memory:
+        names = "neighbours", "weights", "heard", "sent_in"
+        return super().memory() | {name: getattr(self, name) for name in names}
 
 
 class Records:

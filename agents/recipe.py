@@ -103,10 +103,10 @@ class Checked(Algorithm):
                     f" replaced an array of a channel {when}; use add, offer and open[:] = …"
                 )
             # Conserving gossip would overwrite it, so that it would work only until a fault.
-            self._refuse(
-                t, channel.value != before, "wrote to a channel's value, not by add or offer,"
-            )
+            written = (channel.value != before) & channel.mixed
+            self._refuse(t, written, "wrote to a channel's value, not by add or offer,")
             odd = ~np.isfinite(channel.pending) & (channel.pending != channel.neutral)
+            odd |= ~np.isfinite(channel.value)
             self._refuse(t, odd, "put a NaN or infinity in a channel")
         if (flood := block.flood) is not None:
             outside = (flood.columns < 0) | (flood.columns >= flood.into.value.shape[1])

@@ -157,7 +157,8 @@ class Coordinator:
                 self._x[span, agents] = report.x
         self._seconds[span] = began + np.max([report.seconds for report in reports], axis=0)
         self._done = last
-        on_best_arm = float((self._actions[span] == plan.best_arm).mean())
+        pulls = plan.counted.pulls(self._actions[span], span.start)
+        on_best_arm = np.count_nonzero(pulls == plan.best_arm) / max(1, len(pulls))
         self._watcher.advance(last, plan.world.rounds, on_best_arm)
 
     def _kills(self) -> dict[int, Kill]:

@@ -16,8 +16,11 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice, agent_keys
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
+from fedftrl.coordinator.scoring import Counted
 from fedftrl.environments.environment import LossModel, Source
 from fedftrl.topology.faults.fault import Fault, FaultContext
+from fedftrl.topology.faults.membership import Presence
+from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.links import Links, draw_pairing, split_links
 from fedftrl.topology.network import Network
 
@@ -67,7 +70,15 @@ class Plan:
     @cached_property
     def global_losses(self) -> Floats:
         """(T, K): the oracle's view."""
-        return self.environment.global_losses()
+        return self.counted.global_losses(self.environment)
+
+    @cached_property
+    def counted(self) -> Counted:
+        return Counted.of(self.faults, self.world.agents, self.world.rounds)
+
+    @cached_property
+    def presence(self) -> Presence | None:
+        return Presence.of(self.faults, self.world.agents)
 
     @cached_property
     def best_arm(self) -> int:
@@ -96,6 +107,7 @@ class Plan:
             self.engine.kind == "ray"
             or self.engine.measure_traffic
             or self.mixing.acknowledges
+            or self.mixing.changing
             or any(way.shortcut is None for _, way in ways_of(self.declared, self.mixing))
             or any(not fault.timed for fault in self.faults)
             # Records then fall due before they have reached everyone.
@@ -112,6 +124,11 @@ class Plan:
             for number, fault in enumerate(self.faults)
             if links is not None and (self.engine.kind == "ray" or not fault.timed)
         ]
+        if links is not None and self.network.graph.contacts is not None:
+            lossy = self.mixing.network == "lossy"
+            effects.append(Contacts(self.network.graph, links, lossy, self.world.rounds))
+        if links is not None and self.presence is not None:
+            effects.append(Members(self.presence, links))
         return Briefing(
             world=self.world,
             agents=agents,

@@ -11,7 +11,7 @@ from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.draws import Dice, agent_keys
 from fedftrl.base.errors import whose
 from fedftrl.base.plugins import NoParameters, Plugin
-from fedftrl.environments.environment import DataSizes, Stream
+from fedftrl.environments.environment import EVERYONE, Among, DataSizes, Stream
 from fedftrl.environments.stochastic import numbered
 
 
@@ -78,9 +78,9 @@ class _CustomLosses:
     def arm_names(self) -> list[str]:
         return numbered(self.arms)
 
-    def global_losses(self) -> Floats:
-        everyone = self._deferred(np.arange(self.agents)).built
-        return np.array([everyone.means(t).mean(axis=0) for t in range(1, self.rounds + 1)])
+    def global_losses(self, among: Among = EVERYONE) -> Floats:
+        counted = self._deferred(np.arange(self.agents)[among]).built
+        return np.array([counted.means(t).mean(axis=0) for t in range(1, self.rounds + 1)])
 
     def stream(self, agents: Ints) -> Stream:
         return self._deferred(agents)

@@ -11,6 +11,9 @@ from typing import Protocol
 
 from fedftrl.base.arrays import Floats, Ints
 
+Among = Ints | slice
+EVERYONE = slice(None)
+
 
 class Stream(Protocol):
     def observe(self, t: int, arms: Ints) -> Floats:
@@ -21,8 +24,8 @@ class LossModel(Protocol):
     @property
     def arm_names(self) -> Sequence[str]: ...
 
-    def global_losses(self) -> Floats:
-        """(T, K): g(t, k), the mean over all agents of the expected loss."""
+    def global_losses(self, among: Among = EVERYONE) -> Floats:
+        """(T, K): g(t, k), the mean over those agents of the expected loss."""
 
     def stream(self, agents: Ints) -> Stream: ...
 

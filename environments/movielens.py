@@ -25,7 +25,7 @@ from fedftrl.base.contents import stamp, unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS
 from fedftrl.base.tables import shown
-from fedftrl.environments.environment import DataSizes
+from fedftrl.environments.environment import EVERYONE, Among, DataSizes
 from fedftrl.environments.streams import RatingStream
 
 UNLISTED = "(no genres listed)"
@@ -75,14 +75,14 @@ class RatingLosses:
     rounds: int
     arm_names: tuple[str, ...]
 
-    def global_losses(self) -> Floats:
+    def global_losses(self, among: Among = EVERYONE) -> Floats:
         """Rating j holds from round j·max(1, ⌊T/m⌋) + 1 on, so g is a running sum of changes."""
-        agents, arms = self.counts.shape
+        agents, arms = self.counts[among].shape
         totals = np.empty((self.rounds, arms))
         for arm in range(arms):
-            counts = self.counts[:, arm]
+            counts = self.counts[among, arm]
             numbers = _count_up(counts)
-            losses = self.losses[np.repeat(self.starts[:, arm], counts) + numbers]
+            losses = self.losses[np.repeat(self.starts[among, arm], counts) + numbers]
             # In tenths, half-star ratings are whole numbers, whose sums are exact.
             tenths = (10 * losses).round(12)
             changes = np.where(numbers == 0, tenths, tenths - np.roll(tenths, 1))

@@ -10,7 +10,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, NonNegative, Probability, Seed
-from fedftrl.environments.environment import DataSizes, LossModel, Stream
+from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel, Stream
 from fedftrl.environments.streams import BernoulliStream, GaussianStream
 
 DEFAULT_ARMS = 20
@@ -81,10 +81,10 @@ class _GaussianLosses:
     def arm_names(self) -> list[str]:
         return numbered(self.means.shape[1])
 
-    def global_losses(self) -> Floats:
+    def global_losses(self, among: Among = EVERYONE) -> Floats:
         # clip(X, 0, 1) = X⁺ − (X − 1)⁺
         clipped = self._positive_part(self.means) - self._positive_part(self.means - 1)
-        return np.broadcast_to(clipped.mean(axis=0), (self.rounds, self.means.shape[1]))
+        return np.broadcast_to(clipped[among].mean(axis=0), (self.rounds, self.means.shape[1]))
 
     def _positive_part(self, mean: Floats) -> Floats:
         """E max(X, 0) for X normal with this mean."""
@@ -111,8 +111,8 @@ class BernoulliLosses:
     def arm_names(self) -> list[str]:
         return numbered(self.means.shape[2])
 
-    def global_losses(self) -> Floats:
-        by_phase: Floats = self.means.mean(axis=1)
+    def global_losses(self, among: Among = EVERYONE) -> Floats:
+        by_phase: Floats = self.means[:, among].mean(axis=1)
         return by_phase[[self.phase(t) for t in range(1, self.rounds + 1)]]
 
     def stream(self, agents: Ints) -> Stream:

@@ -17,7 +17,7 @@ from fedftrl.base.contents import NPY, as_array, read_bytes, stamp
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
 from fedftrl.base.tables import Sheet, as_sheet, name_key, shown
-from fedftrl.environments.environment import DataSizes
+from fedftrl.environments.environment import EVERYONE, Among, DataSizes
 from fedftrl.environments.streams import TableStream
 
 _HEAD_ROWS = 50
@@ -34,8 +34,8 @@ class TableLosses:
     """Empty for an array, which has none."""
     arm_names: tuple[str, ...]
 
-    def global_losses(self) -> Floats:
-        means: Floats = self.losses.mean(axis=1)
+    def global_losses(self, among: Among = EVERYONE) -> Floats:
+        means: Floats = self.losses[:, among].mean(axis=1)
         return means
 
     def stream(self, agents: Ints) -> TableStream:

@@ -1,9 +1,10 @@
 """The kinds of graph that a spec can name. Each builds a connected graph, or says why not."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,6 +27,26 @@ class GraphKind(Protocol):
     def build(self, agents: int, seed: int) -> Graph: ...
 
 
+@runtime_checkable
+class Redrawable(Protocol):
+    def draw(self, agents: int, seed: int) -> Graph:
+        """One of a changing graph's graphs. It need not be connected."""
+
+
+class _Random(ABC):
+    key: ClassVar[str]
+    """The field that makes it denser."""
+
+    @abstractmethod
+    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]: ...
+
+    def build(self, agents: int, seed: int) -> Graph:
+        return _first_connected(self._drawer(agents, seed), self.key, getattr(self, self.key))
+
+    def draw(self, agents: int, seed: int) -> Graph:
+        return self._drawer(agents, seed)()
+
+
 @dataclass(frozen=True)
 class Complete:
     def build(self, agents: int, seed: int) -> Graph:
@@ -43,6 +64,11 @@ class Ring:
         ends = np.stack([each, (each + 1) % agents], axis=1)
         arcs = simple_arcs(agents, ends) if self.directed else None
         return Graph(agents, simple_pairs(agents, ends), positions=_circle(agents), arcs=arcs)
+
+    def draw(self, agents: int, seed: int) -> Graph:
+        """With the agents in a random order."""
+        order = generator(seed, "ring").permutation(agents)
+        return Graph(agents, simple_pairs(agents, np.stack([order, np.roll(order, 1)], axis=1)))
 
 
 @dataclass(frozen=True)
@@ -85,12 +111,13 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Geometric:
+class Geometric(_Random):
     """Agents are uniform in the unit square, and linked within `radius` of each other."""
 
+    key: ClassVar[str] = "radius"
     radius: Positive = 0.5
 
-    def build(self, agents: int, seed: int) -> Graph:
+    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]:
         draws = generator(seed, "rgg")
 
         def draw() -> Graph:
@@ -101,37 +128,35 @@ class Geometric:
                 _refuse_too_many("radius", agents, random_graphs.count_within(points, self.radius))
             return Graph(agents, random_graphs.pairs_within(points, self.radius), positions=points)
 
-        return _first_connected(draw, "radius", self.radius)
+        return draw
 
 
 @dataclass(frozen=True)
-class ErdosRenyi:
+class ErdosRenyi(_Random):
+    key: ClassVar[str] = "probability"
     probability: Probability = 0.3
 
-    def build(self, agents: int, seed: int) -> Graph:
+    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]:
         if self.probability == 1:
-            return Graph(agents, None)
+            return lambda: Graph(agents, None)
         _refuse_too_many("probability", agents, round(self.probability * math.comb(agents, 2)))
         draws = generator(seed, "erdos_renyi")
-        return _first_connected(
-            lambda: Graph(agents, random_graphs.pairs_by_chance(agents, self.probability, draws)),
-            "probability",
-            self.probability,
-        )
+        return lambda: Graph(agents, random_graphs.pairs_by_chance(agents, self.probability, draws))
 
 
 @dataclass(frozen=True)
-class Regular:
+class Regular(_Random):
+    key: ClassVar[str] = "degree"
     degree: AgentCount = 4
 
-    def build(self, agents: int, seed: int) -> Graph:
+    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]:
         if self.degree >= agents:
             raise InputError(
                 f"topology.degree: {self.degree} neighbours each takes at least "
                 f"{self.degree + 1} agents, not {agents}"
             )
         if self.degree == agents - 1:
-            return Graph(agents, None)
+            return lambda: Graph(agents, None)
         if agents * self.degree % 2:
             raise InputError(
                 f"topology.degree: no graph has {agents} agents of degree {self.degree}; "
@@ -139,11 +164,7 @@ class Regular:
             )
         _refuse_too_many("degree", agents, agents * self.degree // 2)
         draws = generator(seed, "regular")
-        return _first_connected(
-            lambda: Graph(agents, random_graphs.regular_pairs(agents, self.degree, draws)),
-            "degree",
-            self.degree,
-        )
+        return lambda: Graph(agents, random_graphs.regular_pairs(agents, self.degree, draws))
 
 
 KINDS: dict[str, type[GraphKind]] = {

@@ -1,48 +1,40 @@
 """The mixing matrix P: by the max-degree or the Metropolis rule."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
 
-from fedftrl.base.arrays import Floats
-from fedftrl.base.limits import MAX_AGENTS_MEASURED_EXACTLY
-from fedftrl.topology.distances import diameter, diameter_range
+from fedftrl.topology.changing import peak_degrees, time_up
+from fedftrl.topology.distances import diameter
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.measures import measured
+from fedftrl.topology.measures import sigma2_of as sigma2_of
 from fedftrl.topology.network import Network
-from fedftrl.topology.spectrum import estimate_second_singular_value, second_singular_value
+from fedftrl.topology.one_way import along_the_arcs, weigh_for_push_sum
 
 
 def weigh(graph: Graph, weights: Literal["max-degree", "metropolis"] | Path) -> Network:
-    """The network of a connected graph."""
+    """The network of a connected graph. Where it changes, σ₂ is that of the mean P over time."""
     if isinstance(weights, Path):
         from fedftrl.topology.weight_files import weigh_by_file  # it loads Polars
 
-        return weigh_by_file(graph, weights)
-    if graph.is_complete:
+        network = weigh_by_file(graph, weights)
+        if graph.edges and graph.arcs is not None:
+            return along_the_arcs(network, weights)
+        if network.weights is None or graph.contacts is None:
+            return network
+        on_links = network.weights
+    elif graph.edges and graph.arcs is not None:
+        return weigh_for_push_sum(graph)
+    elif graph.is_complete and (graph.contacts is None or not graph.edges):
         return Network(graph, None, diameter(graph), 0.0)
-    degrees = graph.degrees
-    if weights == "max-degree":
-        on_links = np.full(2 * graph.edges, 1 / (degrees.max() + 1))
+    elif weights == "max-degree":
+        on_links = np.full(2 * graph.edges, 1 / (peak_degrees(graph).max() + 1))
     else:
-        on_links = 1 / (1 + np.maximum(np.repeat(degrees, degrees), degrees[graph.neighbours]))
-    if graph.size <= MAX_AGENTS_MEASURED_EXACTLY:
-        return Network(graph, on_links, diameter(graph), sigma2_of(graph, on_links))
-    least, most = diameter_range(graph)
-    sigma2, exact = estimate_second_singular_value(_mixing_matrix(graph, on_links))
-    return Network(
-        graph, on_links, most, sigma2, diameter_is_bound=least < most, sigma2_is_estimate=not exact
-    )
-
-
-def sigma2_of(graph: Graph, on_links: Floats) -> float:
-    return second_singular_value(_mixing_matrix(graph, on_links))
-
-
-def _mixing_matrix(graph: Graph, on_links: Floats) -> csr_array:
-    """Each agent keeps for itself whatever weight it does not give to a link."""
-    lists = graph.neighbours.astype(np.int32), graph.starts.astype(np.int32)
-    heard = csr_array((on_links, *lists), shape=(graph.size, graph.size))
-    kept = np.maximum(1 - heard.sum(axis=1), 0)
-    return csr_array(heard + diags_array(kept))
+        degrees = peak_degrees(graph)
+        on_links = 1 / (1 + np.maximum(degrees[graph.owners], degrees[graph.neighbours]))
+    if graph.contacts is None:
+        return measured(graph, on_links)
+    return replace(measured(graph, on_links * time_up(graph)), weights=on_links)

@@ -87,7 +87,8 @@ class Adaptive(Algorithm):
     def _a(self, t: int) -> Floats:
         """(rows, 1)"""
         weight = self._weight(t)
-        a: Floats = self.parameters.variance_scale * np.sqrt(weight**2 + self.variance.value)
+        variance = np.maximum(self.variance.value, 0)  # a liar can make it negative
+        a: Floats = self.parameters.variance_scale * np.sqrt(weight**2 + variance)
         return a
 
 

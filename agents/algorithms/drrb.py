@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class DRRB(Algorithm):
         q: Literal["auto", "one", "sqrt"] = "auto"
         """Q is 1 or √V. Its paper allows 1 only where the weights are symmetric."""
 
+    cannot_serve: ClassVar = {"join": "it divides shared sums by each agent's own count of sweeps"}
+
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
         world, arms = block.world, block.world.arms
@@ -34,6 +36,7 @@ class DRRB(Algorithm):
         self.rewards = block.state(arms)  # X
         # With S = τμ, the update μ ← (1 − 1/τ)·Pμ + X/τ is S ← PS + X.
         self.totals = block.average(arms)
+        self.totals.better = 1
         # X joins S only just before S is next sent. Right after a send, conserving gossip may have
         # most of an agent's weight in flight, and would count its X many times over.
         self.unshared = block.state(arms)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,12 +20,15 @@ class GossipUCB(Algorithm):
         count_slack: NonNegative = 1.0
         """An arm must be pulled while n < ñ − count_slack·V."""
 
+    cannot_serve: ClassVar = {"leave": "its sample means would stay in the others' estimates"}
+
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
         arms = block.world.arms
         self.pulls = block.state(arms)
         self.sample_means = block.state(arms)
         self.estimates = block.pair_average(arms)  # θ
+        self.estimates.better = 1
         self.most_pulls = block.maximum(arms)  # ñ
 
     def choose(self, t: int) -> Ints:

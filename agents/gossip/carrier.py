@@ -21,6 +21,8 @@ class CarrierContext:
     world: World
     mixing: Mixing
     receipts: Receipts
+    usable: Bools
+    """(links,) those that may be given mass in this round. It is updated in place."""
 
 
 class Carrier(Protocol):

@@ -7,7 +7,8 @@ total that it had, so a loss, a duplicate or a reordering only delays mass. At e
     Σ held + Σ (totals sent − totals received) = Σ added, and V for the weight z.
 
 Two rules keep it healthy. Nothing moves onto a link that has stopped acknowledging, or one mute
-agent would swallow everyone's mass. Nothing moves while z is small, which keeps it away from 0.
+agent would swallow everyone's mass. Nothing moves while z is small, which keeps it away from 0. On
+a directed graph nothing is acknowledged, so the first rule never acts, and this is push-sum.
 """
 
 import numpy as np
@@ -29,7 +30,7 @@ class ConservingAverage:
         self._channel = channel
         self._links = context.links
         self._shares = context.links.shares
-        self._unanswered = context.receipts.unanswered
+        self._health = context.usable, context.receipts.unanswered
         self.part = Part.by_link(len(context.links), width + 1, np.float64)
         self.held = np.hstack([channel.value, np.ones((rows, 1))])
         self.sent: Floats = self.part.said
@@ -38,7 +39,10 @@ class ConservingAverage:
     def compose(self, t: int, speaking: Bools) -> None:
         speaks = self._channel.open & speaking
         speaks.take(self._links.rows, out=self.part.speaks)
-        _move(self.held, self.sent, speaks, self._links.starts, self._shares, self._unanswered)
+        _move(self.held, self.sent, speaks, self._links.starts, self._shares, *self._health)
+
+    def shift(self, amounts: Floats) -> None:
+        self.held[:, :-1] += amounts * self.held[:, -1:]
 
     def finish(self, t: int, up: Bools) -> None:
         _receive(self.held, self.received, self.part.heard, self.part.fresh, self._links.rows)
@@ -63,14 +67,20 @@ class ConservingPair(ConservingAverage):
 
 @kernel
 def _move(
-    held: Floats, sent: Floats, speaks: Bools, starts: Ints, shares: Floats, unanswered: Ints
+    held: Floats,
+    sent: Floats,
+    speaks: Bools,
+    starts: Ints,
+    shares: Floats,
+    usable: Bools,
+    unanswered: Ints,
 ) -> None:
     for row in range(len(held)):
         if not speaks[row] or held[row, -1] < _LEAST_WEIGHT:
             continue
         before = held[row].copy()
         for link in range(starts[row], starts[row + 1]):
-            if unanswered[link] <= PATIENCE:
+            if usable[link] and unanswered[link] <= PATIENCE:
                 for k in range(len(before)):
                     total = sent[link, k] + shares[link] * before[k]
                     held[row, k] -= total - sent[link, k]  # just what the receiver will add

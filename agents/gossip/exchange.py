@@ -4,6 +4,7 @@ A round is `compose`, any number of `receive`, and `finish`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from fedftrl.agents.algorithm import Block
 from fedftrl.agents.gossip.carrier import CarrierContext
 from fedftrl.agents.gossip.conserving import PATIENCE
 from fedftrl.agents.gossip.inbox import Inbox
+from fedftrl.agents.gossip.lying import lying
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.stalls import StallLog
 from fedftrl.agents.gossip.tally import Tally, merge
 from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.wire.codec import Codec, fields, spoken
 from fedftrl.agents.wire.parts import Batch, Part, Receipts, RecordsPart, Routes
+from fedftrl.base.arrays import Bools
 from fedftrl.base.packing import Memory
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
@@ -29,9 +32,16 @@ class MessageExchange:
     def __init__(self, block: Block, links: Links, mixing: Mixing) -> None:
         self._links = links
         self._receipts = Receipts(len(links))
-        context = CarrierContext(links, block.world, mixing, self._receipts)
+        self._sends, self._hears = (
+            (weights > 0) | (not mixing.one_way) for weights in (links.shares, links.weights)
+        )
+        self._usable = self._sends.copy()
+        context = CarrierContext(links, block.world, mixing, self._receipts, self._usable)
         self.carriers = [way.carrier(channel, context) for channel, way in ways_of(block, mixing)]
         self._channel_names = [block.name_of(channel) for channel in block.channels]
+        self._lying = partial(
+            lying, block.world.arms, [*zip(block.channels, self.carriers, strict=False)]
+        )
         self.records = None if block.flood is None else self.carriers[-1]
         parts = [carrier.part for carrier in self.carriers]
         self._codec = Codec(
@@ -43,23 +53,27 @@ class MessageExchange:
         )
         self.inbox = Inbox(links, block.world.rounds)
         # Conserving gossip stalls at a link's sending end, and plain gossip at its receiving end.
-        self._conserving = mixing.scheme == "conserving"
+        self._conserving = mixing.scheme == "conserving" and mixing.acknowledges
         ends = links.owners, links.neighbours
         self._stalls = StallLog(*ends[:: 1 if self._conserving else -1])
         self.tap: Callable[[int, int, list[Any]], None] | None = None
         """Is shown (round, link, fields) of each message that reaches an agent."""
         self._all_up = np.ones(len(links.agents), dtype=bool)
-        self._all_live = np.ones(len(links), dtype=bool)
         self._bytes_by_round = np.zeros(block.world.rounds, dtype=np.int64)
-        self._played = np.zeros(1, dtype=np.int64)
+        self._played, self._absences = np.zeros((2, 1), dtype=np.int64)
         self._journal: list[tuple[int, int, int, int]] = []
 
     def compose(self, t: int, fate: Fate | None, routes: Routes) -> list[memoryview]:
         """The messages of each route, good until the next round."""
-        speaking, live = self._all_up, self._all_live
-        if fate is not None:
-            speaking = ~fate.down
-            live = speaking[self._links.rows]
+        if fate is None:
+            return self._encode(t, self._all_up, self._sends, routes)
+        speaking, there = ~fate.down, self._sends & ~fate.absent
+        np.logical_and(there, ~fate.closing, out=self._usable)
+        self._absences += np.count_nonzero(self._sends & fate.absent)
+        with self._lying(t, fate.lies):
+            return self._encode(t, speaking, there & speaking[self._links.rows], routes)
+
+    def _encode(self, t: int, speaking: Bools, live: Bools, routes: Routes) -> list[memoryview]:
         for carrier in self.carriers:
             carrier.compose(t, speaking)
         outgoing = self._codec.encode(t, live, routes)
@@ -89,7 +103,7 @@ class MessageExchange:
             stalled = (
                 self._receipts.unanswered > PATIENCE if self._conserving else self.inbox.missed
             )
-            self._stalls.note(t, stalled | fate.down[self._links.rows])
+            self._stalls.note(t, (stalled | fate.down[self._links.rows]) & ~fate.absent)
         for carrier in reversed(self.carriers):
             carrier.finish(t, up)
 
@@ -105,14 +119,18 @@ class MessageExchange:
     def tally(self) -> Tally:
         links, inbox, codec = self._links, self.inbox, self._codec
         own = Tally(
-            sent=np.stack([links.owners, links.neighbours, codec.messages, codec.payload_bytes], 1),
+            sent=np.stack([links.owners, links.neighbours, codec.messages, codec.payload_bytes], 1)[
+                self._sends
+            ],
             harmed=np.stack(
                 [links.neighbours, links.owners, inbox.lost, inbox.late, inbox.repeated], 1
-            ),
+            )[self._hears],
             bytes_by_round=self._bytes_by_round,
             journal=np.array(self._journal, dtype=np.int64).reshape(-1, 4),
             records=0 if self.records is None else int(self.records.memory()["made"][0]),
-            ticks=int(self._played[0] * len(links) - codec.messages.sum()),
+            ticks=int(
+                self._played[0] * self._sends.sum() - self._absences[0] - codec.messages.sum()
+            ),
             malformed=codec.malformed,
             largest_message=codec.largest,
             flood_bytes=codec.flood_bytes,
@@ -130,6 +148,7 @@ class MessageExchange:
             "stalls": self._stalls.memory(),
             "traffic": self._codec.memory(),
             "bytes_by_round": self._bytes_by_round,
+            "absences": self._absences,
             "played": self._played,
             "journal": self._journal,
         }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Scheme = Literal["plain", "conserving"]
+Scheme = Literal["plain", "conserving", "clipped"]
 RecordsScheme = Literal["flood", "tree", "averaged"]
 
 
@@ -14,10 +14,15 @@ class Mixing:
     network: Literal["reliable", "lossy"] = "reliable"
     """On a lossy network messages can be lost or late."""
     every: int = 1
+    radius: float = 1.0
+    """Of clipped mixing, in units of V."""
+    one_way: bool = False
+    changing: bool = False
+    """Whether links or agents come and go."""
 
     @property
     def acknowledges(self) -> bool:
-        return self.scheme == "conserving" or self.network == "lossy"
+        return not self.one_way and (self.scheme == "conserving" or self.network == "lossy")
 
     @property
     def needs_tree(self) -> bool:

@@ -6,11 +6,11 @@ from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip import combine
 from fedftrl.agents.gossip.carrier import CarrierContext, Turns
 from fedftrl.agents.wire.parts import NOTHING, Part
-from fedftrl.base.arrays import Bools
+from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.packing import Memory
 
 
-class Broadcast:
+class PlainCarrier:
     def __init__(self, channel: Channel, context: CarrierContext, timely: bool = False) -> None:
         links = context.links
         part = self.part = Part(channel.value, links.rows.copy(), channel.open, timely=timely)
@@ -24,12 +24,15 @@ class Broadcast:
         return {}
 
 
-class PlainAverage(Broadcast):
+class PlainAverage(PlainCarrier):
     """A lost or late message counts as "keep my own value"."""
 
     def __init__(self, channel: Channel, context: CarrierContext) -> None:
         super().__init__(channel, context, timely=True)
         self._weights = context.links.weights
+
+    def shift(self, amounts: Floats) -> None:
+        self.part.said += amounts
 
     def finish(self, t: int, up: Bools) -> None:
         combine.average(*self._arrays, self._weights)
@@ -48,7 +51,7 @@ class PlainPair(PlainAverage):
             self.part.sources[link] = self._rows[link]
 
 
-class NeighbourMaximum(Broadcast):
+class NeighbourMaximum(PlainCarrier):
     """A maximum only grows, so a late message still counts, and the newest says all."""
 
     def finish(self, t: int, up: Bools) -> None:

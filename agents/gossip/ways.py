@@ -7,14 +7,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fedftrl.agents.algorithm import Block
-from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage, Records
+from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records
 from fedftrl.agents.gossip import whole_graph
 from fedftrl.agents.gossip.averaged import AveragedRecords
 from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
+from fedftrl.agents.gossip.clipped import ClippedAverage, ClippedPair
 from fedftrl.agents.gossip.conserving import ConservingAverage, ConservingPair
 from fedftrl.agents.gossip.flood import Flood
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.plain import NeighbourMaximum, PlainAverage, PlainPair
+from fedftrl.agents.gossip.relay import Relay
 from fedftrl.agents.gossip.stream import Stream
 
 
@@ -30,6 +32,10 @@ WAYS: dict[tuple[type, str], Way] = {
     (PairAverage, "conserving"): Way(ConservingPair),
     (Maximum, "plain"): Way(NeighbourMaximum, whole_graph.maximum),
     (Maximum, "conserving"): Way(NeighbourMaximum),
+    (Average, "clipped"): Way(ClippedAverage),
+    (PairAverage, "clipped"): Way(ClippedPair),
+    (Broadcast, "plain"): Way(Relay),
+    (Broadcast, "conserving"): Way(Relay),
     (Records, "flood"): Way(Flood, whole_graph.flood),
     (Records, "tree"): Way(Stream, whole_graph.tree),
     (Records, "averaged"): Way(AveragedRecords),

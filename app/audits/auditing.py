@@ -16,7 +16,6 @@ from fedftrl.audits.scoring import Scoreboard
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import names_a_plugin
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.coordinator.regret import count_regret
 from fedftrl.runs.files import write_json
 from fedftrl.runs.folder import locked
 from fedftrl.runs.results import FORMAT
@@ -116,5 +115,5 @@ def _measure(setup: Setup, watcher: Watcher) -> dict[str, Any]:
     for view in views:
         watcher.stage(f"{label}: agent {view.agent} is estimating")
         board.enter(view, *estimate(view))
-    regret = count_regret(oracle, truth.arms.astype(np.int16))
+    regret = plan.counted.regret(oracle, truth.arms.astype(np.int16))
     return board.result() | {"regret": float(regret.mean[-1])}

@@ -60,6 +60,7 @@ class AlgorithmPlayer:
         self.instance: object = self._checked.inner
         self.memory = self._block.memory()
         self._added = [channel.pending.copy() for channel in self._block.channels]
+        self._gossiped = self.memory[len(self._block.states) :]
         self._round = 0
 
     @cached_property
@@ -75,19 +76,19 @@ class AlgorithmPlayer:
         world = self._block.world
         means = np.linspace(0.1, 0.9, world.arms)
         losses = luck.normal(means, 0.25, (world.agents, world.arms)).clip(0, 1)
+        exchange, ring = self._ring
         if t := self._round:
             for channel, added in zip(self._block.channels, self._added, strict=True):
                 channel.pending[:] = added
-            exchange, ring = self._ring
             for batch in ring.carry(t, None, exchange.compose(t, None, ring.routes)):
                 exchange.receive(t, None, batch)
             exchange.finish(t, None)
-        return [losses, *(channel.value.copy() for channel in self._block.channels)]
+        return [losses, *(array.copy() for array in self._gossiped)]
 
     def play(self, t: int, inputs: Inputs) -> Outputs:
         block, (losses, *values) = self._block, inputs
-        for channel, value in zip(block.channels, values, strict=True):
-            channel.value[:] = value
+        for array, value in zip(self._gossiped, values, strict=True):
+            array[:] = value
         self._round = t
         arms = self._checked.choose(t)
         outputs: Outputs = {"the arm": arms}
@@ -100,6 +101,7 @@ class AlgorithmPlayer:
         self._added = [channel.pending.copy() for channel in block.channels]
         for channel, added in zip(block.channels, self._added, strict=True):
             outputs[f"what is added to {self._name(channel)}"] = added
+            outputs[f"{self._name(channel)}.value"] = channel.value.copy()
             outputs[f"{self._name(channel)}.open"] = channel.open.copy()
             channel.pending.fill(channel.neutral)
         if (flood := block.flood) is not None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedftrl.agents.gossip.tally import Tally
 from fedftrl.coordinator.plan import Plan
+from fedftrl.topology.one_way import heard_on
 from fedftrl.topology.parts import unreached
 
 _MOST_LINKS_SEARCHED = 20_000_000
@@ -19,22 +20,23 @@ def _cut_apart(plan: Plan, tally: Tally) -> Iterator[str]:
     if not len(tally.stalls):
         return
     graph, (*ends, first, last) = plan.network.graph, tally.stalls.T
-    links = np.stack([graph.owners, graph.neighbours], axis=1) if graph.arcs is None else graph.arcs
+    links = np.stack([graph.owners, graph.neighbours], axis=1)
+    missing = np.flatnonzero(~heard_on(graph)[graph.opposites])
     places = np.searchsorted(links @ [graph.size, 1], ends[0] * graph.size + ends[1])
     changes = np.unique(np.concatenate([first, last + 1]))
     most = max(20, _MOST_LINKS_SEARCHED // max(len(links), len(first), 10_000))
     changes = np.append(changes[: -1 : 1 + len(changes) // most], changes[-1])
     rounds, earliest = 0, None
     for t, length in zip(changes.tolist(), np.diff(changes).tolist(), strict=False):
-        carrying = np.delete(links, places[(first <= t) & (t <= last)], axis=0)
+        carrying = np.delete(links, np.append(missing, places[(first <= t) & (t <= last)]), axis=0)
         if apart := unreached(graph.size, carrying):
             rounds, earliest = rounds + length, earliest or (t, *apart)
     if earliest:
         t, sender, receiver = earliest
         why = (
             "conserving mixing stops using a link that is not acknowledged"
-            if plan.mixing.scheme == "conserving"
-            else "a lost or late message is not averaged"
+            if plan.mixing.scheme == "conserving" and plan.mixing.acknowledges
+            else "messages were lost or late"
         )
         yield (
             f"in about {rounds:,} of {plan.world.rounds:,} rounds, the links that carried mass did "

@@ -9,7 +9,7 @@ import polars as pl
 
 from fedftrl.base import VERSION
 from fedftrl.coordinator.barriers import Outcome
-from fedftrl.coordinator.regret import Regret, count_regret
+from fedftrl.coordinator.regret import Regret
 from fedftrl.runs.findings import findings
 from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.tables import curves_table, links_table
@@ -19,7 +19,7 @@ from fedftrl.topology.faults.journal import COLUMNS
 
 def assemble(setup: Setup, outcome: Outcome) -> Result:
     plan, tally = setup.plan, outcome.accounts.tally
-    regret = count_regret(plan.global_losses, outcome.actions)
+    regret = plan.counted.regret(plan.global_losses, outcome.actions)
     rounds = np.arange(1, len(outcome.actions) + 1)  # fewer than T while a run is watched
     links = links_table(tally)
     journalled = plan.engine.kind == "ray" and plan.engine.deadline_ms is not None
@@ -41,7 +41,8 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
     world, network, tally = plan.world, plan.network, accounts.tally
     totals = links.sum().row(0, named=True)
     median, slow = np.percentile(np.diff(outcome.seconds, prepend=0), [50, 99]).tolist()
-    last_tenth = outcome.actions[-max(1, world.rounds // 10) :]
+    before = world.rounds - max(1, world.rounds // 10)
+    last_tenth = plan.counted.pulls(outcome.actions[before:], before)
     played = np.bincount(last_tenth[last_tenth >= 0], minlength=world.arms)
     favourite = plan.best_arm if played[plan.best_arm] == played.max() else int(played.argmax())
     records = None if plan.declared.flood is None else plan.mixing.records
@@ -59,18 +60,20 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "rounds": world.rounds,
         "edges": network.graph.edges,
         "diameter": network.diameter,
+        "diameter_is_bound": network.diameter_is_bound,
         "sigma2": world.sigma2,
+        "sigma2_is_estimate": network.sigma2_is_estimate,
         "best_arm": plan.best_arm,
         "best_arm_name": plan.environment.arm_names[plan.best_arm],
         "last_tenth": {
-            "on_best_arm": float(played[plan.best_arm] / last_tenth.size),
+            "on_best_arm": float(played[plan.best_arm] / max(1, last_tenth.size)),
             "most_played_arm": favourite,
             "most_played_arm_name": plan.environment.arm_names[favourite],
         },
         "regret": {
             "mean": float(regret.mean[-1]),
             "max": float(regret.most[-1]),
-            "per_agent": regret.per_agent.tolist(),
+            "per_agent": pl.Series(regret.per_agent, nan_to_null=True).to_list(),
             "uniform": float(regret.uniform[-1]),
         },
         "traffic": {
@@ -129,7 +132,7 @@ def _agents(setup: Setup, outcome: Outcome, regret: Regret) -> pl.DataFrame:
         {
             "agent": agents,
             "name": plan.agent_names or [str(agent) for agent in agents],
-            "regret": regret.per_agent,
+            "regret": pl.Series(regret.per_agent, nan_to_null=True),
             "node": [node[agent] for agent in agents],
             "across": across,
             "up": up,

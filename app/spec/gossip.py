@@ -7,14 +7,16 @@ from annotated_types import Ge, Gt, Le
 
 from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Round
+from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive, Round
 from fedftrl.coordinator.plan import Plan
+from fedftrl.spec.network import fit_to_the_links
 
 
 @dataclass(frozen=True)
 class AnyAlgorithm:
     diameter: Annotated[int, Ge(0), Le(MAX_AGENTS)] | None = None
-    mixing: Literal["auto", "plain", "conserving"] = "auto"
+    mixing: Literal["auto", "plain", "conserving", "clipped"] = "auto"
+    radius: Positive = 1.0
     records: Literal["auto", "flood", "tree"] = "auto"
 
 
@@ -43,12 +45,20 @@ def settle_gossip(
     scheme = algorithm.mixing
     if scheme == "auto":
         scheme = "conserving" if lossy else "plain"
-    mixing = Mixing(scheme, network="lossy" if lossy else "reliable", every=messages.every)
+    mixing = Mixing(
+        scheme,
+        network="lossy" if lossy else "reliable",
+        every=messages.every,
+        radius=algorithm.radius,
+    )
     notes = []
-    if plan.declared.flood is not None:
-        mixing = replace(mixing, records=_records(plan, algorithm.records, lossy))
-    elif algorithm.records != "auto":
+    mixing = fit_to_the_links(
+        replace(plan, world=world), mixing, algorithm.mixing, algorithm.records
+    )
+    if plan.declared.flood is None and algorithm.records != "auto":
         notes.append("algorithm.records has no effect, since the algorithm makes no records")
+    elif plan.declared.flood is not None and mixing.records != "averaged":
+        mixing = replace(mixing, records=_records(plan, algorithm.records, lossy))
     if mixing.records == "tree" and world.diameter < (needed := _needed_by_the_tree(plan)):
         notes.append(
             f"the tree has height {plan.network.tree.height}, so agents are told D = {needed}, "

@@ -6,6 +6,7 @@ from pathlib import Path
 from fedftrl.base.tables import name_key, stray_name
 from fedftrl.coordinator.plan import EngineOptions
 from fedftrl.environments.environment import DataSizes
+from fedftrl.spec.gossip import AnyAlgorithm
 from fedftrl.spec.sections import AnyTopology, Spec
 from fedftrl.topology.faults.fault import LinkFault
 from fedftrl.topology.graph import Graph
@@ -46,8 +47,13 @@ def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
 
 
 def _unused_keys(spec: Spec) -> Iterator[str]:
-    if spec.topology.seed is not None and spec.graph.name not in RANDOM_KINDS:
+    random = spec.graph.name in RANDOM_KINDS or spec.topology.redraw_every
+    if spec.topology.seed is not None and not random:
         yield f"topology.seed has no effect on {spec.graph.name}, which is not random"
+    if spec.topology.weights == "metropolis" and getattr(spec.graph.parameters, "directed", False):
+        yield "topology.weights has no effect on a directed graph, unless it names a file"
+    if spec.algorithm.radius != AnyAlgorithm.radius and spec.algorithm.mixing != "clipped":
+        yield 'algorithm.radius has no effect unless algorithm.mixing is "clipped"'
     own = vars(spec.losses.parameters) if spec.losses.plugin is None else {}
     if own.get("means") is not None and own.get("seed") is not None:
         yield "environment.seed has no effect, since environment.means are given"

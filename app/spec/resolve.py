@@ -1,6 +1,7 @@
 """Reads the data that a spec names, checks that it all fits together, and makes the plan."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,14 @@ from fedftrl.environments.environment import DataSizes
 from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.gossip import settle_gossip
 from fedftrl.spec.journal_file import read_journal
+from fedftrl.spec.network import check_members
 from fedftrl.spec.notes import notes_on
 from fedftrl.spec.sections import Spec
+from fedftrl.topology.changing import redrawn, within
 from fedftrl.topology.faults.fault import Fault, check_agents
 from fedftrl.topology.given import GivenGraph
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.kinds import Redrawable
 from fedftrl.topology.network import Network
 from fedftrl.topology.weights import weigh
 
@@ -64,7 +68,7 @@ def resolve(spec: Spec) -> Setup:
             engine=spec.engine,
         )
         plan, chosen = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
-        chosen += _check_size(plan)
+        chosen += check_members(plan) + _check_size(plan)
     return Setup(
         plan,
         spec.filled(world.agents, world.arms, world.rounds),
@@ -89,10 +93,26 @@ def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
     if sizes.rounds and rounds > sizes.rounds:
         raise InputError(f"rounds: {rounds} are asked for, but {sizes.origin} has {sizes.rounds}")
     world = World(agents, sizes.arms, rounds, 0, 0.0)
-    graph = kind.build(agents, spec.general.seed if topology.seed is None else topology.seed)
+    graph = _graph(spec, agents, rounds)
     network = weigh(graph, topology.weights)
     diameter = network.diameter if spec.algorithm.diameter is None else spec.algorithm.diameter
-    return network, replace(world, diameter=diameter, sigma2=network.sigma2)
+    degree = int(graph.degrees.max())
+    return network, replace(world, diameter=diameter, sigma2=network.sigma2, degree=degree)
+
+
+def _graph(spec: Spec, agents: int, rounds: int) -> Graph:
+    kind, topology = spec.graph.parameters, spec.topology
+    seed = spec.general.seed if topology.seed is None else topology.seed
+    if topology.redraw_every is None:
+        graph: Graph = kind.build(agents, seed)
+        return graph if graph.contacts is None else within(graph, rounds, str(kind.place))
+    if not isinstance(kind, Redrawable) or getattr(kind, "directed", False):
+        raise InputError(
+            "topology.redraw_every: only rgg, erdos_renyi, regular and a two-way ring can be "
+            "redrawn; in an edge list, give each edge its first and last round"
+        )
+    graph = redrawn(partial(kind.draw, agents), seed, topology.redraw_every, rounds)
+    return within(graph, rounds, "topology.redraw_every")
 
 
 def _agreed(what: str, claims: dict[str, int | None]) -> int | None:

@@ -37,6 +37,7 @@ class AnyTopology:
     agents: AgentCount | None = None
     weights: Literal["max-degree", "metropolis"] | Path = "max-degree"
     seed: Seed | None = None
+    redraw_every: Round | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ round, every effect writes into the block's *fate*. A fate is a pure function of
 faults replay exactly and need no checkpoint.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Protocol
 
@@ -24,12 +25,21 @@ Agents = Annotated[list[Agent], Len(1)]
 """A spec may also give these by name. They are numbers by the time a fault is checked."""
 
 
+Falsifier = Callable[[int, Floats, int], Floats]
+"""From a round, (rows, width) true values and their `Channel.better`, what to add to them."""
+
+
 class Fate:
     """What becomes of a block's agents in one round, and of the messages sent to them in it."""
 
     def __init__(self, rows: int, links: int) -> None:
         self.down: Bools = np.zeros(rows, dtype=bool)
         self.stall_s = 0.0
+        self.lies: list[Falsifier] = []
+        self.absent: Bools = np.zeros(links, dtype=bool)
+        """Links that are not there, and on which nothing is sent."""
+        self.closing: Bools = np.zeros(links, dtype=bool)
+        """Links that are about to go."""
         self.lost: Bools = np.zeros(links, dtype=bool)
         self.lag: Ints = np.zeros(links, dtype=np.int64)
         self.copies: Ints = np.ones(links, dtype=np.int64)

@@ -7,6 +7,8 @@ from fedftrl.topology.faults.duplicate import Duplicate
 from fedftrl.topology.faults.fault import Fault
 from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.latency import Latency
+from fedftrl.topology.faults.lie import Lie
+from fedftrl.topology.faults.membership import Join, Leave
 from fedftrl.topology.faults.partition import Partition
 from fedftrl.topology.faults.straggler import Straggler
 
@@ -16,6 +18,9 @@ KINDS: dict[str, type[Fault]] = {
     "duplicate": Duplicate,
     "partition": Partition,
     "crash": Crash,
+    "join": Join,
+    "leave": Leave,
+    "lie": Lie,
     "latency": Latency,
     "straggler": Straggler,
     "kill": Kill,

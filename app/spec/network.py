@@ -1,0 +1,83 @@
+"""What one-way and changing links, membership and liars ask of a run's gossip."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fedftrl.agents.algorithms import ALGORITHMS
+from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.base.errors import InputError
+from fedftrl.coordinator.plan import Plan
+from fedftrl.topology.faults.lie import Lie
+from fedftrl.topology.faults.membership import Leave
+from fedftrl.topology.parts import describe_parts, part_sizes
+
+_NEEDS_ANSWERS = "needs answers, and a directed graph has links that carry none"
+_NEEDS_FIXED_LINKS = "needs links that stay, and here they come and go"
+
+
+def fit_to_the_links(plan: Plan, mixing: Mixing, scheme: str, records: str) -> Mixing:
+    """`scheme` and `records` are what the spec asked for."""
+    one_way = plan.network.graph.arcs is not None
+    changing = plan.network.graph.contacts is not None or plan.presence is not None
+    mixing = replace(mixing, one_way=one_way, changing=changing)
+    lopsided = one_way or (changing and not plan.world.symmetric)
+    if lopsided and scheme == "auto" and mixing.scheme == "plain":
+        mixing = replace(mixing, scheme="conserving")
+    if one_way and mixing.scheme != "conserving":
+        raise InputError(
+            f'topology.directed: "{mixing.scheme}" mixing {_NEEDS_ANSWERS}; '
+            'leave algorithm.mixing at "auto", which is push-sum'
+        )
+    if mixing.scheme == "clipped" and not plan.world.symmetric:
+        raise InputError(
+            'algorithm.mixing: "clipped" keeps the honest agents\' sum only where both ends of '
+            "each edge give it the same weight, and topology.weights does not"
+        )
+    if mixing.scheme == "clipped":
+        obstacle = "would carry a liar's records unclipped"
+    elif changing:
+        obstacle = _NEEDS_FIXED_LINKS
+    elif one_way and (records != "flood" or mixing.network == "lossy"):
+        obstacle = _NEEDS_ANSWERS
+    else:
+        return mixing
+    if records != "auto" and plan.declared.flood is not None:
+        raise InputError(
+            f'algorithm.records: "{records}" {obstacle}; leave it at "auto", '
+            "and records travel inside the average"
+        )
+    return replace(mixing, records="averaged")
+
+
+def check_members(plan: Plan) -> list[str]:
+    """Refuses what cannot be served or scored, and returns notes."""
+    kind = ALGORITHMS.get(plan.recipe.built_in or "")
+    for number, fault in enumerate(plan.faults):
+        if isinstance(fault, Lie) and (fault.arm or 0) >= plan.world.arms:
+            raise InputError(
+                f"faults.{number}.arm: there is no arm {fault.arm}; "
+                f"they are 0 to {plan.world.arms - 1}"
+            )
+        if isinstance(fault, Leave) and kind is not None:
+            move = "join" if fault.arrives else "leave"
+            if why := kind.cannot_serve.get(move):
+                raise InputError(
+                    f"faults.{number}: under {plan.recipe.name} no agent can {move}: {why}"
+                )
+    _ = plan.counted
+    return [*_split_by_absence(plan)][:1]
+
+
+def _split_by_absence(plan: Plan) -> Iterator[str]:
+    graph = plan.network.graph
+    if plan.presence is None or graph.pairs is None:
+        return
+    for span, present in plan.presence.stretches(plan.world.rounds):
+        pairs = (np.cumsum(present) - 1)[graph.pairs[present[graph.pairs].all(axis=1)]]
+        if present.any() and len(sizes := part_sizes(int(present.sum()), pairs)) > 1:
+            yield (
+                f"in rounds {span.start + 1:,} to {span.stop:,}, the agents that are present fall "
+                f"into {describe_parts(sizes)}, which cannot hear each other"
+            )

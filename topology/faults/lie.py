@@ -1,0 +1,78 @@
+"""`lie`: agents send false values. It is the one fault at the sending end of a link."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge
+
+from fedftrl.base.arrays import Bools, Floats, Keys
+from fedftrl.base.draws import normals
+from fedftrl.base.errors import InputError
+from fedftrl.base.limits import Positive
+from fedftrl.topology.faults.fault import (
+    Agents,
+    Effect,
+    Fate,
+    FaultContext,
+    WindowedFault,
+    among,
+    check_agents,
+)
+from fedftrl.topology.graph import Graph
+
+How = Literal["noise", "flip", "praise"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lie(WindowedFault):
+    agents: Agents
+    how: How
+    arm: Annotated[int, Ge(0)] | None = None
+    strength: Positive = 1e6
+    """How far noise and praise are from the truth, in units of V."""
+
+    def __post_init__(self) -> None:
+        if self.how == "praise" and self.arm is None:
+            raise InputError("arm: say which arm the liars praise")
+
+    def check(self, graph: Graph, rounds: int) -> None:
+        super().check(graph, rounds)
+        check_agents("agents", self.agents, graph)
+
+    def notes(self, graph: Graph) -> list[str]:
+        unused = ["arm"] * (self.arm is not None and self.how != "praise")
+        unused += ["strength"] * (self.strength != Lie.strength and self.how == "flip")
+        return [f'{key} has no effect on a lie with how = "{self.how}"' for key in unused]
+
+    def plan(self, context: FaultContext) -> Effect:
+        liars, size = among(context.links.agents, self.agents), self.strength * context.graph.size
+        return _Lies(self.window, liars, self.how, self.arm or 0, size, context.agent_keys())
+
+
+@dataclass
+class _Lies:
+    window: range
+    liars: Bools
+    how: How
+    arm: int
+    size: float
+    keys: Keys
+
+    def apply(self, t: int, fate: Fate) -> None:
+        if t in self.window and self.liars.any():
+            fate.lies.append(self.error)
+
+    def error(self, t: int, value: Floats, better: int) -> Floats:
+        error = np.zeros_like(value)
+        if self.how == "flip":
+            error[self.liars] = -2 * value[self.liars]
+        elif self.how == "noise":
+            width = value.shape[1]
+            error[self.liars] = (
+                self.size * normals(self.keys[self.liars], t * width + np.arange(width)).T
+            )
+        elif better:
+            error[self.liars] = -better * self.size
+            error[self.liars, self.arm] = better * self.size
+        return error

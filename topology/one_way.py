@@ -1,0 +1,82 @@
+"""The weights, D and σ₂ of a directed graph."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.csgraph import shortest_path
+from scipy.sparse.linalg import spsolve
+
+from fedftrl.base.arrays import Bools, Floats
+from fedftrl.base.errors import InputError
+from fedftrl.topology.graph import Graph
+from fedftrl.topology.measures import measured
+from fedftrl.topology.network import Network
+
+_LARGEST_SEARCHED_WHOLE = 2_000
+_POWER_STEPS = 1_000
+
+
+def heard_on(graph: Graph) -> Bools:
+    """(links,) whether a link's owner hears its neighbour there."""
+    if graph.arcs is None:
+        return np.ones(2 * graph.edges, dtype=bool)
+    return np.isin(graph.neighbours * graph.size + graph.owners, graph.arcs @ [graph.size, 1])
+
+
+def weigh_for_push_sum(graph: Graph) -> Network:
+    """Each agent gives itself and all that hear it equal shares, for which it needs no answer.
+
+    Such a P is not doubly stochastic, so σ₂ is that of the matrix that has P's steady flows and is.
+    """
+    heard = heard_on(graph)
+    shares = 1 / (1 + np.bincount(graph.neighbours[heard], minlength=graph.size))
+    on_links = heard * shares[graph.neighbours]
+    held = _steady_mass(_matrix(graph, on_links) + diags_array(shares))
+    balanced = measured(graph, on_links * (held / held.max())[graph.neighbours])
+    network = replace(
+        balanced,
+        weights=on_links,
+        sigma2=min(balanced.sigma2, 1 - 1e-12),
+        sigma2_is_estimate=balanced.sigma2_is_estimate or not np.allclose(held, held[0]),
+    )
+    return _with_directed_diameter(network)
+
+
+def along_the_arcs(network: Network, path: Path) -> Network:
+    """A directed graph with the weights of a file."""
+    graph = network.graph
+    assert network.weights is not None
+    for link in np.flatnonzero((network.weights > 0) & ~heard_on(graph))[:1]:
+        raise InputError(
+            f"{path}: it gives weight from agent {graph.neighbours[link]} to agent "
+            f"{graph.owners[link]}, but no link leads that way; rows send and columns hear"
+        )
+    return _with_directed_diameter(network)
+
+
+def _matrix(graph: Graph, on_links: Floats) -> csr_array:
+    matrix = csr_array((on_links, (graph.owners, graph.neighbours)), shape=(graph.size,) * 2)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _steady_mass(step: csr_array) -> Floats:
+    """Where powers are slow to settle, the graph has narrow cuts and is cheap to factorise."""
+    mass = np.ones(step.shape[0])
+    for _ in range(_POWER_STEPS):
+        mass, before = step @ mass, mass
+        if np.allclose(mass, before, rtol=1e-13, atol=0):
+            return mass
+    balance = csr_array(diags_array(np.ones(len(mass))) - step)
+    return np.append(1, spsolve(balance[1:, 1:], -balance[1:, [0]].toarray()))
+
+
+def _with_directed_diameter(network: Network) -> Network:
+    graph = network.graph
+    arcs = _matrix(graph, heard_on(graph).astype(float))
+    if graph.size <= _LARGEST_SEARCHED_WHOLE:
+        return replace(network, diameter=int(shortest_path(arcs, unweighted=True).max()))
+    through_0 = sum(shortest_path(way, unweighted=True, indices=0).max() for way in (arcs, arcs.T))
+    return replace(network, diameter=int(min(through_0, graph.size - 1)), diameter_is_bound=True)
