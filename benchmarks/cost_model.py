@@ -37,6 +37,7 @@ class Case:
             "rounds": ROUNDS,
             "topology": graph | {"agents": self.agents},
             "environment": {"arms": self.arms},
+            "algorithm": {"records": "flood"},
             "engine": {"agents_per_actor": -(-self.agents // self.actors)},
         }
 

@@ -74,7 +74,8 @@ def time_up(graph: Graph) -> Floats:
     firsts, lasts = graph.contacts[:, 2:].T
     shares = np.bincount(edges, lasts - firsts + 1) / lasts.max()
     ends = np.sort([graph.owners, graph.neighbours], axis=0).T
-    return shares[_edges_of(ends, graph.pairs, graph.size)].astype(np.float64)
+    on_links: Floats = shares[_edges_of(ends, graph.pairs, graph.size)]
+    return on_links
 
 
 def _edges_of(ends: Ints, pairs: Ints, size: int) -> Ints:

@@ -70,7 +70,8 @@ def _steady_mass(step: csr_array) -> Floats:
         if np.allclose(mass, before, rtol=1e-13, atol=0):
             return mass
     balance = csr_array(diags_array(np.ones(len(mass))) - step)
-    return np.append(1, spsolve(balance[1:, 1:], -balance[1:, [0]].toarray()))
+    mass[1:] = spsolve(balance[1:, 1:], -mass[0] * balance[1:, [0]].toarray())
+    return mass
 
 
 def _with_directed_diameter(network: Network) -> Network:

@@ -71,7 +71,7 @@ class Presence:
                         )
                         + f" in round {t}"
                     )
-            present[np.ix_(firsts >= t, fault.agents)] = fault.arrives
+            present[firsts.searchsorted(t) :, fault.agents] = fault.arrives
             moved_in[fault.agents] = t
         return cls(firsts, present)
 
