@@ -104,7 +104,7 @@ def closing_summary(result: Result) -> str:
 
 def _records(summary: dict[str, Any]) -> str:
     made, way = summary["traffic"]["records"], summary.get("records")
-    return f"{made:,}, sent by the {way}" if made and way else ""
+    return f"{made:,} ({way})" if made and way else ""
 
 
 def _predicted(seconds: float | None) -> str:

@@ -86,5 +86,5 @@ def test_the_closing_summary_has_what_only_some_runs_know():
     summary = result.summary | {"records": "tree", "privacy": {"statement": "Nothing is hidden."}}
     summary["traffic"]["largest_message"], summary["timing"]["predicted_s"] = 1500, 2.5
     text = closing_summary(replace(result, summary=summary))
-    for part in "by the tree", "Privacy   Nothing is hidden.", "largest 1.5 kB", "Predicted 2.50 s":
+    for part in "(tree)", "Privacy   Nothing is hidden.", "largest 1.5 kB", "Predicted 2.50 s":
         assert part in text
