@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records
+from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
 from fedftrl.agents.maths.solver import pick
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice
@@ -66,6 +66,9 @@ class Block:
 
     def broadcast(self, width: int) -> Broadcast:
         return self._declare(Broadcast(len(self.agents), width, self.world.degree))
+
+    def sum(self, width: int, bounded: int = 0) -> Sum:
+        return self._declare(Sum(len(self.agents), width, bounded))
 
     def records(self, into: Average) -> Records:
         if self.flood is not None:

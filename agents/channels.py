@@ -87,6 +87,38 @@ class Broadcast(Channel):
         return super().memory() | {name: getattr(self, name) for name in names}
 
 
+class Sum(Channel):
+    """value ← the exact total of what all agents asked to have summed, once all have asked."""
+
+    def __init__(self, rows: int, width: int, bounded: int) -> None:
+        super().__init__(rows, width, 0)
+        if not 0 <= bounded <= width:
+            raise ValueError(f"bounded is {bounded}, but the sum has {width} columns")
+        self.bounded = bounded
+        """A promise: one loss moves these first columns by at most 1, over all sums together, and
+        reaches the other columns and the arms played only through the totals."""
+        self.noise_variance = 0.0
+        """Of the shared privacy noise in each bounded column of a total."""
+        self.asked: Ints = np.zeros(rows, dtype=np.int64)
+        self.answered: Ints = np.zeros(rows, dtype=np.int64)
+        """How many totals have come. `value` holds the last."""
+
+    @property
+    def waiting(self) -> Bools:
+        return self.asked > self.answered
+
+    def ask(self, amounts: ArrayLike, where: Bools | bool = True) -> None:
+        """Put (rows, width) amounts into the next sum, for the rows `where`."""
+        asking = np.broadcast_to(np.asarray(where, dtype=bool), self.asked.shape)
+        if (asking & self.waiting).any():
+            raise ValueError("it asked for a sum while it was waiting for the last one")
+        np.copyto(self.pending, amounts, where=asking[:, None])
+        self.asked += asking
+
+    def memory(self) -> Memory:
+        return super().memory() | {"asked": self.asked, "answered": self.answered}
+
+
 class Records:
     """Every agent adds a record made in round s to `into`, once, in round s + D + 1."""
 

@@ -13,6 +13,7 @@ from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.tally import Tally
 from fedftrl.agents.privacy.local import PrivateStream
+from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.recipe import Recipe
 from fedftrl.agents.transport.transport import Transport
 from fedftrl.base.arrays import Actions, Bools, Floats, Ints, Keys
@@ -88,11 +89,18 @@ class Host:
         host._messages = host.gossip, transport
         return host
 
+    @property
+    def handshake(self) -> Handshake | None:
+        return self._messages[0].handshake if self._messages else None
+
     def play(self, first: int, last: int) -> Report:
         """Play up to a barrier, and leave nothing on the links."""
         shape = last - first + 1, len(self.block.agents)
         actions, seconds = np.empty(shape, dtype=np.int16), np.empty(shape[0])
         x = np.zeros((*shape, self.block.world.arms)) if self._briefing.trace else None
+        if self._messages and (handshake := self.handshake) and handshake.due:
+            in_process = self._messages[1]  # an actor has shaken hands while connecting
+            handshake.agree(in_process.carry(0, None, handshake.greet(in_process.routes)))
         started = time.perf_counter()
         for i, t in enumerate(range(first, last + 1)):
             self.round = t
@@ -164,3 +172,5 @@ class Host:
         if isinstance(state, list):
             state = name_the_state(state, self._memory)
         restore(self._memory, state)
+        if self.handshake:
+            self.handshake.due = True

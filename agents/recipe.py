@@ -8,6 +8,7 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.agents.algorithms import ALGORITHMS
+from fedftrl.agents.channels import Channel, Sum
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import whose
 from fedftrl.base.plugins import Plugin
@@ -32,6 +33,10 @@ class Recipe:
         return Checked(self.name.load(Algorithm), block, self.name, self.values)
 
 
+def _arrays_of(channel: Channel) -> list[Any]:
+    return [channel.pending, *channel.memory().values()]
+
+
 class Checked(Algorithm):
     """A user's algorithm. Its mistakes are reported with their line, or their agent and round."""
 
@@ -49,9 +54,7 @@ class Checked(Algorithm):
             if state.dtype.kind not in "biuf":
                 raise plugin.fault(f" declared state of {state.dtype}; use floats, ints or bools")
         self._declared = self._declarations()
-        self._arrays = [
-            (channel.value, channel.pending, channel.open) for channel in block.channels
-        ]
+        self._arrays = [_arrays_of(channel) for channel in block.channels]
         self._whose = whose(block.agents)
 
     def _declarations(self) -> tuple[int, int, bool]:
@@ -61,6 +64,7 @@ class Checked(Algorithm):
         agents, count = self.block.agents, self.block.world.arms
         when = f"for {self._whose} in round {t}"
         self._values = [channel.value.copy() for channel in self.block.channels]
+        self._answered = {c: c.answered.copy() for c in self.block.channels if isinstance(c, Sum)}
         for value in self._values:
             self._refuse(t, ~np.isfinite(value), "let a channel overflow")
         with self._plugin.blamed(when):
@@ -98,7 +102,7 @@ class Checked(Algorithm):
         for state in block.states:
             self._refuse(t, np.isnan(state), "put a NaN in its state")
         for channel, arrays, before in zip(block.channels, self._arrays, self._values, strict=True):
-            if any(map(is_not, arrays, (channel.value, channel.pending, channel.open))):
+            if any(map(is_not, arrays, _arrays_of(channel))):
                 raise self._plugin.fault(
                     f" replaced an array of a channel {when}; use add, offer and open[:] = …"
                 )
@@ -108,6 +112,8 @@ class Checked(Algorithm):
             odd = ~np.isfinite(channel.pending) & (channel.pending != channel.neutral)
             odd |= ~np.isfinite(channel.value)
             self._refuse(t, odd, "put a NaN or infinity in a channel")
+        for total, answered in self._answered.items():
+            self._refuse(t, total.answered != answered, "wrote to a sum's answered")
         if (flood := block.flood) is not None:
             outside = (flood.columns < 0) | (flood.columns >= flood.into.value.shape[1])
             self._refuse(t, outside, "made a record for a column that its channel lacks")

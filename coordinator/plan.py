@@ -21,7 +21,7 @@ from fedftrl.environments.environment import LossModel, Source
 from fedftrl.topology.faults.fault import Fault, FaultContext
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
-from fedftrl.topology.links import Links, draw_pairing, split_links
+from fedftrl.topology.links import Links, draw_pairing, split_links, with_cover
 from fedftrl.topology.network import Network
 
 _Port = Annotated[int, Ge(1024), Le(65535)]
@@ -116,6 +116,7 @@ class Plan:
 
     def briefings(self, blocks: list[Ints]) -> list[Briefing]:
         split = split_links(self.network, self.pairing, blocks, self.mixing.needs_tree)
+        split = with_cover(self.network, split) if self.mixing.masks else split
         return [self.briefing(agents, links) for agents, links in zip(blocks, split, strict=True)]
 
     def briefing(self, agents: Ints, links: Links | None) -> Briefing:

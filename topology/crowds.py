@@ -1,5 +1,7 @@
 """Whom masks hide: a curious agent c learns the sum over each connected part of G − c."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
@@ -8,7 +10,9 @@ from fedftrl.base.arrays import Ints
 from fedftrl.base.draws import generator
 from fedftrl.base.kernels import kernel
 from fedftrl.topology.graph import Graph, simple_pairs
-from fedftrl.topology.network import Network
+
+if TYPE_CHECKING:
+    from fedftrl.topology.network import Network
 
 _FORESTS = 3  # beside the tree
 
@@ -23,7 +27,7 @@ def crowds(graph: Graph) -> Ints:
     return _smallest_parts(*_cuts(graph.starts, graph.neighbours))
 
 
-def key_pairs(network: Network) -> Ints:
+def key_pairs(network: "Network") -> Ints:
     """(n, 2), as `Graph.pairs`: the edges whose ends agree on a key; at most 4V, with the tree's.
 
     Without any one agent, they fall into the same parts as the graph. A breadth-first tree and any

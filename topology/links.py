@@ -1,12 +1,13 @@
 """A block's own links: all that its agents know of the network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import agent_keys, uniforms
+from fedftrl.topology.crowds import key_pairs
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.network import Network
 from fedftrl.topology.tree import Tree
@@ -26,6 +27,16 @@ class TreePlace:
 
 
 @dataclass(frozen=True, eq=False)
+class Cover:
+    """All that a block's agents know of whom masks hide them among."""
+
+    keyed: Bools
+    """(links,) whether its two ends agree on a key."""
+    crowds: Ints
+    """(rows,) h(v)"""
+
+
+@dataclass(frozen=True, eq=False)
 class Links:
     """Link i joins `owners[i]`, in the block, to `neighbours[i]`. They go by (owner, neighbour)."""
 
@@ -41,6 +52,7 @@ class Links:
     turns: Ints
     """(n, 2) of (round, link): when a link is the one edge that averages a pair."""
     tree: TreePlace | None = None
+    cover: Cover | None = None
 
     def __len__(self) -> int:
         return len(self.neighbours)
@@ -85,6 +97,16 @@ def split_links(
             )
         )
     return split
+
+
+def with_cover(network: Network, split: list[Links]) -> list[Links]:
+    pairs = key_pairs(network)
+    keyed = np.sort(_codes(pairs.ravel(), pairs[:, ::-1].ravel()))
+    found = [_find(keyed, _codes(links.owners, links.neighbours)) for links in split]
+    return [
+        replace(links, cover=Cover(places >= 0, network.crowds[links.agents]))
+        for links, places in zip(split, found, strict=True)
+    ]
 
 
 def _place(tree: Tree, agents: Ints, owners: Ints, neighbours: Ints) -> TreePlace:

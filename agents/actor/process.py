@@ -84,7 +84,8 @@ class AgentActor:
         return ActorAddress(self._sockets.address, socket.gethostname(), os.getpid())
 
     def connect(self, wiring: Wiring, patience_s: float) -> list[int]:
-        return self._transport.connect(wiring, patience_s)
+        assert self._host
+        return self._transport.connect(wiring, patience_s, self._host.handshake)
 
     def play(self, first: int, last: int) -> bytes:
         assert self._host

@@ -4,6 +4,8 @@ It is played once on each machine, or all its actors would compile the same kern
 time. Then each actor plays it, so that loading does not fall into round 1 and miss a deadline.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from fedftrl.agents.algorithm import World
@@ -23,6 +25,7 @@ _TOY = World(agents=2, arms=2, rounds=4, diameter=1, sigma2=0.0)
 def warm_up(name: str | None, mixing: Mixing) -> None:
     """`name` is None for a plug-in, whose code must run only for real."""
     algorithm = name or "fedftrl"
+    mixing = replace(mixing, masks=False, every=1)
     agents, network = np.arange(2), Network(Graph(2, None), None, 1, 0.0)
     (links,) = split_links(
         network, draw_pairing(network.graph, _TOY.rounds, 0), [agents], mixing.needs_tree

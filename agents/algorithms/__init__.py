@@ -2,6 +2,7 @@
 
 from fedftrl.agents.algorithm import Algorithm
 from fedftrl.agents.algorithms.adaptive import Adaptive
+from fedftrl.agents.algorithms.batched import Batched
 from fedftrl.agents.algorithms.drrb import DRRB
 from fedftrl.agents.algorithms.fedexp3 import FedExp3
 from fedftrl.agents.algorithms.fedftrl import FedFTRL
@@ -15,4 +16,5 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "gossip-ucb": GossipUCB,
     "drrb": DRRB,
     "adaptive": Adaptive,
+    "batched": Batched,
 }

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from fedftrl.agents.algorithm import World
 from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.parts import Part, Receipts, RecordsPart
 from fedftrl.base.arrays import Bools
 from fedftrl.base.packing import Memory
@@ -23,6 +24,7 @@ class CarrierContext:
     receipts: Receipts
     usable: Bools
     """(links,) those that may be given mass in this round. It is updated in place."""
+    handshake: Handshake | None = None
 
 
 class Carrier(Protocol):

@@ -17,7 +17,9 @@ from fedftrl.agents.gossip.lying import lying
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.stalls import StallLog
 from fedftrl.agents.gossip.tally import Tally, merge
+from fedftrl.agents.gossip.waves import Waves
 from fedftrl.agents.gossip.ways import ways_of
+from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.codec import Codec, fields, spoken
 from fedftrl.agents.wire.parts import Batch, Part, Receipts, RecordsPart, Routes
 from fedftrl.base.arrays import Bools
@@ -36,7 +38,11 @@ class MessageExchange:
             (weights > 0) | (not mixing.one_way) for weights in (links.shares, links.weights)
         )
         self._usable = self._sends.copy()
-        context = CarrierContext(links, block.world, mixing, self._receipts, self._usable)
+        masked = mixing.masks and block.channels
+        self.handshake = Handshake(links, block.channels, mixing.exact_replay) if masked else None
+        context = CarrierContext(
+            links, block.world, mixing, self._receipts, self._usable, self.handshake
+        )
         self.carriers = [way.carrier(channel, context) for channel, way in ways_of(block, mixing)]
         self._channel_names = [block.name_of(channel) for channel in block.channels]
         self._lying = partial(
@@ -54,8 +60,9 @@ class MessageExchange:
         self.inbox = Inbox(links, block.world.rounds)
         # Conserving gossip stalls at a link's sending end, and plain gossip at its receiving end.
         self._conserving = mixing.scheme == "conserving" and mixing.acknowledges
+        self._waves = [carrier for carrier in self.carriers if isinstance(carrier, Waves)]
         ends = links.owners, links.neighbours
-        self._stalls = StallLog(*ends[:: 1 if self._conserving else -1])
+        self._stalls = StallLog(*ends[:: 1 if self._conserving or self._waves else -1])
         self.tap: Callable[[int, int, list[Any]], None] | None = None
         """Is shown (round, link, fields) of each message that reaches an agent."""
         self._all_up = np.ones(len(links.agents), dtype=bool)
@@ -103,6 +110,8 @@ class MessageExchange:
             stalled = (
                 self._receipts.unanswered > PATIENCE if self._conserving else self.inbox.missed
             )
+            if self._waves:
+                stalled = np.any([waves.waited(t) > PATIENCE for waves in self._waves], axis=0)
             self._stalls.note(t, (stalled | fate.down[self._links.rows]) & ~fate.absent)
         for carrier in reversed(self.carriers):
             carrier.finish(t, up)
@@ -136,7 +145,7 @@ class MessageExchange:
             flood_bytes=codec.flood_bytes,
             stalls=self._stalls.stretches(int(self._played[0])),
         )
-        return merge([own])
+        return merge([own if self.handshake is None else self.handshake.counted_into(own)])
 
     def memory(self) -> Memory:
         named = zip(self._channel_names, self.carriers, strict=False)
@@ -151,4 +160,4 @@ class MessageExchange:
             "absences": self._absences,
             "played": self._played,
             "journal": self._journal,
-        }
+        } | ({} if self.handshake is None else {"handshake": self.handshake.memory()})

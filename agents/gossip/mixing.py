@@ -3,8 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Scheme = Literal["plain", "conserving", "clipped"]
+Scheme = Literal["plain", "conserving", "clipped", "exact"]
 RecordsScheme = Literal["flood", "tree", "averaged"]
+
+
+@dataclass(frozen=True)
+class SharedNoise:
+    epsilon: float
+    doses: float
+    """Σ 1/h(v): how many full doses are in a total."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,10 @@ class Mixing:
     one_way: bool = False
     changing: bool = False
     """Whether links or agents come and go."""
+    masks: bool = False
+    noise: SharedNoise | None = None
+    exact_replay: bool = True
+    """Whether rounds that are played again after a recovery come out the same."""
 
     @property
     def acknowledges(self) -> bool:
@@ -26,4 +37,4 @@ class Mixing:
 
     @property
     def needs_tree(self) -> bool:
-        return self.records == "tree"
+        return self.records == "tree" or self.scheme == "exact"

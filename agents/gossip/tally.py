@@ -29,6 +29,8 @@ class Tally:
     stalls: Ints
     """(n, 4): sender, receiver, and the first and last round in which that link carried no mass."""
     wire_bytes: int = 0
+    handshake_bytes: int = 0
+    """The part of the payload that agreed on keys."""
 
 
 def merge(tallies: list[Tally]) -> Tally:
@@ -50,4 +52,5 @@ def merge(tallies: list[Tally]) -> Tally:
         flood_bytes=sum(tally.flood_bytes for tally in tallies),
         stalls=ordered([tally.stalls for tally in tallies]),
         wire_bytes=sum(tally.wire_bytes for tally in tallies),
+        handshake_bytes=sum(tally.handshake_bytes for tally in tallies),
     )

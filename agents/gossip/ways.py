@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fedftrl.agents.algorithm import Block
-from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records
+from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
 from fedftrl.agents.gossip import whole_graph
 from fedftrl.agents.gossip.averaged import AveragedRecords
 from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
@@ -18,6 +18,7 @@ from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.plain import NeighbourMaximum, PlainAverage, PlainPair
 from fedftrl.agents.gossip.relay import Relay
 from fedftrl.agents.gossip.stream import Stream
+from fedftrl.agents.gossip.waves import AskedWaves, Waves
 
 
 class Way(NamedTuple):
@@ -28,6 +29,8 @@ class Way(NamedTuple):
 WAYS: dict[tuple[type, str], Way] = {
     (Average, "plain"): Way(PlainAverage, whole_graph.average),
     (Average, "conserving"): Way(ConservingAverage),
+    (Average, "exact"): Way(Waves),
+    (Sum, "exact"): Way(AskedWaves),
     (PairAverage, "plain"): Way(PlainPair, whole_graph.pair_average),
     (PairAverage, "conserving"): Way(ConservingPair),
     (Maximum, "plain"): Way(NeighbourMaximum, whole_graph.maximum),
@@ -40,6 +43,13 @@ WAYS: dict[tuple[type, str], Way] = {
     (Records, "tree"): Way(Stream, whole_graph.tree),
     (Records, "averaged"): Way(AveragedRecords),
 }
+
+
+def unserved(block: Block, scheme: str) -> Channel | None:
+    """The first of its channels that cannot travel under the scheme."""
+    return next(
+        (channel for channel in block.channels if (type(channel), scheme) not in WAYS), None
+    )
 
 
 def ways_of(block: Block, mixing: Mixing) -> list[tuple[Channel | Records, Way]]:

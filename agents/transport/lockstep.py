@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedftrl.agents.transport.sockets import Address, Sockets
-from fedftrl.agents.transport.transport import InProcess, Overdue
+from fedftrl.agents.transport.transport import Greeter, InProcess, Overdue
 from fedftrl.agents.wire.frames import Framing, Malformed, ticks
 from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.base.arrays import Ints
@@ -60,11 +60,14 @@ class SocketTransport:
         self.routes = self._within.routes
         self.rejected = 0
 
-    def connect(self, wiring: Wiring, patience_s: float) -> list[int]:
+    def connect(
+        self, wiring: Wiring, patience_s: float, greeter: Greeter | None = None
+    ) -> list[int]:
         """Greet every peer. Returns one agent of each peer that was not heard from in time."""
         self._peers = peers = wiring.peers
         self._newest = [_HELLO - 1] * len(peers)
         self._frames = [deque() for _ in peers]
+        self._hellos: dict[int, memoryview] = {}
         neighbours = self._links.neighbours
         towards = [np.flatnonzero(np.isin(neighbours, peer.agents)) for peer in peers]
         self.routes = Routes.of([*towards, self._within.routes.links])
@@ -77,10 +80,14 @@ class SocketTransport:
             [(peer.token_in, len(links)) for peer, links in zip(peers, towards, strict=True)],
         )
         self._sockets.connect([peer.address for peer in peers])
-        self._send(_HELLO, [ticks(len(links)) for links in towards])
+        outgoing = greeter.greet(self.routes) if greeter else [ticks(len(own)) for own in towards]
+        self._send(_HELLO, outgoing)
         until = time.monotonic() + patience_s
         while self.awaited() and time.monotonic() < until:
             self._receive()
+        if greeter and not self.awaited():
+            heard = [Batch.of(entries, self._in[peer]) for peer, entries in self._hellos.items()]
+            greeter.agree([*heard, *self._within.carry(_HELLO, None, outgoing)])
         return self.awaited()
 
     def awaited(self) -> list[int]:
@@ -129,7 +136,9 @@ class SocketTransport:
             return True
         if t == self._newest[peer] + 1:
             self._newest[peer] = t
-            if t != _HELLO:
+            if t == _HELLO:
+                self._hellos[peer] = entries
+            else:
                 self._file(t, peer, entries)
         return True
 

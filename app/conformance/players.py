@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fedftrl.agents import recipe
 from fedftrl.agents.algorithm import Algorithm, Block, World
+from fedftrl.agents.channels import Sum
 from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.transport.transport import InProcess
@@ -19,6 +20,7 @@ from fedftrl.base.arrays import Ints, Keys
 from fedftrl.base.draws import Dice
 from fedftrl.base.plugins import Plugin
 from fedftrl.environments import custom
+from fedftrl.spec.schemes import choose_scheme
 from fedftrl.topology.kinds import Ring
 from fedftrl.topology.links import draw_pairing, split_links
 from fedftrl.topology.weights import weigh
@@ -65,7 +67,8 @@ class AlgorithmPlayer:
 
     @cached_property
     def _ring(self) -> tuple[MessageExchange, InProcess]:
-        block, mixing = self._block, Mixing()
+        block = self._block
+        mixing = Mixing(choose_scheme(block, "auto", None, lossy=False))
         network = weigh(Ring().build(block.world.agents, 0), "metropolis")
         pairing = draw_pairing(network.graph, block.world.rounds, 0)
         (links,) = split_links(network, pairing, [block.agents], mixing.needs_tree)
@@ -103,6 +106,8 @@ class AlgorithmPlayer:
             outputs[f"what is added to {self._name(channel)}"] = added
             outputs[f"{self._name(channel)}.value"] = channel.value.copy()
             outputs[f"{self._name(channel)}.open"] = channel.open.copy()
+            if isinstance(channel, Sum):
+                outputs[f"{self._name(channel)}.asked"] = channel.asked.copy()
             channel.pending.fill(channel.neutral)
         if (flood := block.flood) is not None:
             outputs["the record"] = np.c_[flood.columns * (flood.weights != 0), flood.weights]

@@ -13,7 +13,23 @@ _MOST_LINKS_SEARCHED = 20_000_000
 
 
 def findings(plan: Plan, tally: Tally) -> list[str]:
-    return [*_cut_apart(plan, tally), *_mostly_flood(tally)]
+    stalled = _waves_held_up if plan.mixing.scheme == "exact" else _cut_apart
+    return [*stalled(plan, tally), *_mostly_flood(tally)]
+
+
+def _waves_held_up(plan: Plan, tally: Tally) -> Iterator[str]:
+    parents, (senders, receivers, *_) = plan.network.tree.parents, tally.stalls.T
+    stalls = tally.stalls[(parents[senders] == receivers) | (parents[receivers] == senders)]
+    if len(stalls) and plan.declared.channels:
+        size = plan.world.rounds + 2
+        changes = np.bincount(stalls[:, 2], minlength=size)
+        changes -= np.bincount(stalls[:, 3] + 1, minlength=size)
+        sender, receiver, t, _ = stalls[stalls[:, 2].argmin()].tolist()
+        yield (
+            f"in about {np.count_nonzero(changes.cumsum()):,} of {plan.world.rounds:,} rounds, a "
+            f"link of the tree was down or unanswered (from round {t:,}, that from agent {sender} "
+            f"to agent {receiver}); waves do not go around it, so agents played on the last total"
+        )
 
 
 def _cut_apart(plan: Plan, tally: Tally) -> Iterator[str]:

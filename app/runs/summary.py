@@ -11,6 +11,7 @@ from fedftrl.base import VERSION
 from fedftrl.coordinator.barriers import Outcome
 from fedftrl.coordinator.regret import Regret
 from fedftrl.runs.findings import findings
+from fedftrl.runs.privacy import privacy_summary
 from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.tables import curves_table, links_table
 from fedftrl.spec.resolve import Setup
@@ -88,6 +89,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
             "ticks": tally.ticks,
             "malformed": tally.malformed,
         },
+        "privacy": privacy_summary(plan, outcome),
         "wire": {
             "link_bytes": tally.wire_bytes,
             "encrypted": accounts.encrypted,

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Le
 
 from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive, Round
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec.network import fit_to_the_links
+from fedftrl.spec.privacy import Privacy, settle_privacy
+from fedftrl.spec.schemes import choose_scheme
 
 
 @dataclass(frozen=True)
 class AnyAlgorithm:
     diameter: Annotated[int, Ge(0), Le(MAX_AGENTS)] | None = None
-    mixing: Literal["auto", "plain", "conserving", "clipped"] = "auto"
+    mixing: Literal["auto", "plain", "conserving", "clipped", "exact"] = "auto"
     radius: Positive = 1.0
     records: Literal["auto", "flood", "tree"] = "auto"
 
@@ -29,11 +31,6 @@ class Messages:
     every: Round = 1
 
 
-@dataclass(frozen=True)
-class Privacy:
-    epsilon: Annotated[float, Gt(0)] | None = None
-
-
 def settle_gossip(
     plan: Plan, algorithm: AnyAlgorithm, messages: Messages, privacy: Privacy
 ) -> tuple[Plan, list[str]]:
@@ -42,9 +39,7 @@ def settle_gossip(
     world, weights, graph = plan.world, plan.network.weights, plan.network.graph
     if weights is not None and abs(weights - weights[graph.opposites]).max(initial=0) > 1e-9:
         world = replace(world, symmetric=False)
-    scheme = algorithm.mixing
-    if scheme == "auto":
-        scheme = "conserving" if lossy else "plain"
+    scheme = choose_scheme(plan.declared, algorithm.mixing, privacy.masked_by, lossy)
     mixing = Mixing(
         scheme,
         network="lossy" if lossy else "reliable",
@@ -65,7 +60,8 @@ def settle_gossip(
             f"not {world.diameter}, and records are applied that much later"
         )
         world = replace(world, diameter=needed)
-    return replace(plan, world=world, mixing=mixing, epsilon=privacy.epsilon), notes
+    plan, exposed = settle_privacy(replace(plan, world=world, mixing=mixing), privacy)
+    return plan, notes + exposed
 
 
 def _records(plan: Plan, asked: Literal["auto", "flood", "tree"], lossy: bool) -> RecordsScheme:

@@ -13,6 +13,7 @@ from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.parts import describe_parts, part_sizes
 
+_EXACT = "exact mixing, which masks and batched imply,"
 _NEEDS_ANSWERS = "needs answers, and a directed graph has links that carry none"
 _NEEDS_FIXED_LINKS = "needs links that stay, and here they come and go"
 
@@ -25,6 +26,8 @@ def fit_to_the_links(plan: Plan, mixing: Mixing, scheme: str, records: str) -> M
     lopsided = one_way or (changing and not plan.world.symmetric)
     if lopsided and scheme == "auto" and mixing.scheme == "plain":
         mixing = replace(mixing, scheme="conserving")
+    if one_way and mixing.scheme == "exact":
+        raise InputError(f"topology.directed: {_EXACT} {_NEEDS_ANSWERS}")
     if one_way and mixing.scheme != "conserving":
         raise InputError(
             f'topology.directed: "{mixing.scheme}" mixing {_NEEDS_ANSWERS}; '
@@ -35,7 +38,10 @@ def fit_to_the_links(plan: Plan, mixing: Mixing, scheme: str, records: str) -> M
             'algorithm.mixing: "clipped" keeps the honest agents\' sum only where both ends of '
             "each edge give it the same weight, and topology.weights does not"
         )
-    if mixing.scheme == "clipped":
+    if mixing.scheme == "exact":
+        _check_waves(plan, changing)
+        obstacle = "is not for exact mixing, whose waves carry all sums"
+    elif mixing.scheme == "clipped":
         obstacle = "would carry a liar's records unclipped"
     elif changing:
         obstacle = _NEEDS_FIXED_LINKS
@@ -49,6 +55,13 @@ def fit_to_the_links(plan: Plan, mixing: Mixing, scheme: str, records: str) -> M
             "and records travel inside the average"
         )
     return replace(mixing, records="averaged")
+
+
+def _check_waves(plan: Plan, changing: bool) -> None:
+    if changing:
+        raise InputError(f"algorithm.mixing: {_EXACT} {_NEEDS_FIXED_LINKS}")
+    if any(isinstance(fault, Lie) for fault in plan.faults):
+        raise InputError(f'faults: {_EXACT} has no defence against liars; use "clipped"')
 
 
 def check_members(plan: Plan) -> list[str]:

@@ -18,7 +18,7 @@ _UNREAD = {
     "ray": ("measure_traffic",),
 }
 _SILENT = "independent"  # it sends nothing
-_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "adaptive", _SILENT)
+_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "adaptive", "batched", _SILENT)
 
 
 def notes_on(spec: Spec, graph: Graph, sizes: DataSizes) -> list[str]:
@@ -81,6 +81,7 @@ def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
     harmed = any(fault.harms and not why for fault, why in zip(faults, reasons, strict=True))
     settled = harmed or spec.engine.deadline_ms is not None or spec.algorithm.mixing != "auto"
     settled |= graph.arcs is not None or graph.contacts is not None
+    settled |= spec.privacy.masked_by is not None or spec.learner.name == "batched"
     for number, (choice, why) in enumerate(zip(spec.faults, reasons, strict=True)):
         yield from choice.parameters.notes(graph)
         if why and choice.parameters.harms and not settled:

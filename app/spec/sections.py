@@ -21,7 +21,8 @@ from fedftrl.environments.stochastic import DEFAULT_ARMS
 from fedftrl.spec import fields
 from fedftrl.spec.agent_names import with_numbers
 from fedftrl.spec.document import SECTIONS, Document
-from fedftrl.spec.gossip import RESERVED, AnyAlgorithm, Messages, Privacy
+from fedftrl.spec.gossip import RESERVED, AnyAlgorithm, Messages
+from fedftrl.spec.privacy import Privacy
 from fedftrl.topology import kinds as graphs
 from fedftrl.topology.faults import kinds as faults
 

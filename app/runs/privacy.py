@@ -1,0 +1,45 @@
+"""What a run's summary says was private, and from whom."""
+
+from typing import Any
+
+from fedftrl.coordinator.barriers import Outcome
+from fedftrl.coordinator.plan import Plan
+from fedftrl.spec.privacy import exposed_agents
+
+
+def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
+    masks, shared = plan.mixing.masks, plan.mixing.noise
+    epsilon = shared.epsilon if shared else plan.epsilon
+    return {
+        "statement": _statement(plan),
+        "masks": masks,
+        "noise": None if epsilon is None else "shared" if shared else "local",
+        "epsilon": epsilon,
+        "crowd": int(plan.network.crowds.min()) if masks else None,
+        "exposed": exposed_agents(plan) if masks else None,
+        "handshake_bytes": outcome.accounts.tally.handshake_bytes,
+    }
+
+
+def _statement(plan: Plan) -> str:
+    mixing = plan.mixing
+    if plan.world.agents == 1 or not plan.declared.channels:
+        return "nothing passed between agents"
+    claims = []
+    if plan.epsilon is not None:
+        claims.append(f"each loss is private (ε = {plan.epsilon:g}) from all other agents together")
+    if mixing.noise is not None:
+        claim = f"each loss is private (ε = {mixing.noise.epsilon:g}) from any one other agent"
+        if not mixing.exact_replay:
+            claim += ", but each recovery or resume under deadlines can spend ε again"
+        claims.append(claim)
+    if mixing.masks:
+        crowds = plan.network.crowds
+        hidden, exposed = crowds[crowds > 1], int((crowds == 1).sum())
+        if not len(hidden):
+            claims.append("masks hide nothing on this graph")
+        else:
+            claim = f"an agent sees only sums over {hidden.min():,} or more others"
+            whose = f"{exposed:,} exposed agent{'s' * (exposed > 1)}"
+            claims.append(claim + f", apart from the numbers of {whose}" * (exposed > 0))
+    return "; ".join(claims) or "none: a neighbour may work out an agent's losses from its messages"
