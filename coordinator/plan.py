@@ -108,6 +108,7 @@ class Plan:
             or self.engine.measure_traffic
             or self.mixing.acknowledges
             or self.mixing.changing
+            or self.mixing.period > 1
             or any(way.shortcut is None for _, way in ways_of(self.declared, self.mixing))
             or any(not fault.timed for fault in self.faults)
             # Records then fall due before they have reached everyone.

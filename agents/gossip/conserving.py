@@ -21,7 +21,7 @@ from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
 
 PATIENCE = 8
-_LEAST_WEIGHT = 0.25
+LEAST_WEIGHT = 0.25
 
 
 class ConservingAverage:
@@ -46,7 +46,7 @@ class ConservingAverage:
 
     def finish(self, t: int, up: Bools) -> None:
         _receive(self.held, self.received, self.part.heard, self.part.fresh, self._links.rows)
-        _settle(self.held, self._channel.pending, self._channel.value)
+        settle(self.held, self._channel.pending, self._channel.value)
 
     def memory(self) -> Memory:
         newest = self.part.sent_in
@@ -76,7 +76,7 @@ def _move(
     unanswered: Ints,
 ) -> None:
     for row in range(len(held)):
-        if not speaks[row] or held[row, -1] < _LEAST_WEIGHT:
+        if not speaks[row] or held[row, -1] < LEAST_WEIGHT:
             continue
         before = held[row].copy()
         for link in range(starts[row], starts[row + 1]):
@@ -97,7 +97,7 @@ def _receive(held: Floats, received: Floats, heard: Floats, present: Bools, rows
 
 
 @kernel
-def _settle(held: Floats, pending: Floats, value: Floats) -> None:
+def settle(held: Floats, pending: Floats, value: Floats) -> None:
     for row in range(len(held)):
         for k in range(value.shape[1]):
             held[row, k] += pending[row, k]

@@ -15,6 +15,7 @@ from fedftrl.agents.gossip.conserving import PATIENCE
 from fedftrl.agents.gossip.inbox import Inbox
 from fedftrl.agents.gossip.lying import lying
 from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.schedule import Schedule
 from fedftrl.agents.gossip.stalls import StallLog
 from fedftrl.agents.gossip.tally import Tally, merge
 from fedftrl.agents.gossip.waves import Waves
@@ -57,6 +58,7 @@ class MessageExchange:
             next((part for part in parts if isinstance(part, RecordsPart)), None),
             self._receipts if mixing.acknowledges else None,
         )
+        self._schedule = Schedule(mixing.period, block) if mixing.period > 1 else None
         self.inbox = Inbox(links, block.world.rounds)
         # Conserving gossip stalls at a link's sending end, and plain gossip at its receiving end.
         self._conserving = mixing.scheme == "conserving" and mixing.acknowledges
@@ -73,12 +75,20 @@ class MessageExchange:
     def compose(self, t: int, fate: Fate | None, routes: Routes) -> list[memoryview]:
         """The messages of each route, good until the next round."""
         if fate is None:
-            return self._encode(t, self._all_up, self._sends, routes)
+            return self._on_schedule(t, self._all_up, self._sends, routes)
         speaking, there = ~fate.down, self._sends & ~fate.absent
         np.logical_and(there, ~fate.closing, out=self._usable)
         self._absences += np.count_nonzero(self._sends & fate.absent)
         with self._lying(t, fate.lies):
-            return self._encode(t, speaking, there & speaking[self._links.rows], routes)
+            return self._on_schedule(t, speaking, there & speaking[self._links.rows], routes)
+
+    def _on_schedule(
+        self, t: int, speaking: Bools, live: Bools, routes: Routes
+    ) -> list[memoryview]:
+        if self._schedule is None:
+            return self._encode(t, speaking, live, routes)
+        with self._schedule.turn(t, speaking) as talks:
+            return self._encode(t, speaking & talks, live & talks, routes)
 
     def _encode(self, t: int, speaking: Bools, live: Bools, routes: Routes) -> list[memoryview]:
         for carrier in self.carriers:
@@ -153,6 +163,7 @@ class MessageExchange:
             "channels": {name: carrier.memory() for name, carrier in named},
             "records": {} if self.records is None else self.records.memory(),
             "receipts": self._receipts.memory(),
+            **({} if self._schedule is None else {"schedule": self._schedule.memory()}),
             "inbox": self.inbox.memory(),
             "stalls": self._stalls.memory(),
             "traffic": self._codec.memory(),

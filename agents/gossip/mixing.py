@@ -30,6 +30,23 @@ class Mixing:
     noise: SharedNoise | None = None
     exact_replay: bool = True
     """Whether rounds that are played again after a recovery come out the same."""
+    bits: int = 64
+    top: int | None = None
+    step: float | None = None
+
+    @property
+    def coded(self) -> bool:
+        return self.bits < 64 or self.top is not None
+
+    @property
+    def period(self) -> int:
+        """Agents talk in the rounds that are multiples of this. Waves keep their own pace."""
+        return 1 if self.scheme == "exact" else self.every
+
+    @property
+    def way(self) -> str:
+        """How channels travel: the key in the table of ways."""
+        return f"coded {self.scheme}" if self.coded else self.scheme
 
     @property
     def acknowledges(self) -> bool:

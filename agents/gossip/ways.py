@@ -12,6 +12,9 @@ from fedftrl.agents.gossip import whole_graph
 from fedftrl.agents.gossip.averaged import AveragedRecords
 from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
 from fedftrl.agents.gossip.clipped import ClippedAverage, ClippedPair
+from fedftrl.agents.gossip.coded import CodedAverage
+from fedftrl.agents.gossip.coded_conserving import CodedConserving
+from fedftrl.agents.gossip.coded_maximum import CodedMaximum
 from fedftrl.agents.gossip.conserving import ConservingAverage, ConservingPair
 from fedftrl.agents.gossip.flood import Flood
 from fedftrl.agents.gossip.mixing import Mixing
@@ -39,6 +42,12 @@ WAYS: dict[tuple[type, str], Way] = {
     (PairAverage, "clipped"): Way(ClippedPair),
     (Broadcast, "plain"): Way(Relay),
     (Broadcast, "conserving"): Way(Relay),
+    (Average, "coded plain"): Way(CodedAverage),
+    (Average, "coded conserving"): Way(CodedConserving),
+    (PairAverage, "coded plain"): Way(CodedAverage),
+    (PairAverage, "coded conserving"): Way(CodedConserving),
+    (Maximum, "coded plain"): Way(CodedMaximum),
+    (Maximum, "coded conserving"): Way(CodedMaximum),
     (Records, "flood"): Way(Flood, whole_graph.flood),
     (Records, "tree"): Way(Stream, whole_graph.tree),
     (Records, "averaged"): Way(AveragedRecords),
@@ -56,7 +65,7 @@ def ways_of(block: Block, mixing: Mixing) -> list[tuple[Channel | Records, Way]]
     """In the order of a message's parts. Rounds finish in the reverse order, so that the records
     that are due join what was added to their channel."""
     ways: list[tuple[Channel | Records, Way]] = [
-        (channel, WAYS[type(channel), mixing.scheme]) for channel in block.channels
+        (channel, WAYS[type(channel), mixing.way]) for channel in block.channels
     ]
     if block.flood is not None:
         ways.append((block.flood, WAYS[Records, mixing.records]))

@@ -7,8 +7,9 @@ from annotated_types import Ge, Le
 
 from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive, Round
+from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive
 from fedftrl.coordinator.plan import Plan
+from fedftrl.spec.budget import Messages, within_budget
 from fedftrl.spec.network import fit_to_the_links
 from fedftrl.spec.privacy import Privacy, settle_privacy
 from fedftrl.spec.schemes import choose_scheme
@@ -19,16 +20,11 @@ class AnyAlgorithm:
     diameter: Annotated[int, Ge(0), Le(MAX_AGENTS)] | None = None
     mixing: Literal["auto", "plain", "conserving", "clipped", "exact"] = "auto"
     radius: Positive = 1.0
-    records: Literal["auto", "flood", "tree"] = "auto"
+    records: Literal["auto", "flood", "tree", "averaged"] = "auto"
 
 
 RESERVED = ("diameter", "mixing")
 """A plug-in may have a field named as any other key above, and that key is then its own."""
-
-
-@dataclass(frozen=True)
-class Messages:
-    every: Round = 1
 
 
 def settle_gossip(
@@ -40,20 +36,15 @@ def settle_gossip(
     if weights is not None and abs(weights - weights[graph.opposites]).max(initial=0) > 1e-9:
         world = replace(world, symmetric=False)
     scheme = choose_scheme(plan.declared, algorithm.mixing, privacy.masked_by, lossy)
-    mixing = Mixing(
-        scheme,
-        network="lossy" if lossy else "reliable",
-        every=messages.every,
-        radius=algorithm.radius,
-    )
-    notes = []
+    mixing = Mixing(scheme, network="lossy" if lossy else "reliable", radius=algorithm.radius)
     mixing = fit_to_the_links(
         replace(plan, world=world), mixing, algorithm.mixing, algorithm.records
     )
+    mixing, notes = within_budget(mixing, messages, plan.declared)
     if plan.declared.flood is None and algorithm.records != "auto":
         notes.append("algorithm.records has no effect, since the algorithm makes no records")
     elif plan.declared.flood is not None and mixing.records != "averaged":
-        mixing = replace(mixing, records=_records(plan, algorithm.records, lossy))
+        mixing = replace(mixing, records=_records(plan, algorithm.records, mixing))
     if mixing.records == "tree" and world.diameter < (needed := _needed_by_the_tree(plan)):
         notes.append(
             f"the tree has height {plan.network.tree.height}, so agents are told D = {needed}, "
@@ -64,8 +55,10 @@ def settle_gossip(
     return plan, notes + exposed
 
 
-def _records(plan: Plan, asked: Literal["auto", "flood", "tree"], lossy: bool) -> RecordsScheme:
-    world = plan.world
+def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme, mixing: Mixing) -> RecordsScheme:
+    world, lossy = plan.world, mixing.network == "lossy"
+    if asked == "averaged" or (asked == "auto" and (mixing.coded or mixing.period > 1)):
+        return "averaged"
     if world.agents > MAX_AGENTS_FLOODING:
         if asked == "flood":
             raise InputError(

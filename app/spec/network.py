@@ -49,7 +49,7 @@ def fit_to_the_links(plan: Plan, mixing: Mixing, scheme: str, records: str) -> M
         obstacle = _NEEDS_ANSWERS
     else:
         return mixing
-    if records != "auto" and plan.declared.flood is not None:
+    if records not in ("auto", "averaged") and plan.declared.flood is not None:
         raise InputError(
             f'algorithm.records: "{records}" {obstacle}; leave it at "auto", '
             "and records travel inside the average"

@@ -20,8 +20,9 @@ from fedftrl.environments.movielens import MovieLens
 from fedftrl.environments.stochastic import DEFAULT_ARMS
 from fedftrl.spec import fields
 from fedftrl.spec.agent_names import with_numbers
+from fedftrl.spec.budget import Messages
 from fedftrl.spec.document import SECTIONS, Document
-from fedftrl.spec.gossip import RESERVED, AnyAlgorithm, Messages
+from fedftrl.spec.gossip import RESERVED, AnyAlgorithm
 from fedftrl.spec.privacy import Privacy
 from fedftrl.topology import kinds as graphs
 from fedftrl.topology.faults import kinds as faults
