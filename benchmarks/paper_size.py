@@ -40,9 +40,8 @@ def ray(earlier: str) -> None:
     traffic, computed = now.summary["traffic"], local.summary["traffic"]
     print(f"  {traffic}\n  {now.summary['wire']}")
     same = now.summary["actions_sha256"] == local.summary["actions_sha256"]
-    print(
-        f"  the local engine's actions: {same}; its traffic: {traffic == computed | {'measured': True}}"
-    )
+    print(f"  the local engine's actions: {same}")
+    print(f"  and its traffic: {traffic == computed | {'measured': True}}")
     verdict("  GB of payload", traffic["payload_bytes"] / 1e9, most=15)
     verdict("  times faster", then.seconds / now.seconds, least=10)
 
