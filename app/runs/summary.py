@@ -42,7 +42,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
     world, network, tally = plan.world, plan.network, accounts.tally
     totals = links.sum().row(0, named=True)
     median, slow = np.percentile(np.diff(outcome.seconds, prepend=0), [50, 99]).tolist()
-    before = world.rounds - max(1, world.rounds // 10)
+    before = len(outcome.actions) - max(1, len(outcome.actions) // 10)
     last_tenth = plan.counted.pulls(outcome.actions[before:], before)
     played = np.bincount(last_tenth[last_tenth >= 0], minlength=world.arms)
     favourite = plan.best_arm if played[plan.best_arm] == played.max() else int(played.argmax())
