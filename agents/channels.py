@@ -96,7 +96,7 @@ class Sum(Channel):
             raise ValueError(f"bounded is {bounded}, but the sum has {width} columns")
         self.bounded = bounded
         """A promise: one loss moves these first columns by at most 1, over all sums together, and
-        reaches the other columns and the arms played only through the totals."""
+        reaches all else (other columns, arms, when to ask) only through the totals."""
         self.noise_variance = 0.0
         """Of the shared privacy noise in each bounded column of a total."""
         self.asked: Ints = np.zeros(rows, dtype=np.int64)

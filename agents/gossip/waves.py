@@ -81,7 +81,7 @@ class Waves:
         if count := _ready(state.progress, t, self._willing(speaking), self._found):
             rows = self._found[:count]
             wave = int(state.progress[_DONE, rows[0]]) + 1
-            own, void = self._share(t, wave, rows), np.zeros(count, dtype=bool)
+            own, void = self._share(t, rows), np.zeros(count, dtype=bool)
             if self.masks is not None:
                 own, void = self.masks.cover(wave, rows, own)
             _send_up(
@@ -110,7 +110,7 @@ class Waves:
     def _willing(self, speaking: Bools) -> Bools:
         return speaking
 
-    def _share(self, t: int, wave: int, rows: Ints) -> Ints:
+    def _share(self, t: int, rows: Ints) -> Ints:
         """What rounding leaves over goes with a later wave. A row that is not open adds nothing."""
         steps = np.rint(self.unsent[rows] / self.resolution) * self._channel.open[rows, None]
         self._check(t, rows, steps + self.outstanding[rows])
@@ -158,10 +158,10 @@ class AskedWaves(Waves):
     def _willing(self, speaking: Bools) -> Bools:
         return speaking & self._channel.waiting
 
-    def _share(self, t: int, wave: int, rows: Ints) -> Ints:
+    def _share(self, t: int, rows: Ints) -> Ints:
         amounts = self.unsent[rows]
         if self.noise is not None:
-            amounts = self.noise.add(wave, rows, amounts)
+            amounts = self.noise.add(int(self._channel.asked[rows[0]]), rows, amounts)
         self._check(t, rows, steps := np.rint(amounts / self.resolution))
         self.outstanding[rows] = steps
         return self.outstanding[rows]

@@ -8,7 +8,7 @@ a curious agent can unmask.
 
 import itertools
 import math
-import os
+from os import urandom
 
 import numpy as np
 
@@ -24,7 +24,7 @@ SENSITIVITY = 1 / GRAIN + 1
 
 
 class NoiseShares:
-    """A function of each agent's own secret and the wave, so an exact replay repeats it."""
+    """A function of each agent's own secret and the sum's number, so a replay repeats it."""
 
     def __init__(self, links: Links, mixing: Mixing, columns: int) -> None:
         assert links.cover is not None
@@ -32,14 +32,14 @@ class NoiseShares:
         self._shapes = 1 / links.cover.crowds
         self._columns = columns
         self._exact_replay = mixing.exact_replay
-        self._secrets = [os.urandom(KEY_BYTES) for _ in links.agents]
+        self._secrets = [urandom(KEY_BYTES) for _ in links.agents]
         self._rate = rate = mixing.noise.epsilon / SENSITIVITY
         self.variance = mixing.noise.doses * 2 * math.exp(-rate) * (GRAIN / math.expm1(-rate)) ** 2
         """Of the noise in one number of a total."""
 
-    def add(self, wave: int, rows: Ints, amounts: Floats) -> Floats:
+    def add(self, number: int, rows: Ints, amounts: Floats) -> Floats:
         secrets = [self._secrets[row] for row in rows]
-        draws = polya(secrets, wave, self._shapes[rows], self._rate, 2 * self._columns)
+        draws = polya(secrets, number, self._shapes[rows], self._rate, 2 * self._columns)
         grains = np.floor(amounts[:, : self._columns] / GRAIN + 0.5)
         grains += draws[:, ::2] - draws[:, 1::2]
         return np.hstack([grains * GRAIN, amounts[:, self._columns :]])
