@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from fedftrl.base.contents import refuse_unless_room
 from fedftrl.base.errors import InputError
 from fedftrl.base.tables import is_number, parse_sheet, separators, shown
 from fedftrl.topology.edge_tables import is_connected, leads_on, read_table
@@ -25,6 +26,7 @@ _ITEMS = r"(?:[^()\n\"]|\([^()\n\"]*\))*"
 _NETWORKX_TUPLES = rf"(?m)^(\({_ITEMS},{_ITEMS}\))([ \t,;] *)(\({_ITEMS},{_ITEMS}\))"
 _SAYS_DIRECTED = re.compile(r"\A(% *asym\b|# *Directed graph)")  # KONECT and SNAP
 _SAYS_TWO_KINDS = re.compile(r"\A% *bip\b")  # KONECT
+_COPIES_OF_TEXT = 14  # at the peak of taking comments out, with room for threads
 _SEPARATORS: dict[str | None, str] = {"csv": ",", "tsv": "\t", "spaces": " "}
 
 
@@ -35,7 +37,7 @@ def parse_edge_list(text: str, keys: GivenGraph) -> Listing:
     if not in_names:
         in_names = [m for m in _MARKS if any(node.startswith(m) for node in listing.nodes)]
         listing = _read(text, keys, in_names) if in_names else listing
-    if keys.format is None:
+    if keys.format is None and any(mark in text for mark in _MARKS):
         _refuse_unclear_comments(keys.place, text, listing.nodes)
     return replace(listing, directed=True) if _SAYS_DIRECTED.match(text) else listing
 
@@ -43,9 +45,11 @@ def parse_edge_list(text: str, keys: GivenGraph) -> Listing:
 def _read(text: str, keys: GivenGraph, in_names: list[str]) -> Listing:
     two_kinds = bool(_SAYS_TWO_KINDS.match(text))
     marks = "|".join(rf"{mark}+(?:[ \t]|$)" if mark in in_names else mark for mark in _MARKS)
+    refuse_unless_room(keys.place, _COPIES_OF_TEXT * len(text))
     whole = pl.Series([text]).str.replace_all(_COMMENT.format(marks=marks), "")
     whole = whole.str.replace_all(_NETWORKX_ATTRIBUTES, "")
     text = whole.str.replace_all(_NETWORKX_TUPLES, '"$1"$2"$3"').item()
+    del whole
     likeliest, *others = _separators(text, keys)
     rivals = _rivals(text, keys, two_kinds, likeliest, others)
     try:

@@ -194,7 +194,7 @@ def _direction_of_arrows(body: Sheet) -> bool | None:
 
 
 def _edges(body: Sheet, columns: list[int], two_kinds: bool = False) -> Listing:
-    ends = [body.column(column).str.normalize("NFC") for column in columns[:2]]
+    ends = [body.column(column) for column in columns[:2]]
     lacking = ((ends[0] == "") | (ends[1] == "")).arg_true()
     if len(lacking):
         found = shown(" ".join(body.row(lacking[0])).strip())
@@ -203,6 +203,8 @@ def _edges(body: Sheet, columns: list[int], two_kinds: bool = False) -> Listing:
     numbers = in_turn.cast(pl.Float64, strict=False)
     if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all(ignore_nulls=False):
         in_turn = numbers.cast(pl.Int64).cast(pl.String)  # NumPy writes 1 as 1.000e+00
+    else:
+        in_turn = in_turn.str.normalize("NFC")
     if two_kinds:
         in_turn = pl.Series(["left ", "right "] * len(body)) + in_turn
     firsts = in_turn.arg_unique().sort()
@@ -327,7 +329,7 @@ def _refuse_pieces(body: Sheet, listing: Listing) -> None:
 def _starts_with_counts(body: Sheet, columns: list[int]) -> bool:
     """Whether the first row is `nodes edges`. If both counts are right, it may yet be an edge."""
     sources, targets = (body.column(column) for column in columns[:2])
-    if targets[0] != str(len(targets) - 1):
+    if len(body) == 1 or targets[0] != str(len(body) - 1):
         return False
     nodes = pl.concat([sources[1:], targets[1:]]).unique()
     if sources[0] != str(len(nodes)):

@@ -150,6 +150,7 @@ def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected
         ("site 1,site 2\nsite 1,site 3\n", ["site 1-site 2", "site 1-site 3"]),
         (",0,1\n0,0,1\n1,1,2\n", ["0-1", "1-2"]),
         ("a Zu\u0308rich\nZ\u00fcrich b\n", ["Zürich-a", "Zürich-b"]),
+        ("0 0\n", []),
         ("a b 0,5\nb c 1,5\n", ["a-b", "b-c"]),
         ("a b\n#a c\nb c\n", ["a-b", "b-c"]),
         (",a,b,c\na,0,7,0\nb,7,0,2\nc,0,2,0\n", ["a-b", "b-c"]),
