@@ -1,16 +1,17 @@
 """What a curious agent recovers, and what privacy costs: the tables and plot of docs/privacy.md.
 
-    python benchmarks/privacy.py [PNG]
+    python benchmarks/privacy.py [modes] [drift] [audit_table] [local_noise] [size]
 
 Privacy noise comes from the operating system, so figures with an ε differ a little between runs.
 """
 
-import sys
+import argparse
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from regret import Spec, heading, regrets, row
+from side_by_side import command
 
 import fedftrl
 from fedftrl.audits.scoring import PLACES
@@ -21,9 +22,64 @@ EPSILONS = [0.25, 0.5, 1, 2, 4, 8]
 SEEDS = 30
 NAMES = {"fedftrl": "FedFTRL", "adaptive": "Adaptive"}
 COMPLETE: Spec = {"topology": {"kind": "complete"}}
+ADAPTIVE: Spec = {"algorithm": {"name": "adaptive"}}
+BATCHED: Spec = {"algorithm": {"name": "batched"}}
+MASKS: Spec = {"privacy": {"masks": True}}
 
 
-def audit_table() -> None:
+def noised(epsilon: float, noise: str) -> Spec:
+    return {"privacy": {"epsilon": epsilon, "noise": noise}}
+
+
+MODES: dict[str, Spec] = {
+    "`fedftrl`": {},
+    "`fedftrl`, masks": MASKS,
+    "`adaptive`": ADAPTIVE,
+    "`adaptive`, masks": ADAPTIVE | MASKS,
+    "`adaptive`, masks, every 32 rounds": ADAPTIVE | MASKS | {"messages": {"every": 32}},
+    "`adaptive`, local noise, ε = 1": ADAPTIVE | noised(1, "local"),
+    "`batched`, masks": BATCHED | MASKS,
+    **{f"`batched`, shared noise, ε = {e}": BATCHED | noised(e, "shared") for e in (4, 1, 0.25)},
+}
+
+
+def modes(_: argparse.Namespace) -> None:
+    heading("Mode", "Regret", "Payload, bytes", "Of which the handshake")
+    for label, spec in MODES.items():
+        one = fedftrl.run(spec | {"engine": {"kind": "local"}}).summary
+        sizes = one["traffic"]["payload_bytes"], one["privacy"]["handshake_bytes"]
+        row(label, str(interval(regrets(spec, SEEDS)[0])), *map("{:,}".format, sizes))
+
+
+def drift(paths: argparse.Namespace) -> None:
+    """Problems that `batched` was not made for."""
+    cases: dict[str, tuple[Spec, int]] = {
+        kind: ({"environment": {"kind": kind}}, SEEDS) for kind in ("bernoulli", "switching")
+    }
+    if paths.movielens:
+        ratings = {"kind": "movielens", "path": str(paths.movielens)}
+        cases["MovieLens, 9×12"] = {"environment": ratings, "topology": {"rows": 9}}, 10
+    labels = "`adaptive`, masks", "`batched`, masks", "`batched`, shared noise, ε = 1"
+    heading("Environment", "Uniform", *labels)
+    for name, (spec, seeds) in cases.items():
+        found = [regrets(spec | MODES[label], seeds) for label in labels]
+        row(name, f"{found[0][1].mean():.0f}", *(str(interval(regret)) for regret, _ in found))
+
+
+def size(_: argparse.Namespace) -> None:
+    """The paper's 3963 agents on the grid, in two actors."""
+    common = "algorithm.name=batched", "engine.agents_per_actor=1982"
+    private = "privacy.noise=shared", "privacy.epsilon=1"
+    command(*common, *private, "rounds=50")  # compiles the kernels
+    heading("Run", "Seconds", "To start", "For the rounds", "Regret", "Payload, MB")
+    for label, sets in ("In the clear", ()), ("Masks and shared noise", private):
+        summary, seconds, *_ = command("topology.agents=3963", *common, *sets)
+        times = seconds, summary["timing"]["startup_s"], summary["timing"]["rounds_s"]
+        figures = *times, summary["regret"]["mean"], summary["traffic"]["payload_bytes"] / 1e6
+        row(label, *map("{:.1f}".format, figures))
+
+
+def audit_table(_: argparse.Namespace) -> None:
     def shares(found: dict[str, Any] | None) -> str:
         return f"{found['losses']:.0%} / {found['arms']:.0%}" if found else "–"
 
@@ -63,8 +119,7 @@ def plot(prices: dict[str, list[dict[str, Any]]], path: Path) -> None:
     figure.savefig(path, dpi=150)
 
 
-if __name__ == "__main__":
-    audit_table()
+def local_noise(paths: argparse.Namespace) -> None:
     prices = {name: [price(name, epsilon) for epsilon in (*EPSILONS, None)] for name in NAMES}
     heading("ε", *map("{:g}".format, EPSILONS), "no noise")
     for name, found in prices.items():
@@ -72,4 +127,17 @@ if __name__ == "__main__":
         row("Losses recovered", *(f"{p['neighbour']:.0f}%" for p in found))
         row("Blind guess", *(f"{p['blind']:.0f}%" for p in found))
     with paper_style():
-        plot(prices, Path(sys.argv[1] if sys.argv[1:] else "privacy.png"))
+        plot(prices, paths.png)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (modes, drift, audit_table, local_noise, size)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--movielens", type=Path, help="ml-latest-small, as a folder or zip")
+    parser.add_argument("--png", type=Path, default=Path("privacy.png"), help="the plot's file")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"unknown part: {', '.join(sorted(unknown))}")
+    for name in arguments.parts or parts:
+        parts[name](arguments)

@@ -1,6 +1,6 @@
 """A run, validated and with its data loaded: all that the coordinator works from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -18,13 +18,16 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
 from fedftrl.coordinator.scoring import Counted
 from fedftrl.environments.environment import LossModel, Source
+from fedftrl.topology.crowds import key_pairs
 from fedftrl.topology.faults.fault import Fault, FaultContext
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
+from fedftrl.topology.graph import Graph
 from fedftrl.topology.links import Links, draw_pairing, split_links, with_cover
 from fedftrl.topology.network import Network
 
 _Port = Annotated[int, Ge(1024), Le(65535)]
+_MOST_IDLE_EDGES = 5000
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,17 @@ class Plan:
         self.recipe.build(block)
         return block
 
+    @cached_property
+    def wired(self) -> Network:
+        """The part of the network that gets links. Waves and masks need few of a dense graph's."""
+        network = self.network
+        if self.mixing.scheme != "exact" or network.graph.edges <= _MOST_IDLE_EDGES:
+            return network
+        return replace(network, graph=Graph(network.graph.size, key_pairs(network)), weights=None)
+
     @property
     def links_with_messages(self) -> int:
-        return 2 * self.network.graph.edges if self.sends_messages else 0
+        return 2 * self.wired.graph.edges if self.sends_messages else 0
 
     @property
     def sends_messages(self) -> bool:
@@ -116,8 +127,8 @@ class Plan:
         )
 
     def briefings(self, blocks: list[Ints]) -> list[Briefing]:
-        split = split_links(self.network, self.pairing, blocks, self.mixing.needs_tree)
-        split = with_cover(self.network, split) if self.mixing.masks else split
+        split = split_links(self.wired, self.pairing, blocks, self.mixing.needs_tree)
+        split = with_cover(self.wired, split) if self.mixing.masks else split
         return [self.briefing(agents, links) for agents, links in zip(blocks, split, strict=True)]
 
     def briefing(self, agents: Ints, links: Links | None) -> Briefing:

@@ -18,7 +18,7 @@ def findings(plan: Plan, tally: Tally) -> list[str]:
 
 
 def _waves_held_up(plan: Plan, tally: Tally) -> Iterator[str]:
-    parents, (senders, receivers, *_) = plan.network.tree.parents, tally.stalls.T
+    parents, (senders, receivers, *_) = plan.wired.tree.parents, tally.stalls.T
     stalls = tally.stalls[(parents[senders] == receivers) | (parents[receivers] == senders)]
     if len(stalls) and plan.declared.channels:
         size = plan.world.rounds + 2

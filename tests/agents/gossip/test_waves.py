@@ -125,6 +125,14 @@ def test_a_cut_off_the_tree_holds_up_nothing():
     assert cut["notes"] == []
 
 
+def test_a_dense_graph_gets_only_the_links_that_waves_and_masks_need():
+    spec = {"rounds": 30, "topology": {"kind": "complete", "agents": 2000}, "algorithm": EXACT}
+    masked = local(spec | {"privacy": {"masks": True}})
+    assert len(masked.links) <= 8 * 2000
+    assert masked.summary["privacy"]["crowd"] == 1999
+    assert masked.summary["actions_sha256"] == local(spec).summary["actions_sha256"]
+
+
 class Huge(fedftrl.Algorithm):
     def __init__(self, block, parameters):
         super().__init__(block, parameters)
