@@ -49,7 +49,8 @@ def test_a_laptop_run_stays_on_loopback_and_ctrl_c_leaves_no_process(tmp_path):
                     assert address.is_loopback, (process.cmdline(), connection)
         actor = psutil.Process(actors[0]["pid"])
         assert actor.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
-        assert sys.platform != "linux" or "serve" in actor.parent().cmdline()
+        if sys.platform == "linux":  # a fork is safe only from a process with one thread
+            assert ("serve" in actor.parent().cmdline(), actor.parent().num_threads()) == (True, 1)
         driver.press_ctrl_c()
         status, _, err = driver.end()
     assert status == 130
