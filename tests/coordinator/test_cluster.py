@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -115,6 +116,7 @@ def test_two_runs_share_a_cluster_and_a_port_range_and_follow_their_placements(c
         assert all(20_000 <= int(actor["endpoint"][-5:]) <= 20_003 for actor in summary["actors"])
 
 
+@pytest.mark.long
 def test_wire_bytes_match_the_kernels_and_links_are_private(cluster, tmp_path):
     if not shutil.which("tcpdump"):
         pytest.skip("needs tcpdump")
@@ -138,6 +140,7 @@ def test_wire_bytes_match_the_kernels_and_links_are_private(cluster, tmp_path):
     assert not any(value in private for value in said)
 
 
+@pytest.mark.long
 def test_a_node_with_another_version_of_the_package_is_named(cluster, tmp_path):
     package = cluster.shadow / "fedftrl"
     shutil.copytree(ROOT / "base", package / "base")
@@ -176,11 +179,15 @@ def test_a_job_joins_its_cluster_without_an_address(tmp_path):
 
 
 def test_a_run_survives_the_loss_of_a_node(cluster, tmp_path):
-    with cluster.run(tmp_path, {}, checkpoint_every_s=0, timeout_s=5) as driver:
+    """The straggler, and holding the driver, keep the run from ending before the node does."""
+    spec = THREE | {"faults": [{"kind": "straggler", "agents": [0], "ms": 10, "rounds": [1, 400]}]}
+    with cluster.run(tmp_path, spec, checkpoint_every_s=0, timeout_s=10) as driver:
         driver.until(lambda: list(tmp_path.glob("run/checkpoints/*0[1-9]00.ckpt")), "a checkpoint")
+        driver.process.send_signal(signal.SIGSTOP)
         subprocess.run([SCRIPT, "kill-node", cluster.name, "2"], check=True)
+        driver.process.send_signal(signal.SIGCONT)
         summary = summary_of(driver, tmp_path)
-    assert summary["actions_sha256"] == local({}).summary["actions_sha256"]
+    assert summary["actions_sha256"] == local(spec).summary["actions_sha256"]
     assert summary["recoveries"] >= 1, "the third node held no actor"
-    assert (summary["processes"], summary["wire"]["encrypted"]) == (16, True)
+    assert (summary["processes"], summary["wire"]["encrypted"]) == (3, True)
     assert sorted(set(nodes_of(summary).values())) == NODES[:2]

@@ -64,7 +64,7 @@ def test_a_laptop_run_stays_on_loopback_and_ctrl_c_leaves_no_process(tmp_path):
 )
 def test_ctrl_c_again_and_again_ends_a_run_as_one_does(tmp_path, gap_s):
     """Also with a home folder that cannot be written to."""
-    with start(tmp_path, ENDLESS, HOME=os.devnull) as driver:
+    with start(tmp_path, ENDLESS, "--set", "engine.agents_per_actor=4", HOME=os.devnull) as driver:
         under_way(driver, tmp_path / "run")
         driver.family()
         while driver.process.poll() is None:
@@ -76,6 +76,7 @@ def test_ctrl_c_again_and_again_ends_a_run_as_one_does(tmp_path, gap_s):
     assert "Traceback" not in err
 
 
+@pytest.mark.long
 def test_sigterm_ends_a_run_as_ctrl_c_does(tmp_path):
     with start(tmp_path, ENDLESS, "--set", "engine.agents_per_actor=4") as driver:
         under_way(driver, tmp_path / "run")
@@ -196,7 +197,7 @@ def test_an_address_that_does_not_answer_is_named(tmp_path):
     )
 
 
-@pytest.mark.parametrize("token", ["", "not-the-clusters"], ids=["none", "wrong"])
+@pytest.mark.parametrize("token", ["", pytest.param("wrong", marks=pytest.mark.long)])
 def test_a_ray_that_wants_a_token_is_refused_with_the_cure(shared_ray, tmp_path, token):
     import ray
 
