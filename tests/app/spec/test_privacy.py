@@ -30,7 +30,10 @@ BATCHED = {"name": "batched"}
         ({"privacy": SHARED | {"epsilon": 1e-9}}, "privacy.epsilon: .* from 0.001 to 1000"),
         ({"topology": {"kind": "ring", "directed": True}, "privacy": MASKS}, "needs answers"),
         ({"topology": {"kind": "rgg", "redraw_every": 5}, "privacy": MASKS}, "links that stay"),
-        ({"faults": [{"kind": "lie", "agents": [1], "how": "flip"}], "privacy": MASKS}, "against liars"),
+        (
+            {"faults": [{"kind": "lie", "agents": [1], "how": "flip"}], "privacy": MASKS},
+            "against liars",
+        ),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(spec, words):
