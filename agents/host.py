@@ -163,6 +163,10 @@ class Host:
             x[:] = self.algorithm.x
         x[arms == DOWN] = np.nan
 
+    def keep(self, name: str, memory: Memory) -> None:
+        """Save and load this along with the block."""
+        self._memory[name] = memory
+
     def save(self) -> bytes:
         """The block's whole state. Call it at a barrier, when the links are drained."""
         return pack(self._memory)

@@ -39,6 +39,7 @@ class Accounts:
     hosts: int = 1
     encrypted: bool = False
     overhead: Overhead = field(default_factory=Overhead)
+    predicted_s: float | None = None
 
 
 class Engine(Protocol):

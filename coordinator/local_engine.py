@@ -8,9 +8,10 @@ from fedftrl.agents.host import Host, Report
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.plan import Plan
+from fedftrl.coordinator.waiting import Metered, Prediction
 
 
-def local_host(plan: Plan) -> Host:
+def local_host(plan: Plan, prediction: Prediction | None = None) -> Host:
     if not plan.sends_messages:
         briefing = plan.briefing(plan.everyone, None)
         return Host(
@@ -18,7 +19,11 @@ def local_host(plan: Plan) -> Host:
         )
     (briefing,) = plan.briefings([plan.everyone])
     assert briefing.links is not None
-    return Host.with_messages(briefing, InProcess(briefing.links))
+    if prediction is None or not prediction.needs_sizes:
+        return Host.with_messages(briefing, InProcess(briefing.links))
+    host = Host.with_messages(briefing, Metered(briefing.links, prediction))
+    host.keep("prediction", prediction.memory())
+    return host
 
 
 class LocalEngine:
@@ -30,16 +35,21 @@ class LocalEngine:
         ]
 
     def start(self, saved: list[bytes] | None) -> list[BlockLocation]:
-        self._host = local_host(self._plan)
+        self._prediction = Prediction.of(self._plan)
+        self._host = local_host(self._plan, self._prediction)
         if saved is not None:
             self._host.load(saved[0])
         return self._locations
 
     def play(self, first: int, last: int, killed: list[int]) -> list[Report]:
-        return [self._host.play(first, last)]
+        report = self._host.play(first, last)
+        if self._prediction:
+            self._prediction.catch_up(last)
+        return [report]
 
     def save(self) -> list[bytes]:
         return [self._host.save()]
 
     def accounts(self) -> Accounts:
-        return Accounts(self._host.gossip.tally(), self._locations)
+        predicted = self._prediction.seconds if self._prediction else None
+        return Accounts(self._host.gossip.tally(), self._locations, predicted_s=predicted)

@@ -121,7 +121,7 @@ class Plan:
             or self.mixing.changing
             or self.mixing.period > 1
             or any(way.shortcut is None for _, way in ways_of(self.declared, self.mixing))
-            or any(not fault.timed for fault in self.faults)
+            or any(not fault.timed or fault.seconds_per_byte for fault in self.faults)
             # Records then fall due before they have reached everyone.
             or self.world.diameter < self.network.diameter
         )

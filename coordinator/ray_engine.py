@@ -26,6 +26,7 @@ from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.nodes import Node
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_session import ray_session
+from fedftrl.coordinator.waiting import longest_wait_s
 from fedftrl.topology.shards import shard
 
 _SURVEY_S = 20.0
@@ -69,7 +70,7 @@ class RayEngine:
         site_of = {agent: site for site, agents in placement.items() for agent in agents}
         self._sites = [site_of.get(agents[0]) for agents in blocks]
         self._run, self._epoch = secrets.randbits(32), 0
-        waits = sum(fault.longest_wait_s for fault in plan.faults)
+        waits = longest_wait_s(plan)
         self._actors = ActorGroup(len(blocks), options.timeout_s, waits)
         deadline_s = None if options.deadline_ms is None else options.deadline_ms / 1e3
         self._clock = Clock(deadline_s) if waits or deadline_s is not None else None

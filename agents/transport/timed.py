@@ -1,19 +1,32 @@
-"""Real time on the links: latency, stragglers and deadlines. The actor holds one agent.
+"""Real time on the links: latency, bandwidth, stragglers and deadlines. The actor holds one agent.
 
-A frame is stamped when it comes off the socket, and becomes visible once its link's latency has
-passed. So links wait side by side, and no two clocks are ever compared.
+A frame is stamped when it comes off the socket. It becomes visible once its link has had the time
+to carry its message, after those before it, and the link's latency has passed. So links wait side
+by side, and no two clocks are ever compared.
 """
 
 import math
 import threading
 import time
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
 
 from fedftrl.agents.transport.lockstep import SocketTransport
 from fedftrl.agents.transport.sockets import SLICE_MS, Sockets
 from fedftrl.agents.transport.transport import Overdue
+from fedftrl.agents.wire.codec import sizes
 from fedftrl.agents.wire.parts import Batch
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
+
+
+@dataclass
+class _Link:
+    """A frame may come before its round begins here, or after. Each waits for the other."""
+
+    frames: deque[tuple[int, float, Batch]] = field(default_factory=deque)
+    fates: deque[Fate] = field(default_factory=deque)
+    free_at: float = 0.0
 
 
 class TimedTransport(SocketTransport):
@@ -27,14 +40,18 @@ class TimedTransport(SocketTransport):
     ) -> None:
         super().__init__(links, rounds, sockets, halt)
         self._deadline_s = math.inf if deadline_s is None else deadline_s
-        self._arrived: dict[tuple[int, int], tuple[float, memoryview]] = {}
-        """(round, peer) → (when, its one entry)"""
+        self._arrived: dict[tuple[int, int], tuple[float, Batch]] = {}
+        """(round, peer) → (when it is visible, its one entry)"""
+        self._from: defaultdict[int, _Link] = defaultdict(_Link)
         self._missed: dict[tuple[int, int], Fate] = {}
 
     def carry(self, t: int, fate: Fate | None, outgoing: list[memoryview]) -> list[Batch]:
         self._begin(t)
         fate = fate or Fate(1, len(self._links))
-        ready = time.monotonic() + fate.stall_s
+        for peer in range(len(self._peers)):
+            self._from[peer].fates.append(fate)
+            self._pace(peer)
+        ready = time.monotonic() + float(fate.stall_s[0])
         while time.monotonic() < ready:
             self._listen(ready)
         self._send(t, outgoing)
@@ -57,7 +74,7 @@ class TimedTransport(SocketTransport):
 
     def _wait_for(self, expected: dict[tuple[int, int], Fate], deadline: float) -> None:
         while True:
-            visible = max((self._visible_at(*item) for item in expected.items()), default=0.0)
+            visible = max(map(self._visible_at, expected), default=0.0)
             until = min(visible, deadline)
             if time.monotonic() >= until:
                 break
@@ -69,16 +86,22 @@ class TimedTransport(SocketTransport):
         """Remove what has become visible from `expected`, and return it."""
         now, taken = time.monotonic(), []
         for (t, peer), fate in list(expected.items()):
-            if self._visible_at((t, peer), fate) <= now:
+            if self._visible_at((t, peer)) <= now:
                 del expected[t, peer]
-                _, entry = self._arrived.pop((t, peer))
-                taken.append(Overdue(t, fate, Batch.of(entry, self._in[peer])))
+                taken.append(Overdue(t, fate, self._arrived.pop((t, peer))[1]))
         return taken
 
-    def _visible_at(self, key: tuple[int, int], fate: Fate) -> float:
-        if key not in self._arrived:
-            return math.inf
-        return self._arrived[key][0] + float(fate.latency_s[self._in[key[1]][0]])
+    def _visible_at(self, key: tuple[int, int]) -> float:
+        return self._arrived[key][0] if key in self._arrived else math.inf
+
+    def _pace(self, peer: int) -> None:
+        link = self._from[peer]
+        while link.frames and link.fates:
+            (t, stamp, batch), fate = link.frames.popleft(), link.fates.popleft()
+            link.free_at = max(link.free_at, stamp)
+            if seconds_per_byte := fate.seconds_per_byte[batch.links[0]]:
+                link.free_at += seconds_per_byte * max(0, sizes(batch)[0])
+            self._arrived[t, peer] = link.free_at + fate.latency_s[batch.links[0]], batch
 
     def _listen(self, until: float) -> None:
         left = until - time.monotonic()
@@ -86,4 +109,5 @@ class TimedTransport(SocketTransport):
             time.sleep(left)  # ZeroMQ waits in whole milliseconds
 
     def _file(self, t: int, peer: int, entries: memoryview) -> None:
-        self._arrived[t, peer] = time.monotonic(), entries
+        self._from[peer].frames.append((t, time.monotonic(), Batch.of(entries, self._in[peer])))
+        self._pace(peer)

@@ -97,9 +97,15 @@ class Codec:
         }
 
 
+def sizes(batch: Batch) -> Ints:
+    """The payload that each of a batch's links brought, or −1 where it brought no message."""
+    return packer.sizes(batch.data, len(batch.links))
+
+
 def spoken(batch: Batch) -> Bools:
     """Which of a batch's links brought a message."""
-    return packer.spoken(batch.data, len(batch.links))
+    found: Bools = sizes(batch) != -1
+    return found
 
 
 def select(batch: Batch, chosen: Bools) -> Batch:
@@ -121,8 +127,8 @@ def bare_sizes(rounds: Ints, senders: Ints, parts: int, floods: bool) -> Ints:
     """(rounds, senders): a message with no records, whose other `parts` are all `nil`, and which
     acknowledges nothing."""
     fixed = len(msgpack.packb([0] * (3 + parts + floods))) - 2 + floods * (_WIDEST_HEADER - _NIL)
-    sizes: Ints = np.add.outer(_integer_sizes(rounds) + fixed, _integer_sizes(senders))
-    return sizes
+    bare: Ints = np.add.outer(_integer_sizes(rounds) + fixed, _integer_sizes(senders))
+    return bare
 
 
 def part_size(width: int) -> int:

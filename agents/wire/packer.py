@@ -314,11 +314,11 @@ def decode(table: Ints, t: int, data: memoryview, links: Ints, copies: Ints) -> 
 
 
 @kernel
-def spoken(data: memoryview, count: int) -> Bools:
-    (at, end), found = _extent(data), np.empty(count, dtype=np.bool_)
+def sizes(data: memoryview, count: int) -> Ints:
+    (at, end), found = _extent(data), np.empty(count, dtype=np.int64)
     for place in range(count):
         size, at = _bin(at, end)
-        found[place] = size != -1
+        found[place] = size
         at += max(size, 0)
     return found
 

@@ -98,6 +98,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "timing": {
             "startup_s": outcome.startup_s,
             "rounds_s": float(outcome.seconds[-1]),
+            "predicted_s": accounts.predicted_s,
             "round_median_s": median,
             "round_p99_s": slow,
             "checkpoints": outcome.checkpoints,

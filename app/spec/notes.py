@@ -93,13 +93,10 @@ def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
 
 
 def _untimed(spec: Spec) -> Iterator[str]:
-    timed = list(dict.fromkeys(choice.name for choice in spec.faults if choice.parameters.timed))
-    timed += ["deadlines"] * (spec.engine.deadline_ms is not None)
-    if timed and spec.engine.kind == "local" and not spec.replay.journal:
-        yield (
-            f"the local engine cannot time {' or '.join(timed)}; "
-            "only the Ray engine makes that real"
-        )
+    unreal = ["a kill"] * any(choice.name == "kill" for choice in spec.faults)
+    unreal += ["a deadline"] * (spec.engine.deadline_ms is not None)
+    if unreal and spec.engine.kind == "local" and not spec.replay.journal:
+        yield f"the local engine ignores {' and '.join(unreal)}; that takes the Ray engine"
 
 
 def _doomed(spec: Spec) -> Iterator[str]:

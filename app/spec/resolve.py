@@ -14,6 +14,7 @@ from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
 from fedftrl.base.tables import name_key
 from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
+from fedftrl.coordinator.waiting import why_unpredicted
 from fedftrl.environments.environment import DataSizes
 from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.gossip import settle_gossip
@@ -68,7 +69,7 @@ def resolve(spec: Spec) -> Setup:
             engine=spec.engine,
         )
         plan, chosen = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
-        chosen += check_members(plan) + _check_size(plan)
+        chosen += check_members(plan) + _check_size(plan) + why_unpredicted(plan)
     return Setup(
         plan,
         spec.filled(world.agents, world.arms, world.rounds),
@@ -173,7 +174,7 @@ def _check_engine(spec: Spec, graph: Graph) -> None:
         plugin.packed()
     if spec.replay.journal:
         raise InputError('engine.journal: a journal is replayed with engine.kind = "local"')
-    clocked = [choice.name for choice in spec.faults if choice.name in ("latency", "straggler")]
+    clocked = [c.name for c in spec.faults if c.parameters.timed and c.name != "kill"]
     clocked += ["deadline"] * (engine.deadline_ms is not None)
     if clocked and min(engine.agents_per_actor, graph.size) > 1:
         raise InputError(f"engine.agents_per_actor: a real {clocked[0]} needs one agent an actor")

@@ -43,3 +43,24 @@ def test_the_local_engine_replays_a_run_with_deadlines_from_its_journal(tmp_path
     np.testing.assert_array_equal(replayed.actions, real.actions)
     assert replayed.links.equals(real.links)
     assert not local(real.spec).links.equals(real.links)
+
+
+def test_a_cap_on_bandwidth_takes_at_least_the_predicted_time_and_changes_no_action():
+    faults = [
+        {"kind": "bandwidth", "kbit_s": 40, "senders": [0]},
+        {"kind": "latency", "ms": 10},
+    ]
+    spec = LINE | {"rounds": 20, "faults": faults}
+    real, predicted = fedftrl.run(spec), local(spec)
+    assert real.summary["timing"]["predicted_s"] is None
+    # Actors start their clocks a little apart.
+    assert (
+        real.summary["timing"]["rounds_s"] > 0.9 * predicted.summary["timing"]["predicted_s"] > 0.6
+    )
+    np.testing.assert_array_equal(real.actions, predicted.actions)
+
+
+def test_messages_that_a_link_has_no_time_for_queue_up_and_miss_the_deadline():
+    faults = [{"kind": "bandwidth", "kbit_s": 20, "senders": [0]}]
+    real = fedftrl.run(LINE | {"rounds": 20, "faults": faults, "engine": {"deadline_ms": 5}})
+    assert real.journal["sender"].to_list().count(0) >= 15

@@ -34,7 +34,7 @@ class Fate:
 
     def __init__(self, rows: int, links: int) -> None:
         self.down: Bools = np.zeros(rows, dtype=bool)
-        self.stall_s = 0.0
+        self.stall_s: Floats = np.zeros(rows)
         self.lies: list[Falsifier] = []
         self.absent: Bools = np.zeros(links, dtype=bool)
         """Links that are not there, and on which nothing is sent."""
@@ -44,6 +44,7 @@ class Fate:
         self.lag: Ints = np.zeros(links, dtype=np.int64)
         self.copies: Ints = np.ones(links, dtype=np.int64)
         self.latency_s: Floats = np.zeros(links)
+        self.seconds_per_byte: Floats = np.zeros(links)
 
 
 class Effect(Protocol):
@@ -78,6 +79,10 @@ class Fault:
 
     @property
     def longest_wait_s(self) -> float:
+        return 0.0
+
+    @property
+    def seconds_per_byte(self) -> float:
         return 0.0
 
     def check(self, graph: Graph, rounds: int) -> None:

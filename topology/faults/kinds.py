@@ -1,5 +1,6 @@
 """The values of a fault's `kind`."""
 
+from fedftrl.topology.faults.bandwidth import Bandwidth
 from fedftrl.topology.faults.crash import Crash
 from fedftrl.topology.faults.delay import Delay
 from fedftrl.topology.faults.drop import Drop
@@ -22,6 +23,7 @@ KINDS: dict[str, type[Fault]] = {
     "leave": Leave,
     "lie": Lie,
     "latency": Latency,
+    "bandwidth": Bandwidth,
     "straggler": Straggler,
     "kill": Kill,
 }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from fedftrl.base.arrays import Floats
 from fedftrl.base.limits import Milliseconds
 from fedftrl.topology.faults.fault import (
     Agents,
@@ -35,14 +36,14 @@ class Straggler(WindowedFault):
         return None if self.ms else "its ms is 0"
 
     def plan(self, context: FaultContext) -> Effect | None:
-        slow = among(context.links.agents, self.agents).any()
-        return _Stall(self.window, self.ms / 1e3) if slow else None
+        slow = among(context.links.agents, self.agents)
+        return _Stall(self.window, slow * self.ms / 1e3) if slow.any() else None
 
 
 @dataclass
 class _Stall:
     window: range
-    seconds: float
+    seconds: Floats
 
     def apply(self, t: int, fate: Fate) -> None:
         if t in self.window:

@@ -107,9 +107,9 @@ def test_churn_keeps_an_agent_down_for_its_downtime():
     assert ((ends - starts)[ends < 200] % 7 == 0).all()
 
 
-def test_the_local_engine_says_what_it_cannot_time():
+def test_the_local_engine_says_what_it_cannot_make_real():
     timed = under({"kind": "latency", "ms": 500}, {"kind": "kill", "agents": [0], "round": 5})
-    assert "cannot time latency or kill" in timed.summary["notes"][0]
+    assert "the local engine ignores a kill;" in timed.summary["notes"][0]
     np.testing.assert_array_equal(timed.actions, under().actions)
 
 
