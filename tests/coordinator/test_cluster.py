@@ -141,6 +141,15 @@ def test_wire_bytes_match_the_kernels_and_links_are_private(cluster, tmp_path):
 
 
 @pytest.mark.long
+def test_masks_across_nodes_give_the_actions_of_exact_mixing(cluster, tmp_path):
+    spec = {"rounds": 100, "topology": {"agents": 3}, "algorithm": {"mixing": "exact"}}
+    with cluster.run(tmp_path, spec | {"privacy": {"masks": True}}) as driver:
+        summary = summary_of(driver, tmp_path)
+    assert summary["hosts"] == 3
+    assert summary["actions_sha256"] == local(spec).summary["actions_sha256"]
+
+
+@pytest.mark.long
 def test_a_node_with_another_version_of_the_package_is_named(cluster, tmp_path):
     package = cluster.shadow / "fedftrl"
     shutil.copytree(ROOT / "base", package / "base")
