@@ -18,12 +18,12 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
 from fedftrl.coordinator.scoring import Counted
 from fedftrl.environments.environment import LossModel, Source
-from fedftrl.topology.crowds import key_pairs
+from fedftrl.topology.crowds import crowds, key_pairs, with_cover
 from fedftrl.topology.faults.fault import Fault, FaultContext
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.links import Links, draw_pairing, split_links, with_cover
+from fedftrl.topology.links import Links, draw_pairing, split_links
 from fedftrl.topology.network import Network
 
 _Port = Annotated[int, Ge(1024), Le(65535)]
@@ -98,6 +98,10 @@ class Plan:
         block = Block(self.world, first, Dice(agent_keys(self.seed, "algorithm", first)))
         self.recipe.build(block)
         return block
+
+    @cached_property
+    def crowds(self) -> Ints:
+        return crowds(self.network.graph)
 
     @cached_property
     def wired(self) -> Network:

@@ -1,6 +1,6 @@
 """Whom masks hide: a curious agent c learns the sum over each connected part of G − c."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -10,9 +10,8 @@ from fedftrl.base.arrays import Ints
 from fedftrl.base.draws import generator
 from fedftrl.base.kernels import kernel
 from fedftrl.topology.graph import Graph, simple_pairs
-
-if TYPE_CHECKING:
-    from fedftrl.topology.network import Network
+from fedftrl.topology.links import Cover, Links
+from fedftrl.topology.network import Network
 
 _FORESTS = 3  # beside the tree
 
@@ -27,7 +26,7 @@ def crowds(graph: Graph) -> Ints:
     return _smallest_parts(*_cuts(graph.starts, graph.neighbours))
 
 
-def key_pairs(network: "Network") -> Ints:
+def key_pairs(network: Network) -> Ints:
     """(n, 2), as `Graph.pairs`: the edges whose ends agree on a key; at most 4V, with the tree's.
 
     Without any one agent, they fall into the same parts as the graph. A breadth-first tree and any
@@ -46,6 +45,16 @@ def key_pairs(network: "Network") -> Ints:
     else:
         chosen += _spread_forests(graph, graph.pairs, network.tree.parents)
     return simple_pairs(size, np.concatenate(chosen))
+
+
+def with_cover(network: Network, split: list[Links]) -> list[Links]:
+    """Each block's links, with its own keyed ones and its own crowds."""
+    pairs, sizes, covered = key_pairs(network), crowds(network.graph), []
+    for links in split:
+        places = links.find(pairs.ravel(), pairs[:, ::-1].ravel())
+        cover = Cover(np.isin(np.arange(len(links)), places), sizes[links.agents])
+        covered.append(replace(links, cover=cover))
+    return covered
 
 
 def _spread_forests(graph: Graph, pairs: Ints, parents: Ints) -> list[Ints]:

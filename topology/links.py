@@ -1,13 +1,12 @@
 """A block's own links: all that its agents know of the network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import agent_keys, uniforms
-from fedftrl.topology.crowds import key_pairs
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.network import Network
 from fedftrl.topology.tree import Tree
@@ -97,16 +96,6 @@ def split_links(
             )
         )
     return split
-
-
-def with_cover(network: Network, split: list[Links]) -> list[Links]:
-    pairs = key_pairs(network)
-    keyed = np.sort(_codes(pairs.ravel(), pairs[:, ::-1].ravel()))
-    found = [_find(keyed, _codes(links.owners, links.neighbours)) for links in split]
-    return [
-        replace(links, cover=Cover(places >= 0, network.crowds[links.agents]))
-        for links, places in zip(split, found, strict=True)
-    ]
 
 
 def _place(tree: Tree, agents: Ints, owners: Ints, neighbours: Ints) -> TreePlace:

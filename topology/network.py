@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fedftrl.base.arrays import Floats, Ints
-from fedftrl.topology.crowds import crowds
+from fedftrl.base.arrays import Floats
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.tree import Tree, breadth_first_tree
 
@@ -25,7 +24,3 @@ class Network:
     @cached_property
     def tree(self) -> Tree:
         return breadth_first_tree(self.graph)
-
-    @cached_property
-    def crowds(self) -> Ints:
-        return crowds(self.graph)

@@ -11,11 +11,11 @@ from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge, Le
-from scipy.special import log_ndtr
 
 from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.agents.maths.solver import pick
 from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.base.kernels import kernel
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _PRIOR_MEAN, _PRIOR_PRECISION = 0.5, 1.0
@@ -82,8 +82,17 @@ def chance_of_least(means: Floats, deviations: Floats) -> Floats:
     The chance that the least falls in a cell of a grid is split by the numbers' hazards there.
     """
     edges = np.linspace((means - 6 * deviations).min(), (means + 6 * deviations).min(), _CELLS + 1)
-    above = log_ndtr((means - edges[:, None]) / deviations)
+    above = _log_normal_cdf((means - edges[:, None]) / deviations)
     in_cell, hazards = -np.diff(np.exp(above.sum(axis=1))), -np.diff(above, axis=0)
     chances: Floats = ((in_cell / hazards.sum(axis=1))[:, None] * hazards).sum(axis=0)
     chances /= chances.sum()
     return chances
+
+
+@kernel
+def _log_normal_cdf(z: Floats) -> Floats:
+    """For z ≥ −6. SciPy has it too, but every actor would then have to load SciPy."""
+    logs = np.empty_like(z)
+    for place in np.ndindex(z.shape):
+        logs[place] = math.log1p(-0.5 * math.erfc(z[place] / math.sqrt(2)))
+    return logs

@@ -15,7 +15,7 @@ def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
         "masks": masks,
         "noise": None if epsilon is None else "shared" if shared else "local",
         "epsilon": epsilon,
-        "crowd": int(plan.network.crowds.min()) if masks else None,
+        "crowd": int(plan.crowds.min()) if masks else None,
         "exposed": exposed_agents(plan) if masks else None,
         "handshake_bytes": outcome.accounts.tally.handshake_bytes,
     }
@@ -34,7 +34,7 @@ def _statement(plan: Plan) -> str:
             claim += ", but each recovery or resume under deadlines can spend ε again"
         claims.append(claim)
     if mixing.masks:
-        crowds = plan.network.crowds
+        crowds = plan.crowds
         hidden, exposed = crowds[crowds > 1], int((crowds == 1).sum())
         if not len(hidden):
             claims.append("masks hide nothing on this graph")

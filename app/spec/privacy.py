@@ -55,7 +55,7 @@ def settle_privacy(plan: Plan, privacy: Privacy) -> tuple[Plan, list[str]]:
                 "privacy.noise: shared noise needs a bound on what one loss can change in a sum, "
                 'and this algorithm gives none; use algorithm.name = "batched", or noise = "local"'
             )
-        local, shared = None, SharedNoise(privacy.epsilon, float((1 / plan.network.crowds).sum()))
+        local, shared = None, SharedNoise(privacy.epsilon, float((1 / plan.crowds).sum()))
     exact_replay = plan.engine.deadline_ms is None
     mixing = replace(plan.mixing, masks=True, noise=shared, exact_replay=exact_replay)
     plan = replace(plan, mixing=mixing, epsilon=local)
@@ -73,4 +73,4 @@ def settle_privacy(plan: Plan, privacy: Privacy) -> tuple[Plan, list[str]]:
 def exposed_agents(plan: Plan) -> list[int]:
     if plan.world.agents == 1 or not plan.declared.channels:
         return []
-    return np.flatnonzero(plan.network.crowds == 1).tolist()
+    return np.flatnonzero(plan.crowds == 1).tolist()

@@ -26,7 +26,7 @@ from fedftrl.agents.wire.parts import Batch
 from fedftrl.base.errors import RunError
 from fedftrl.base.packing import pack, restore, unpack
 from fedftrl.coordinator.local_engine import local_host
-from fedftrl.topology import links as links_module
+from fedftrl.topology import crowds
 from strategies import plan_of
 from support import local
 
@@ -144,7 +144,7 @@ def test_masks_on_the_tree_alone_are_found_out(monkeypatch):
         children = np.flatnonzero(network.tree.parents >= 0)
         return np.stack([children, network.tree.parents[children]], axis=1)
 
-    monkeypatch.setattr(links_module, "key_pairs", tree_only)
+    monkeypatch.setattr(crowds, "key_pairs", tree_only)
     equations = Equations(nx.cycle_graph(5), monkeypatch)
     equations.play()
     assert equations.leaks()
