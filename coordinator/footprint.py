@@ -37,6 +37,8 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     ledgers = held if links and plan.declared.flood else 0
     state = V * (100 * K + ledgers) + links * (50 * K + 400)
     state += V * sum(array.nbytes for array in plan.declared.memory() if array.ndim > 2)
+    if plan.mixing.way == "coded conserving":  # copies, and the codes that may become a base
+        state += links * K * (32 + 2 * plan.mixing.bits)
     state += V * plan.mixing.masks * len(plan.declared.channels) * 4096
     span = min(engine.barrier_every, T)
     lag = min(T, sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay)))

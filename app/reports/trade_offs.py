@@ -165,7 +165,9 @@ class TradeOffs:
             axes.annotate(text, point, (0, -10), **_LABELS).set_in_layout(False)
 
     def _setting(self, case: Case) -> str:
-        variant = case.variant if set(case.variant_keys) & set(self._along) else None
+        """A variant that a whole line has is in the legend already."""
+        line = next(line for line in self.lines.values() if case in line)
+        variant = case.variant if any(other.variant != case.variant for other in line) else None
         return case_name(variant, {k: v for k, v in case.values.items() if k in self._along})
 
 
