@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Annotated
 import typer
 
 from fedftrl.base.printable import printable
+
+_CLEAN_UP_S = 5.0
 
 OptionalSpec = Annotated[
     Path | None, typer.Argument(metavar="[SPEC]", help="A TOML spec. Without one: the defaults.")
@@ -26,7 +29,17 @@ def note(text: str) -> None:
 
 @contextmanager
 def interruptible(folder: Path) -> Iterator[None]:
-    """After Ctrl-C, say how to go on."""
+    """After Ctrl-C, say how to go on. A quick repeat, which would cut the clean-up, is ignored."""
+    deaf_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEAN_UP_S
+            raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     except KeyboardInterrupt:
