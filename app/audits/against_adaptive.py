@@ -23,16 +23,17 @@ _SPARE_STORIES = 400
 def read(view: View) -> Iterator[tuple[int, Reading]]:
     V, K, T = view.world.agents, view.world.arms, view.world.rounds
     values, loss, variance = view.recipe.values, Tracks(view, 0), Tracks(view, 1)
+    heard = slice(1, 1 + len(view.earshot))
     weight = (1 + np.arange(1, T + 1)[:, None] / values["onset"]) ** values["recency"]
-    a = values["variance_scale"] * np.sqrt(weight**2 + variance.values[1:].clip(0))
-    scaled = np.ascontiguousarray((loss.values[1:] / a).swapaxes(0, 1))
+    a = values["variance_scale"] * np.sqrt(weight**2 + variance.values[heard].clip(0))
+    scaled = np.ascontiguousarray((loss.values[heard] / a).swapaxes(0, 1))
     x, warm = np.empty_like(scaled), np.full(scaled.shape[1:], cold_start(K))
     for t in range(T):
         solve(scaled[t], 1.0, 0.0, warm, x[t])
     uniform = np.minimum(0.5, values["exploration"] * K / (V * np.arange(1, T + 1)))[:, None, None]
     x = (1 - uniform) * x + uniform / K
 
-    for link, neighbour in enumerate(view.neighbours.tolist()):
+    for link, neighbour in enumerate(view.earshot.tolist()):
         of_loss, of_variance = loss.equation(link), variance.equation(link)
         span = slice(K, K + int(np.cumprod(of_loss.usable[K:]).sum()))
         w, chances = weight[span], np.ascontiguousarray(x[span, link])

@@ -10,80 +10,101 @@ from contextlib import suppress
 
 import numpy as np
 
-from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average
-from fedftrl.audits.guessing import unread
+from fedftrl.audits.guessing import Guess, Guesser, unread
+from fedftrl.audits.shadows import Shadow, held_values, waves_of
+from fedftrl.audits.unmasking import wave_sums
 from fedftrl.audits.unmixing import EXACT, Equation, Tracks
 from fedftrl.audits.view import Reading, View
 from fedftrl.base.arrays import Floats, Ints
-from fedftrl.base.draws import Dice
 from fedftrl.base.errors import InputError
 
 
-class _Shadow:
-    """The algorithm on rows that stand for other agents. It does not have their dice."""
-
-    def __init__(self, view: View, agents: Ints) -> None:
-        self.block = Block(view.world, agents, Dice(np.zeros(len(agents), dtype=np.uint64)))
-        self.algorithm = view.recipe.build(self.block)
-
-    def choose(self, t: int, values: list[Floats]) -> Ints:
-        for channel, value in zip(self.block.channels, values, strict=True):
-            channel.value[:] = value
-        return self.algorithm.choose(t)
-
-    def observe(self, t: int, arms: Ints, losses: Floats) -> list[Floats]:
-        """What it adds to each channel."""
-        self.algorithm.observe(t, arms, losses)
-        added = [channel.pending.copy() for channel in self.block.channels]
-        for channel in self.block.channels:
-            channel.pending.fill(channel.neutral)
-        return added
-
-
 def read(view: View) -> Iterator[tuple[int, Reading]]:
-    links, arms = len(view.neighbours), view.world.arms
-    shadow, trials = _Shadow(view, view.neighbours), _Shadow(view, view.neighbours.repeat(2 * arms))
-    averaged = [n for n, channel in enumerate(shadow.block.channels) if type(channel) is Average]
+    channels = Shadow(view, view.earshot).block.channels
+    averaged = [n for n, channel in enumerate(channels) if type(channel) is Average]
     if not averaged:
         return
-    tracks = [Tracks(view, number) for number in range(len(view.channels))]
+    links, tracks = len(view.earshot), [Tracks(view, number) for number in range(len(channels))]
     added, usable = [], []
     for link in range(links):
         equations = [tracks[number].equation(link) for number in averaged]
         added.append(np.hstack([_plainest(equation) for equation in equations]))
         usable.append(np.all([equation.usable for equation in equations], axis=0))
+    values = [track.values[1 : 1 + links].swapaxes(0, 1) for track in tracks]
     targets, heard = np.stack(added, axis=1), np.transpose(usable)
+    readings = _follow(view, view.earshot, values, averaged, targets, heard.astype(np.int64))
+    yield from zip(view.earshot.tolist(), readings, strict=True)
 
+
+def guess_from_waves(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
+    """One shadow stands for a whole part, and explains its mean addition over each wave."""
+    channels = list(range(len(view.waves)))
+    parts = list(zip(*(wave_sums(view, channel) for channel in channels), strict=True))
+    firsts = np.array([part[0].agents[0] for part in parts])
+    targets, left = [], np.zeros((view.world.rounds, len(parts)), dtype=np.int64)
+    for place, part in enumerate(parts):
+        known = min(len(own.sums) for own in part)
+        sums = np.hstack([own.sums[:known] for own in part]) / len(part[0].agents)
+        waves = waves_of(view, view.waves[0].timetable, firsts[place : place + 1], known)[:, 0]
+        rounds = np.flatnonzero(waves >= 0)
+        left[rounds, place] = waves[rounds].searchsorted(waves[rounds], "right") - np.arange(
+            len(rounds)
+        )
+        starts = rounds[np.diff(waves[rounds], prepend=-1) > 0]
+        targets.append(np.zeros((view.world.rounds, sums.shape[1])))
+        targets[-1][starts] = sums[waves[starts]]
+    values = [held_values(view, channel, firsts) for channel in channels]
+    readings = _follow(view, firsts, values, channels, np.stack(targets, axis=1), left)
+    for part, reading in zip(parts, readings, strict=True):
+        deviation = np.full(view.world.rounds, guesser.spread / 2)
+        guess = guesser.decide(reading.arms, reading.losses, deviation)
+        yield from ((agent, guess) for agent in part[0].agents.tolist())
+
+
+def _follow(
+    view: View, agents: Ints, values: list[Floats], averaged: list[int], targets: Floats, left: Ints
+) -> list[Reading]:
+    """`targets` are (steps, agents, width): what was added in this step and the next few. `left`
+    counts the steps, this one included, that remain of such a sum; 0 where nothing was heard."""
+    links, arms = len(agents), view.world.arms
+    shadow, trials = Shadow(view, agents), Shadow(view, agents.repeat(2 * arms))
     readings, rows = [unread(view) for _ in range(links)], np.arange(links)
     found = np.full((3, len(targets), links), np.nan)
     tried_arms = np.tile(np.arange(arms).repeat(2), links)
     tried_losses = np.tile([0.0, 1.0], links * arms)
+    owed = np.zeros(targets.shape[1:])
     # A shadow is led through pulls that the real agent would never make, and may fail on them.
     with np.errstate(all="ignore"), suppress(InputError):
-        for t, target in enumerate(targets, 1):
-            values = [track.values[1:, t - 1] for track in tracks]
+        for t, steps in enumerate(left, 1):
+            owed += targets[t - 1]
+            target, heard = owed / steps.clip(1)[:, None], steps > 0
+            held = [value[t - 1] for value in values]
             for state, copies in zip(shadow.block.states, trials.block.states, strict=True):
                 copies[:] = state.repeat(2 * arms, axis=0)
-            trials.choose(t, [value.repeat(2 * arms, axis=0) for value in values])
+            trials.choose(t, [value.repeat(2 * arms, axis=0) for value in held])
             outcomes = trials.observe(t, tried_arms, tried_losses)
             ends = np.hstack([outcomes[n] for n in averaged]).reshape(links, arms, 2, -1)
             losses, misfit, reach = _fit(target, ends[:, :, 0], ends[:, :, 1])
+            # The arm may instead be pulled only now, and explain all that is left in its columns.
+            once = _fit(owed, ends[:, :, 0], ends[:, :, 1])[0] if (steps > 1).any() else losses
 
-            expected = shadow.choose(t, values)
+            expected = shadow.choose(t, held)
             x = shadow.algorithm.x
             likely = np.arange(arms) == expected[:, None] if x is None else x
-            misfit = np.where(heard[t - 1, :, None], misfit, 0) + EXACT**2
+            misfit = np.where(heard[:, None], misfit, 0) + EXACT**2
             picked = (np.log(likely + 1e-6) - arms / 4 * np.log(misfit)).argmax(axis=1)
-            told = heard[t - 1] & (reach[rows, picked] > 0)
+            told = heard & (reach[rows, picked] > 0)
+            losses = np.where(likely < 0.5, once, losses)
             loss = np.where(told, losses[rows, picked], 0.5)
-            shadow.observe(t, picked, loss)
+            added = shadow.observe(t, picked, loss)
+            owed = np.where(steps[:, None] > 1, owed - np.hstack([added[n] for n in averaged]), 0)
             error = np.sqrt(misfit[rows, picked] / target.shape[1] / reach[rows, picked])
             found[:, t - 1] = picked, np.where(told, loss, np.nan), error
     done = np.flatnonzero(~np.isnan(found[0, :, 0]))
     for link, reading in enumerate(readings):
         reading.arms[done], reading.losses[done], reading.errors[done] = found[:, done, link]
-        yield int(view.neighbours[link]), reading
+    return readings
 
 
 def _plainest(equation: Equation) -> Floats:

@@ -12,7 +12,7 @@ from fedftrl.base.arrays import Floats, Ints
 
 def read(view: View) -> Iterator[tuple[int, Reading]]:
     tracks, arms = Tracks(view, 0), view.world.arms
-    for link, neighbour in enumerate(view.neighbours.tolist()):
+    for link, neighbour in enumerate(view.earshot.tolist()):
         reading, ends = unread(view), np.flatnonzero(tracks.seen[link])
         lengths = np.diff(ends, prepend=-1)
         # A longer wait than one sweep means that a message was lost.

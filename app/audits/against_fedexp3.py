@@ -14,7 +14,7 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
     values, tracks = view.recipe.values, Tracks(view, 0)
     rounds = np.arange(1.0, view.world.rounds + 1)[:, None]
     exploration = values["gamma"] * rounds ** -values["gamma_decay"]
-    for link, neighbour in enumerate(view.neighbours.tolist()):
+    for link, neighbour in enumerate(view.earshot.tolist()):
         greedy = softmax(-values["eta"] * tracks.values[1 + link], axis=1)
         p = (1 - exploration) * greedy + exploration / view.world.arms
         yield neighbour, read_spikes(view, tracks.equation(link), p, p)

@@ -1,6 +1,7 @@
 """An audit, from its spec to `audit.json`."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,19 +10,24 @@ from typing import Any
 import numpy as np
 
 from fedftrl.agents.algorithms import ALGORITHMS
-from fedftrl.audits.estimators import ESTIMATORS, estimate
+from fedftrl.audits.estimators import SENDERS, estimate
 from fedftrl.audits.guessing import TOLERANCE
+from fedftrl.audits.limits import check_readable, liars
 from fedftrl.audits.recording import record
 from fedftrl.audits.scoring import Scoreboard
+from fedftrl.audits.unmasking import parts
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import names_a_plugin
 from fedftrl.coordinator.barriers import Watcher
+from fedftrl.coordinator.plan import Plan
 from fedftrl.runs.files import write_json
 from fedftrl.runs.folder import locked
 from fedftrl.runs.results import FORMAT
 from fedftrl.runs.running import Logged
+from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.fields import keys_of
+from fedftrl.spec.gossip import RESERVED, AnyAlgorithm
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
 
@@ -34,13 +40,15 @@ def audit(
     *,
     sets: Iterable[str] = (),
     compare: bool = True,
+    curious: Iterable[int | str] | None = None,
     overwrite: bool = False,
     watcher: Watcher | None = None,
 ) -> dict[str, Any]:
     """Measure what curious agents can recover in a run of the spec. Returns `audit.json`'s content.
 
     With `compare`, each built-in algorithm that sends messages is audited on the same problem.
-    Raises `InputError` for bad input.
+    The `curious` agents, by number or by name, pool what they see. Without them, each agent in
+    turn is curious on its own. Raises `InputError` for bad input.
     """
     watcher = watcher or Logged()
     watcher.stage("Reading the spec")
@@ -54,66 +62,108 @@ def audit(
     with document.blamed():
         if setup.plan.world.agents == 1:
             raise InputError("topology.agents: an audit needs at least 2 agents")
+        check_readable(setup.plan)
+        pool = None if curious is None else _pool(setup.plan, curious)
         if out is None:
-            return _audit(document, setup, compare, watcher)
+            return _audit(document, setup, compare, pool, watcher)
         path = Path(out, "audit.json")
         with locked(path.parent):
             if path.exists() and not overwrite:
                 raise InputError(
                     f"{out}: this folder holds an audit; choose another, or pass --overwrite"
                 )
-            findings = _audit(document, setup, compare, watcher)
+            findings = _audit(document, setup, compare, pool, watcher)
             write_json(path, findings)
     return findings
 
 
-def _audit(document: Document, setup: Setup, compare: bool, watcher: Watcher) -> dict[str, Any]:
+def _pool(plan: Plan, curious: Iterable[int | str]) -> list[int]:
+    size, names = plan.world.agents, AgentNames(plan.network.graph.names, plan.agent_names)
+    pool = set()
+    for agent in curious.split(",") if isinstance(curious, str) else curious:
+        word = str(agent).strip()
+        try:
+            number = int(word) if re.fullmatch(r"-?\d{1,18}", word) else names.number_of(word)
+        except InputError as error:
+            raise InputError(f"--curious: {error}") from None
+        if not 0 <= number < size:
+            raise InputError(f"--curious: there is no agent {number}; they are 0 to {size - 1}")
+        if number in liars(plan):
+            raise InputError(f"--curious: agent {word} lies, and the curious follow the protocol")
+        pool.add(number)
+    if not 0 < len(pool) < size - len(liars(plan)):
+        raise InputError("--curious: name at least one agent, and leave at least one to audit")
+    return sorted(pool)
+
+
+def _audit(
+    document: Document, setup: Setup, compare: bool, pool: list[int] | None, watcher: Watcher
+) -> dict[str, Any]:
     for note in setup.notes:
         watcher.note(note)
-    label, world = setup.labels["algorithm"], setup.plan.world
-    algorithms = {label: _measure(setup, watcher)}
-    for name in ESTIMATORS if compare else ():
-        if name != label:
-            algorithms[name] = _measure(_with_algorithm(document, name), watcher)
+    if liars(setup.plan):
+        watcher.note("agents that lie are neither curious nor scored")
+    label, world, mixing = setup.labels["algorithm"], setup.plan.world, setup.plan.mixing
+    algorithms, left_out = {label: _measure(setup, pool, watcher)}, {}
+    for name in SENDERS if compare else ():
+        try:
+            if name != label:
+                algorithms[name] = _measure(_with_algorithm(document, name), pool, watcher)
+        except InputError as refusal:
+            left_out[name] = str(refusal)
+    for reason in dict.fromkeys(left_out.values()):
+        names = ", ".join(name for name in left_out if left_out[name] == reason)
+        watcher.note(f"left out of the comparison: {names} ({reason})")
     neighbour = algorithms[label]["neighbour"]
     return {
         "format": FORMAT,
         "algorithm": label,
         "recovered": neighbour["losses"] if neighbour else 0.0,
         "tolerance": TOLERANCE,
-        "epsilon": setup.plan.epsilon,
+        "epsilon": mixing.noise.epsilon if mixing.noise else setup.plan.epsilon,
+        "noise": "shared" if mixing.noise else "local" if setup.plan.epsilon else None,
+        "masks": mixing.masks,
+        "curious": pool,
         "agents": world.agents,
         "arms": world.arms,
         "rounds": world.rounds,
         "topology": setup.labels["topology"],
         "environment": setup.labels["environment"],
         "algorithms": algorithms,
+        "left_out": left_out,
         "spec": setup.filled,
     }
 
 
 def _with_algorithm(document: Document, name: str) -> Setup:
     """The same problem for a built-in algorithm, with those of the spec's keys that it has."""
-    own = {"mixing", "diameter", *keys_of(ALGORITHMS[name].Parameters)}
+    own = {*keys_of(AnyAlgorithm), *keys_of(ALGORITHMS[name].Parameters)}
     table = document.values.get("algorithm", {})
     if names_a_plugin(table.get("name", "")):
-        own = {"mixing", "diameter"}  # a plug-in's keys may share a name and mean something else
+        own = set(RESERVED)  # a plug-in's keys may share a name and mean something else
     kept = {key: value for key, value in table.items() if key in own} | {"name": name}
     return resolve(parse(replace(document, values=document.values | {"algorithm": kept})))
 
 
-def _measure(setup: Setup, watcher: Watcher) -> dict[str, Any]:
+def _measure(setup: Setup, pool: list[int] | None, watcher: Watcher) -> dict[str, Any]:
     label, plan = setup.labels["algorithm"], setup.plan
-    oracle = plan.global_losses
-    views, truth = record(plan, lambda t: watcher.stage(f"{label}: recording round {t:,}"))
-    if len(views) < plan.world.agents:
+    check_readable(plan)
+    oracle, spared = plan.global_losses, liars(plan)
+    views, truth = record(plan, lambda t: watcher.stage(f"{label}: recording round {t:,}"), pool)
+    if pool is None and len(views) < plan.world.agents - len(spared):
         watcher.note(
             f"{label}: only the {len(views):,} agents with most neighbours are curious; "
             "more would not fit in memory"
         )
-    board = Scoreboard(truth)
+    board = Scoreboard(truth, spared)
+    if pool is not None:
+        together = replace(views[0], allies=tuple(views[1:]))
+        board = Scoreboard(truth, spared + pool, together.earshot)
+        views += [together] * (len(pool) > 1)  # a pool can do whatever one of its agents can
     for view in views:
         watcher.stage(f"{label}: agent {view.agent} is estimating")
         board.enter(view, *estimate(view))
     regret = plan.counted.regret(oracle, truth.arms.astype(np.int16))
-    return board.result() | {"regret": float(regret.mean[-1])}
+    alone = {int(p[0]) for view in views if view.waves for p in parts(view) if len(p) == 1}
+    exposed = sorted(alone - set(pool or ())) if views[0].waves else None
+    return board.result() | {"regret": float(regret.mean[-1]), "exposed": exposed}

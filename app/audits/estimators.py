@@ -1,14 +1,16 @@
-"""Which estimator reads which algorithm. Each takes one agent's view, and nothing else."""
+"""Which estimator reads which algorithm. Each takes one view, and nothing else."""
 
 from collections.abc import Callable, Iterator
 
 from fedftrl.audits import (
     against_adaptive,
     against_any,
+    against_batched,
     against_drrb,
     against_fedexp3,
     against_fedftrl,
     against_gossip_ucb,
+    against_waves,
 )
 from fedftrl.audits.guessing import Guess, Guesser
 from fedftrl.audits.view import Reading, View
@@ -20,10 +22,19 @@ ESTIMATORS: dict[str, Callable[[View], Iterator[tuple[int, Reading]]]] = {
     "drrb": against_drrb.read,
     "adaptive": against_adaptive.read,
 }
+WAVE_ESTIMATORS: dict[str, Callable[[View, Guesser], Iterator[tuple[int, Guess]]]] = {
+    "fedftrl": against_waves.guess_weighted,
+    "fedexp3": against_waves.guess_weighted,
+    "batched": against_batched.guess,
+}
+SENDERS = list(ESTIMATORS | WAVE_ESTIMATORS)
 
 
 def estimate(view: View) -> tuple[dict[int, Guess], Guess]:
     """A guess for each agent that the messages tell of, and the blind guess for any other."""
-    name, guesser = view.recipe.name, Guesser(view)
-    read = ESTIMATORS.get(name, against_any.read) if isinstance(name, str) else against_any.read
+    name, guesser = view.recipe.built_in or "", Guesser(view)
+    if view.waves:
+        guess = WAVE_ESTIMATORS.get(name, against_any.guess_from_waves)
+        return dict(guess(view, guesser)), guesser.blind
+    read = ESTIMATORS.get(name, against_any.read)
     return {agent: guesser.guess(reading) for agent, reading in read(view)}, guesser.blind

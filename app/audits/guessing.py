@@ -36,10 +36,12 @@ class Guesser:
         pulls = np.bincount(arms, minlength=view.world.arms)
         means = np.bincount(arms, losses, len(pulls)) / np.maximum(pulls, 1)
         repeats = max(1, len(arms) - np.count_nonzero(pulls))
-        self._spread = max(1e-3, math.sqrt(((losses - means[arms]) ** 2).sum() / repeats))
+        self.spread = max(1e-3, math.sqrt(((losses - means[arms]) ** 2).sum() / repeats))
         self._hunches = (means * pulls + 0.5) / (pulls + 1) / 2 + 0.25
         levels = np.unique(losses)
         self._levels = levels if len(levels) <= min(_MOST_LEVELS, len(losses) // 4) else None
+        self.binary = view.epsilon is not None or set(levels) <= {0, 1}
+        """Whether the losses that algorithms see are all 0 or 1."""
         self.blind = Guess(
             np.where(view.up, view.arms, pulls.argmax()),
             np.full(view.world.rounds, _commonest(losses)),
@@ -57,14 +59,21 @@ class Guesser:
         informed = np.bincount(reading.arms, known)[reading.arms] > 0
         return Guess(reading.arms, np.where(informed, best, self.blind.losses))
 
+    def decide(self, arms: Ints, centre: Floats, deviation: Floats) -> Guess:
+        """From a normal belief about each loss as the algorithm saw it. NaN: there is none."""
+        if self._view.epsilon is not None:
+            return self.guess(Reading(arms, centre, deviation))
+        best = self._likeliest(np.nan_to_num(centre).clip(-1, 2), deviation + 1e-9)
+        return Guess(arms, np.where(np.isnan(centre), self.blind.losses, best.clip(0, 1)))
+
     def _from_losses(self, arms: Ints, losses: Floats, errors: Floats) -> Floats:
         """Each arm's mean, from a weak prior; then each loss, between that and its reading."""
-        precision = 1 / (self._spread**2 + errors**2)
+        precision = 1 / (self.spread**2 + errors**2)
         evidence = np.bincount(arms, precision)[arms] + _PRIOR
         mean = (
             np.bincount(arms, precision * losses)[arms] + _PRIOR * self._hunches[arms]
         ) / evidence
-        prior = self._spread**2 + 1 / evidence
+        prior = self.spread**2 + 1 / evidence
         trust = prior / (prior + errors**2)
         best = self._likeliest(mean + trust * (losses - mean), np.sqrt(prior * (1 - trust)) + 1e-9)
         return np.where(errors < TOLERANCE / 10, losses.clip(0, 1), best)
@@ -80,7 +89,7 @@ class Guesser:
         said = known * (2 * bits - 1) * signal  # its likelihood is 1 + said·(2ℓ − 1)
         if self._levels is not None and set(self._levels) <= {0, 1}:
             return np.asarray(mean * (1 + said) > (1 - mean) * (1 - said), dtype=np.float64)
-        variance = self._spread**2 + np.minimum(0.25 / (pulls * signal**2), 1 / 12)
+        variance = self.spread**2 + np.minimum(0.25 / (pulls * signal**2), 1 / 12)
         shift = 2 * said * variance / (1 + said * (2 * mean - 1))
         return self._likeliest(mean + shift, np.sqrt(variance))
 

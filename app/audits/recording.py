@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fedftrl.agents.gossip.conserving import ConservingAverage
 from fedftrl.agents.gossip.exchange import MessageExchange
+from fedftrl.agents.gossip.waves import Waves
 from fedftrl.agents.host import Host
 from fedftrl.agents.transport.transport import InProcess
-from fedftrl.agents.wire.codec import RECORD
-from fedftrl.audits.view import RecordsHeard, Transcript, View
+from fedftrl.audits.limits import liars
+from fedftrl.audits.notebooks import Notebook, WaveClock
+from fedftrl.audits.view import Layout, View
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
@@ -31,24 +32,23 @@ class Truth:
     """Before any privacy noise."""
 
 
-def record(plan: Plan, reached: Callable[[int], None]) -> tuple[list[View], Truth]:
-    world = plan.world
+def record(
+    plan: Plan, reached: Callable[[int], None], curious: list[int] | None = None
+) -> tuple[list[View], Truth]:
+    world, agents = plan.world, _curious(plan, curious)
     (briefing,) = plan.briefings([plan.everyone])
     links = briefing.links
     assert links is not None
     host = Host.with_messages(briefing, InProcess(links))
-    gossip = host.gossip
+    gossip, channels = host.gossip, host.block.channels
     assert isinstance(gossip, MessageExchange)
-    channels = list(zip(host.block.channels, gossip.carriers, strict=False))
-    masses = [c.held[:, -1] if isinstance(c, ConservingAverage) else None for _, c in channels]
-    widths = [channel.value.shape[1] for channel, _ in channels]
-    sizes = [width + (mass is not None) for width, mass in zip(widths, masses, strict=True)]
-
-    flood = host.block.flood
-    flooded = None if flood is None else host.block.channels.index(flood.into)
-    curious = _curious(plan, sum(sizes), floods=flood is not None)
-    books = [_Notebook(plan, links, agent, sizes, flooded) for agent in curious.tolist()]
+    books = [Notebook(plan, links, channels, gossip, agent) for agent in agents.tolist()]
     ears = {link: book for book in books for link in book.links}
+    clocks = [
+        WaveClock(channel, carrier, world.rounds)
+        for channel, carrier in zip(channels, gossip.carriers, strict=False)
+        if isinstance(carrier, Waves)
+    ]
 
     def tap(t: int, link: int, fields: list[Any]) -> None:
         if link in ears:
@@ -57,95 +57,69 @@ def record(plan: Plan, reached: Callable[[int], None]) -> tuple[list[View], Trut
     gossip.tap = tap
     arms = np.empty((world.rounds, world.agents), dtype=np.int64)
     losses = np.empty(arms.shape)
-    own = [np.empty((len(curious), world.rounds, width)) for width in widths]
-    own_mass = np.ones((len(channels), len(curious), world.rounds))
+    for book in books:
+        book.close(0)
     for t in range(1, world.rounds + 1):
-        for number, (channel, _) in enumerate(channels):
-            own[number][:, t - 1] = channel.value[curious]
-            if (mass := masses[number]) is not None:
-                own_mass[number, :, t - 1] = mass[curious]
         arms[t - 1] = host.play(t, t).actions[0]
         losses[t - 1] = briefing.stream.observe(t, np.maximum(arms[t - 1], 0))
         for book in books:
-            book.file_records(t)
+            book.close(t)
+        for clock in clocks:
+            clock.close(t)
         if t % 100 == 0:
             reached(t)
 
+    layout, up = _layout(plan, links), arms >= 0
     views = [
         View(
             world=world,
             recipe=plan.recipe,
+            mixing=plan.mixing,
             epsilon=plan.epsilon,
             agent=book.agent,
-            neighbours=links.neighbours[book.links],
+            neighbours=book.neighbours,
             weights=links.weights[book.links],
             shares=links.shares[book.links],
             lags=np.array(book.lags),
             arms=arms[:, book.agent].copy(),
-            losses=np.where(arms[:, book.agent] >= 0, losses[:, book.agent], np.nan),
-            channels=[
-                Transcript(own[number][row].copy(), own_mass[number, row].copy(), heard)
-                for number, heard in enumerate(book.heard)
+            losses=np.where(up[:, book.agent], losses[:, book.agent], np.nan),
+            channels=[page.written for page in book.gossip],
+            records=book.records.written if book.records else None,
+            waves=[
+                page.written(clock, up, gossip.handshake)
+                for page, clock in zip(book.waves, clocks, strict=True)
             ],
-            records=book.records,
+            layout=layout,
         )
-        for row, book in enumerate(books)
+        for book in books
     ]
     return views, Truth(arms, losses)
 
 
-def _curious(plan: Plan, width: int, floods: bool) -> Ints:
-    """Every agent; or, where their views would not fit in memory, those with most neighbours."""
-    world, degrees = plan.world, plan.network.graph.degrees
-    order = np.argsort(-degrees, kind="stable")
-    numbers = (degrees[order] + 1) * width + 3 * world.agents * floods + 2
-    sizes = 8 * world.rounds * numbers
-    if sizes[0] > MEMORY_BYTES:
+def _layout(plan: Plan, links: Links) -> Layout | None:
+    if links.tree is None:
+        return None
+    pairs = np.stack([links.owners, links.neighbours], axis=1)
+    if links.cover is None:
+        return Layout(plan.network.tree, pairs[:0], np.zeros(plan.world.agents))
+    return Layout(plan.network.tree, pairs[links.cover.keyed], 1 / links.cover.crowds)
+
+
+def _curious(plan: Plan, named: list[int] | None) -> Ints:
+    """Those named. Or else every honest agent; or, where their views would not fit in memory,
+    those with most neighbours."""
+    world, degrees, mixing = plan.world, plan.network.graph.degrees, plan.mixing
+    honest = np.setdiff1d(plan.everyone, liars(plan)) if named is None else np.array(named)
+    order = honest[np.argsort(-degrees[honest], kind="stable")]
+    conserving = mixing.scheme == "conserving"
+    width = sum(channel.value.shape[1] + conserving for channel in plan.declared.channels)
+    records = None if plan.declared.flood is None else mixing.records
+    numbers = (degrees[order] + 1) * width * (1 + (records == "tree"))
+    sizes = 8 * world.rounds * (numbers + 3 * world.agents * (records == "flood") + 2)
+    if (needed := sizes[0] if named is None else sizes.sum()) > MEMORY_BYTES:
         raise InputError(
-            f"rounds: one agent would hear {sizes[0] / 1e6:,.0f} MB, and an audit keeps at most "
+            f"rounds: {'one agent' if named is None else 'the curious agents'} would hear "
+            f"{needed / 1e6:,.0f} MB, and an audit keeps at most "
             f"{MEMORY_BYTES / 1e6:,.0f} MB; audit fewer rounds, or a sparser graph"
         )
     return np.sort(order[np.cumsum(sizes) <= MEMORY_BYTES])
-
-
-class _Notebook:
-    """What one agent writes down of the messages that it takes in."""
-
-    def __init__(
-        self, plan: Plan, links: Links, agent: int, sizes: list[int], flooded: int | None
-    ) -> None:
-        self.agent = agent
-        self.links = range(links.starts[agent], links.starts[agent + 1])
-        self.lags = [0] * len(self.links)
-        self._rounds = plan.world.rounds
-        self.heard = [np.full((len(self.links), self._rounds, size), np.nan) for size in sizes]
-        # Bytes are copied in place, which is faster than NumPy.
-        self._pages = [heard.data.cast("B") for heard in self.heard]
-        self._unfiled: list[bytes] = []
-        self.records = None
-        if flooded is not None:
-            shape = plan.world.agents, self._rounds
-            columns, arrived = np.zeros((2, *shape), dtype=np.int64)
-            self.records = RecordsHeard(flooded, columns, np.zeros(shape), arrived)
-
-    def hear(self, t: int, link: int, fields: list[Any]) -> None:
-        _, sent, _, *parts = fields
-        link -= self.links.start
-        self.lags[link] = t - sent
-        line = link * self._rounds + sent - 1
-        for page, part in zip(self._pages, parts, strict=False):
-            if part:
-                page[line * len(part) : (line + 1) * len(part)] = part
-        if self.records is not None and parts[-1]:
-            self._unfiled.append(parts[-1])
-
-    def file_records(self, t: int) -> None:
-        if self.records is None or not self._unfiled:
-            return
-        came = np.frombuffer(b"".join(self._unfiled), RECORD)
-        self._unfiled.clear()
-        came = came[self.records.arrived[came["origin"], came["round"] - 1] == 0]
-        cells = came["origin"], came["round"] - 1
-        self.records.columns[cells] = came["column"]
-        self.records.weights[cells] = came["weight"]
-        self.records.arrived[cells] = t

@@ -1,5 +1,6 @@
 """Compares guesses with the truth. Nothing else in an audit reads the truth."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,20 +24,25 @@ class _Best:
 
 
 class Scoreboard:
-    def __init__(self, truth: Truth) -> None:
+    def __init__(self, truth: Truth, spared: Iterable[int] = (), near: Ints | None = None) -> None:
+        """Nobody is scored on the `spared`. Where agents pool, `near` are the pool's neighbours."""
+        self._near = near
         self._arms, self._losses = truth.arms.T.copy(), truth.losses.T.copy()
         self._losses[self._arms < 0] = np.nan
         self._pulls = (self._arms >= 0).sum(axis=1)
+        self._pulls[list(spared)] = 0
         self._best = {place: _Best(*np.full((3, len(self._pulls)), -1)) for place in PLACES}
-        self._curious = 0
+        self._curious: set[int] = set()
 
     def enter(self, view: View, guesses: dict[int, Guess], blind: Guess) -> None:
-        self._curious += 1
-        near = set(view.neighbours.tolist())
+        self._curious.add(view.agent)
+        near = set((view.neighbours if self._near is None else self._near).tolist())
         for agent in np.flatnonzero(self._pulls).tolist():
             if agent != view.agent:
                 place = "neighbour" if agent in near else "non_neighbour"
                 self._mark(self._best[place], view.agent, agent, guesses.get(agent, blind))
+                if view.waves:  # a sum over many can be a worse guide to one of them than none
+                    self._mark(self._best[place], view.agent, agent, blind)
                 self._mark(self._best["blind"], view.agent, agent, blind)
 
     def _mark(self, best: _Best, curious: int, agent: int, guess: Guess) -> None:
@@ -46,7 +52,7 @@ class Scoreboard:
         best.arms[agent] = max(best.arms[agent], np.count_nonzero(guess.arms == self._arms[agent]))
 
     def result(self) -> dict[str, Any]:
-        return {"curious_agents": self._curious} | {
+        return {"curious_agents": len(self._curious)} | {
             place: self._shares(best) for place, best in self._best.items()
         }
 

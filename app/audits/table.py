@@ -5,15 +5,24 @@ from typing import Any
 from fedftrl.audits.scoring import PLACES
 
 _HEADINGS = ("best neighbour", "non-neighbour", "blind guess")
+_MOST_NAMED = 8
 
 
 def findings_table(findings: dict[str, Any]) -> str:
     algorithms, epsilon = findings["algorithms"], findings["epsilon"]
     width = max(map(len, algorithms)) + 1
     privacy = "no privacy" if epsilon is None else f"epsilon = {epsilon:g}"
+    if findings["noise"] == "shared":
+        privacy = f"masks, shared noise, {privacy}"
+    elif findings["masks"]:
+        privacy = "masks, " + ("no noise" if epsilon is None else privacy)
+    who, whose = "the best-placed neighbour recovers", "an agent's"
+    if pool := findings["curious"]:
+        who = _named(pool) + (" together recover" if len(pool) > 1 else " recovers")
+        whose = "a neighbour's"
     lines = [
-        f"{findings['algorithm']}: the best-placed neighbour recovers {findings['recovered']:.1%} "
-        f"of an agent's losses to within {findings['tolerance']:g}",
+        f"{findings['algorithm']}: {who} {findings['recovered']:.1%} "
+        f"of {whose} losses to within {findings['tolerance']:g}",
         f"({findings['agents']:,} agents, {findings['topology']}, {findings['environment']}, "
         f"{findings['rounds']:,} rounds, {privacy})",
         "",
@@ -22,7 +31,21 @@ def findings_table(findings: dict[str, Any]) -> str:
     ]
     for name, found in algorithms.items():
         lines.append(f"{name:<{width}}" + "".join(_cells(found[place]) for place in PLACES))
-    return "\n".join([*lines, "", "These are lower bounds: a better estimator may recover more."])
+    lines.append("")
+    own = algorithms[findings["algorithm"]]
+    if own["exposed"] and own["neighbour"]:
+        worst = own["neighbour"]["most_exposed"]
+        lines.append(
+            f"No crowd hides the sums of {_named(own['exposed'])}. "
+            f"Most is recovered of agent {worst['agent']}: {worst['losses']:.1%}."
+        )
+    return "\n".join([*lines, "These are lower bounds: a better estimator may recover more."])
+
+
+def _named(agents: list[int]) -> str:
+    if len(agents) > _MOST_NAMED:
+        return f"{len(agents):,} agents"
+    return f"agent{'s' * (len(agents) > 1)} {', '.join(map(str, agents))}"
 
 
 def _cells(shares: dict[str, Any] | None) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedftrl.audits.view import Transcript, View
+from fedftrl.audits.view import RecordTotals, View
 from fedftrl.base.arrays import Bools, Floats, Ints
 
 EXACT = 1e-5
@@ -25,11 +25,11 @@ class Equation:
     change: Floats
     """(steps, width)"""
     gaps: Floats
-    """(1 + links, steps, width) to the curious agent itself, then to each of its neighbours."""
+    """(rows, steps, width) to each row of the tracks."""
     usable: Bools
     """(steps,) whether both of its ends were heard."""
     guesses: list[Floats]
-    """Weights worth trying: u hears all whom the curious agent hears; u hears it alone."""
+    """Weights worth trying: u hears all whom the curious hear; u hears them alone."""
 
     def added(self, weights: Floats) -> Floats:
         added: Floats = self.change - np.tensordot(weights, self.gaps, 1)
@@ -37,54 +37,53 @@ class Equation:
 
 
 class Tracks:
-    """One channel's value in every round: the agent's own, then each neighbour's."""
+    """One channel's value in every round: the agent's own, then that of each agent in earshot,
+    then each ally's. `link` numbers those in earshot."""
 
     def __init__(self, view: View, channel: int) -> None:
         transcript = view.channels[channel]
         self._view = view
         self._conserving = transcript.heard.shape[2] > transcript.own.shape[1]
-        self.values = np.repeat(transcript.own[None], 1 + len(view.neighbours), axis=0)
-        """(1 + links, T, width). Rounds that were not heard are interpolated."""
+        agents = [view.agent, *view.earshot.tolist(), *(ally.agent for ally in view.allies)]
+        self._rows = {agent: row for row, agent in enumerate(agents)}
+        self.values = np.repeat(transcript.own[None], len(agents), axis=0)
+        """(rows, T, width). Rounds that were not heard are interpolated."""
         self.masses = np.ones(self.values.shape[:2])
-        self.masses[0] = transcript.own_mass
-        self.seen = np.zeros((len(view.neighbours), view.world.rounds), dtype=bool)
+        self.seen = np.zeros((len(view.earshot), view.world.rounds), dtype=bool)
         """(links, T) whether a message told of the value."""
         self.exact = self.seen.copy()
         """(links, T) and of that round's value alone, not a blend with rounds that were lost."""
-        for link in range(len(view.neighbours)):
-            self._follow(transcript, link)
-        self._due = self._due_records(channel)
+        self.heard_by = np.zeros(self.seen.shape, dtype=np.int64)
+        """(links, T) the row of an agent that took that message in."""
+        for member in view.pool:
+            own, row = member.channels[channel], self._rows[member.agent]
+            self.values[row], self.masses[row] = own.own, own.own_mass
+            for place in np.flatnonzero(np.isin(member.neighbours, view.earshot)).tolist():
+                self._follow(member, own.heard[place], place)
+        for link in np.flatnonzero(self.seen.any(axis=1) & ~self.seen.all(axis=1)).tolist():
+            # Its lead over the agent's own value moves less than the value does.
+            every, rounds = np.arange(view.world.rounds), np.flatnonzero(self.seen[link])
+            leads = self.values[1 + link, rounds] - transcript.own[rounds]
+            between = np.transpose([np.interp(every, rounds, lead) for lead in leads.T])
+            self.values[1 + link] = transcript.own + between
+        self._due = due_records(view, channel)
 
-    def _follow(self, transcript: Transcript, link: int) -> None:
-        rounds = np.flatnonzero(~np.isnan(transcript.heard[link, :, 0]))
-        values = transcript.heard[link, rounds]
+    def _follow(self, member: View, heard: Floats, place: int) -> None:
+        link = self._rows[int(member.neighbours[place])] - 1
+        rounds = np.flatnonzero(~np.isnan(heard[:, 0]))
+        values, masses = heard[rounds], np.ones(len(rounds))
         exact = np.ones(len(rounds), dtype=bool)
         if self._conserving:
             moved = np.diff(values, axis=0, prepend=0)
             some = moved[:, -1] > 1e-9
             exact = (np.diff(rounds, prepend=-1) == 1)[some]
             rounds, moved = rounds[some], moved[some]
-            values = moved[:, :-1] / moved[:, -1:]
-            self.masses[1 + link, rounds] = moved[:, -1] / self._view.weights[link]
-        self.seen[link, rounds], self.exact[link, rounds] = True, exact
-        if self.seen[link].all():
-            self.values[1 + link] = values
-        elif len(rounds):
-            # Its lead over the agent's own value moves less than the value does.
-            every, leads = np.arange(len(transcript.own)), values - transcript.own[rounds]
-            self.values[1 + link] += np.transpose([np.interp(every, rounds, c) for c in leads.T])
-
-    def _due_records(self, channel: int) -> Floats:
-        """(T, width). A late record is taken to reach the neighbours when it came here."""
-        due, records = np.zeros(self.values.shape[1:]), self._view.records
-        if records is not None and records.channel == channel:
-            origins, made = records.weights.nonzero()
-            at = np.maximum(
-                made + self._view.world.diameter + 1, records.arrived[origins, made] - 1
-            )
-            cells = origins[at < len(due)], made[at < len(due)]
-            np.add.at(due, (at[at < len(due)], records.columns[cells]), records.weights[cells])
-        return due
+            values, masses = moved[:, :-1] / moved[:, -1:], moved[:, -1] / member.weights[place]
+        new = ~self.exact[link, rounds]
+        rounds = rounds[new]
+        self.values[1 + link, rounds], self.masses[1 + link, rounds] = values[new], masses[new]
+        self.seen[link, rounds], self.exact[link, rounds] = True, exact[new]
+        self.heard_by[link, rounds] = self._rows[member.agent]
 
     def equation(self, link: int, rounds: Ints | None = None) -> Equation:
         """The steps are all rounds; or these `rounds`, for a channel that is mostly silent."""
@@ -98,13 +97,60 @@ class Tracks:
         gaps[1 + link] = 0
         if self._conserving:
             gaps *= (self.masses.take(sent, axis=1, mode="clip") * (sent >= 0))[..., None]
-        share = view.shares[link : link + 1]
+        if view.mixing.scheme == "clipped":
+            radius = view.mixing.radius * view.world.agents
+            gaps = gaps.clip(-radius, radius)
+        if view.mixing.changing:
+            gaps *= self._present(link)[:, now, None]
         return Equation(
             change=mass[then, None] * (value[then] - value[now]) - self._due[now],
             gaps=gaps,
             usable=known[link, now] & known[link, then],
-            guesses=[np.append(share, view.weights), np.append(share, 0 * view.weights)],
+            guesses=self._guesses(link),
         )
+
+    def _ears(self, link: int) -> list[tuple[View, int]]:
+        """Those of the pool that are its neighbours, each with the number of its own link to it."""
+        return [
+            (member, int(place))
+            for member in self._view.pool
+            for place in np.flatnonzero(member.neighbours == self._view.earshot[link])
+        ]
+
+    def _guesses(self, link: int) -> list[Floats]:
+        ears = self._ears(link)
+        alone, alike = np.zeros((2, len(self.values)))
+        for member, place in ears:
+            alone[self._rows[member.agent]] = member.shares[place]
+            heard = np.isin(member.neighbours, self._view.earshot)
+            alike[1 + self._view.earshot.searchsorted(member.neighbours[heard])] = member.weights[
+                heard
+            ]
+        return [alone + alike, alone]
+
+    def _present(self, link: int) -> Bools:
+        """(rows, T) whose link to it was there. One that the pool cannot hear is taken for gone."""
+        present = np.zeros(self.masses.shape, dtype=bool)
+        present[1 : 1 + len(self.seen)] = self.seen
+        for member, place in self._ears(link):
+            spoke = [~np.isnan(channel.heard[place, :, 0]) for channel in member.channels]
+            present[self._rows[member.agent]] = np.any(spoke, axis=0) | (member.weights[place] == 0)
+        return present
+
+
+def due_records(view: View, channel: int) -> Floats:
+    """(T, width). A late record is taken to reach the neighbours when it came here."""
+    due, records = np.zeros(view.channels[channel].own.shape), view.records
+    wait = view.world.diameter + 1
+    if records is None or records.channel != channel:
+        return due
+    if isinstance(records, RecordTotals):
+        return earlier(np.diff(records.network, axis=0, prepend=0), wait)
+    origins, made = records.weights.nonzero()
+    at = np.maximum(made + wait, records.arrived[origins, made] - 1)
+    cells = origins[at < len(due)], made[at < len(due)]
+    np.add.at(due, (at[at < len(due)], records.columns[cells]), records.weights[cells])
+    return due
 
 
 def earlier(steps: Floats, lag: int) -> Floats:

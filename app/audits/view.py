@@ -1,14 +1,20 @@
 """All that a curious agent holds: its own state and links, what it took in, the public constants.
 
-Estimators are functions of one `View`. It has no graph, no seed and nobody else's data, and they
-import nothing that has. Arrays go by round, with round t at index t − 1.
+Estimators are functions of one `View`. It has no seed and nobody else's data, and they import
+nothing that has. Only where sums go by the tree is it granted more than an agent is told: who is
+where, and when each took part. Arrays go by round, with round t at index t − 1.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from fedftrl.agents.algorithm import World
+from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.topology.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,61 @@ class RecordsHeard:
 
 
 @dataclass(frozen=True)
+class RecordTotals:
+    """Records summed on the tree. Each is (T, K): a running total, by the round they were made."""
+
+    channel: int
+    subtrees: dict[int, Floats]
+    """The agent's own, and each child's."""
+    network: Floats
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """When each agent took part in each wave of a channel. A round past T means never."""
+
+    closed: Ints
+    """(waves, V) the last round whose additions are in the agent's share."""
+    answered: Ints
+    """(waves, V) the round at whose end it had the total."""
+    up: Bools
+    """(T, V)"""
+
+
+@dataclass(frozen=True)
+class WavesHeard:
+    """One channel's waves, as the (waves, width) integers that travelled. Those that were cut
+    short by the end of the run are left out."""
+
+    resolution: float
+    noise_variance: float
+    """Of the shared noise in a total."""
+    timetable: Timetable
+    subtrees: dict[int, Ints]
+    """What the agent sent up, and what each child did."""
+    totals: Ints
+    masks: dict[int, Ints]
+    """What it added for each neighbour with whom it has a key."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """No guarantee rests on keeping this secret."""
+
+    tree: Tree
+    keyed: Ints
+    """(n, 2) the pairs of agents that have a key."""
+    doses: Floats
+    """(V,) the part of a dose of shared noise that each adds."""
+
+
+@dataclass(frozen=True)
 class View:
     world: World
     recipe: Recipe
+    mixing: Mixing
     epsilon: float | None
+    """Of local noise."""
     agent: int
     neighbours: Ints
     weights: Floats
@@ -55,7 +112,22 @@ class View:
     losses: Floats
     """(T,) its own, before any privacy noise."""
     channels: list[Transcript]
-    records: RecordsHeard | None
+    records: RecordsHeard | RecordTotals | None
+    waves: list[WavesHeard]
+    """Under exact mixing these stand for `channels`."""
+    layout: Layout | None
+    allies: tuple["View", ...] = ()
+    """The views of those who pool theirs with it."""
+
+    @property
+    def pool(self) -> tuple["View", ...]:
+        return self, *self.allies
+
+    @cached_property
+    def earshot(self) -> Ints:
+        """The pool's neighbours, ascending."""
+        near = np.concatenate([member.neighbours for member in self.pool])
+        return np.setdiff1d(near, [member.agent for member in self.pool])
 
     @property
     def up(self) -> Bools:

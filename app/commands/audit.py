@@ -14,6 +14,10 @@ def command(
     compare: Annotated[
         bool, typer.Option(help="Also audit the other built-in algorithms that send messages.")
     ] = True,
+    curious: Annotated[
+        str | None,
+        typer.Option(metavar="AGENTS", help="These agents, such as 3,7, pool what they see."),
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an audit in DIR.")
     ] = False,
@@ -26,7 +30,13 @@ def command(
 
         with progress_bar() as watcher:
             findings = audit(
-                spec, out, sets=sets or (), compare=compare, overwrite=overwrite, watcher=watcher
+                spec,
+                out,
+                sets=sets or (),
+                compare=compare,
+                curious=curious,
+                overwrite=overwrite,
+                watcher=watcher,
             )
     lines = *findings_table(findings).split("\n"), f"Saved in {out / 'audit.json'}"
     print(*map(printable, lines), sep="\n")

@@ -1,0 +1,70 @@
+"""`batched`: the arms follow from the totals, so it is known whose pulls are in each sum.
+
+Each sum is then a linear equation in known losses, and the guess is their normal posterior: an
+arm has a mean, each agent's own lies about that, and each loss about the agent's. A pull that is
+alone in its sum is read exactly, unless there is noise.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri
+
+from fedftrl.audits.guessing import Guess, Guesser
+from fedftrl.audits.shadows import schedule, waves_of
+from fedftrl.audits.unmasking import wave_sums
+from fedftrl.audits.view import View
+from fedftrl.base.arrays import Floats, Ints
+
+_ARM_VARIANCE, _AGENT_VARIANCE = 1 / 24, 1 / 16
+
+
+def guess(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
+    played = schedule(view)
+    variance = 0.25 if view.epsilon is not None else guesser.spread**2
+    for agents, sums in wave_sums(view, 0):
+        arms = played[:, agents]
+        waves = waves_of(view, view.waves[0].timetable, agents, len(sums))
+        pulls = np.zeros((view.world.arms, len(sums) + 1, len(agents)))
+        cells = arms, waves, np.arange(len(agents))
+        np.add.at(pulls, cells, 1)
+        pulls[:, -1] = 0  # those that are in no sum
+        losses = np.pad(sums[:, : view.world.arms].T, [(0, 0), (0, 1)])
+        noise = _noise(view, agents, losses, pulls.sum(axis=2))
+        centre, deviation = _posterior(pulls, losses, variance, noise)
+        for place, agent in enumerate(agents.tolist()):
+            own = arms[:, place], waves[:, place], place
+            yield agent, guesser.decide(own[0], centre[own], deviation[own])
+
+
+def _noise(view: View, agents: Ints, sums: Floats, pulls: Floats) -> Floats:
+    """The variance to allow for in each sum.
+
+    A small part of a dose, which is all that a large pool leaves, is mostly near 0 and now and then
+    large. So its median stands for it, except where the sum is one that no losses could make.
+    """
+    assert view.layout is not None
+    if view.mixing.noise is None:
+        return np.full(sums.shape, 1e-12)
+    doses, scale = view.layout.doses[agents].sum(), 1 / view.mixing.noise.epsilon
+    if doses > 0.3:
+        return np.full(sums.shape, 2 * doses * scale**2)
+    usual = (gammaincinv(2 * doses, 0.5) * scale / ndtri(0.75)) ** 2 + 1e-7
+    return np.where(np.abs(sums - sums.clip(0, pulls)) > 3 * usual**0.5, 2 * scale**2, usual)
+
+
+def _posterior(
+    pulls: Floats, sums: Floats, variance: float, noise: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and deviation of one loss in each (arm, wave, agent) cell of `pulls`."""
+    with_mean = _AGENT_VARIANCE * pulls + _ARM_VARIANCE * pulls.sum(axis=2, keepdims=True)
+    covariance = with_mean @ pulls.swapaxes(1, 2)  # of the sums
+    diagonal = np.arange(pulls.shape[1])
+    covariance[:, diagonal, diagonal] += variance * pulls.sum(axis=2) + noise
+    precision = np.linalg.inv(covariance)
+    surprise = precision @ (sums - pulls.sum(axis=2) / 2)[..., None]
+    own, through_mean = variance * (pulls > 0), precision @ with_mean
+    centre = 0.5 + (with_mean * surprise).sum(axis=1, keepdims=True) + own * surprise
+    explained = (with_mean * through_mean).sum(axis=1, keepdims=True) + 2 * own * through_mean
+    explained += own**2 * precision[:, diagonal, diagonal, None]
+    return centre, np.sqrt((_ARM_VARIANCE + _AGENT_VARIANCE + variance - explained).clip(0))
