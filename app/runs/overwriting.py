@@ -17,14 +17,10 @@ ASIDE = ".replaced"
 
 def set_aside(folder: Path, names: list[str], reads: Collection[Path]) -> None:
     """`names` are those of `contents.owned`, and `reads` the files that the new work reads."""
-    moved = {(folder / name).absolute() for name in names}
-    home = folder.resolve()
+    moved = {folder.resolve() / name for name in names}
     for file in reads:
-        with suppress(ValueError):
-            if (folder / file.resolve().relative_to(home)).absolute() in moved:
-                raise InputError(
-                    f"{file}: this is read, and would be replaced; choose another folder"
-                )
+        if file.resolve() in moved:
+            raise InputError(f"{file}: this is read, and would be replaced; choose another folder")
     if (folder / ASIDE).exists():
         raise InputError(
             f"{folder / ASIDE}: no record says that fedftrl wrote what is in here; "

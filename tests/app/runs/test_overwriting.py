@@ -63,6 +63,17 @@ def test_a_run_is_refused_where_it_would_replace_a_users_file(tmp_path, name):
     assert held(tmp_path) == mine
 
 
+@pytest.mark.parametrize("name", ["spec.toml", "links.csv"])
+def test_a_run_never_replaces_a_file_that_it_reads(tmp_path, name):
+    fedftrl.run(RUN, tmp_path)
+    before, file = held(tmp_path), tmp_path / name
+    graph = {"path": str(file), "columns": ["sender", "receiver"]}
+    spec = file if name == "spec.toml" else RUN | {"topology": graph}
+    with pytest.raises(InputError, match=f"{name}: this is read, and would be replaced"):
+        fedftrl.run(spec, tmp_path, overwrite=True)
+    assert held(tmp_path) == before
+
+
 def test_a_record_cannot_name_files_that_no_run_writes(tmp_path):
     fedftrl.run(RUN, tmp_path / "run")
     mine, summary = put(tmp_path, "precious", "run/notes"), tmp_path / "run/summary.json"
