@@ -21,7 +21,7 @@ from fedftrl.base.contents import read_text as read_text
 from fedftrl.base.contents import stamp as stamp
 from fedftrl.base.contents import unreadable as unreadable
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_ARMS
+from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS
 
 MAX_CELLS = 60_000_000
 MAX_COLUMNS = 2 * MAX_ARMS
@@ -37,6 +37,7 @@ _SEPARATORS = {
 _SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _BYTES_A_CELL, _BYTES_A_CHARACTER = 60, 6  # at the peak of reading, as measured
 _NO_NUMBER = {"", "-", "--", "–", "—", "na", "n/a", "nan"}
+_MEANT_AS_NUMBER = r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—]+|#.*|n/?a|nan|null|-?inf|true|false)$"
 _SAMPLE_CHARACTERS = 100_000
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -65,6 +66,10 @@ def is_number(cell: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def are_rounds(numbers: Floats) -> Bools:
+    return (numbers >= 1) & (numbers <= MAX_ROUNDS) & (numbers == np.floor(numbers))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +127,12 @@ class Sheet:
             stop -= 1
         return self.rows(0, stop)
 
+    def columns_of_words(self) -> list[int]:
+        """Those in which no cell is a number, even a mistyped or a missing one."""
+        maybe = [column for column, cell in enumerate(self.row(0)) if not is_number(cell)]
+        used = [column for column in maybe if (self.column(column) != "").any()]
+        return [c for c in used if not self.column(c).str.contains(_MEANT_AS_NUMBER).any()]
+
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}" if self.lines[row] else "the header"
 
@@ -144,6 +155,15 @@ class Sheet:
             cause = f"is {shown(cell)}, which is not a finite number" if cell else "is empty"
             raise self.error(row, f"{titles[place]} {cause}")
         return values
+
+    def rounds(self, column: int, title: str) -> Ints:
+        rounds = self.numbers([column], [title])[:, 0]
+        for row in np.flatnonzero(~are_rounds(rounds))[:1].tolist():
+            cause = f"{shown(self.column(column)[row])} is not a whole number from 1 to"
+            if rounds[row] == 0:
+                raise self.error(row, "rounds count from 1, but this is round 0; add 1 to each")
+            raise self.error(row, f"{title} {cause} {MAX_ROUNDS:,}")
+        return rounds.astype(np.int64)
 
     def _refuse_ambiguous_marks(self, text: pl.Series) -> None:
         """1,234 is a decimal only where other cells show that the comma is the decimal mark."""
@@ -271,7 +291,7 @@ def read_matrix(path: Path) -> Matrix:
 
 def as_matrix(sheet: Sheet) -> Matrix:
     """A square table of numbers, with or without a header row and a column of labels."""
-    path, sheet = sheet.path, _without_titles(sheet.without_footnotes())
+    path, sheet = sheet.path, _with_labels_first(_without_titles(sheet.without_footnotes()))
     has_header, has_labels = _find_labels(sheet)
     body = sheet.rows(int(has_header))
     columns = range(int(has_labels), sheet.width)
@@ -319,6 +339,17 @@ def _without_titles(sheet: Sheet) -> Sheet:
             break
         start += 1
     return sheet.rows(start).without_empty_columns()
+
+
+def _with_labels_first(sheet: Sheet) -> Sheet:
+    """A column that repeats the headings labels the rows. Other columns of words are remarks."""
+    headings = [name_key(cell) for cell in sheet.row(0)]
+    words = sheet.rows(1).columns_of_words() if len(sheet) > 2 else []
+    for side in words:
+        if (labels := set(map(name_key, sheet.column(side)[1:]))) <= set(headings) - {""}:
+            others = (c for c in range(sheet.width) if c not in words or headings[c] in labels)
+            return replace(sheet, cells=sheet.cells[:, list(dict.fromkeys([side, *others]))])
+    return sheet
 
 
 def _find_labels(sheet: Sheet) -> tuple[bool, bool]:

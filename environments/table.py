@@ -87,10 +87,10 @@ def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:
     if not len(body):
         raise sheet.error(0, "there are no rows below the header")
     columns = _columns(sheet)
-    rounds = _rounds(body, columns.pop("round"))
+    rounds = body.rounds(columns.pop("round"), "the round")
     agent_names, agents = _names(body, columns.pop("agent"), "agent", MAX_AGENTS)
     axes = {"agent": agent_names}
-    places = [rounds - 1, agents]
+    places, remarks = [rounds - 1, agents], []
     if "arm" in columns and "loss" in columns:
         arm_names, arms = _names(body, columns["arm"], "arm", MAX_ARMS)
         if len(arm_names) > 1 and len(body) == len(np.unique(rounds * MAX_AGENTS + agents)):
@@ -99,6 +99,9 @@ def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:
         places.append(arms)
         values = _losses(body, [columns["loss"]], ["the loss"])
     else:
+        _refuse_log(sheet, list(columns))
+        remarks = [column for column in body.columns_of_words() if column in columns.values()]
+        columns = {heading: own for heading, own in columns.items() if own not in remarks}
         arm_names = tuple(header[column] for column in columns.values())
         if not 2 <= len(arm_names) <= MAX_ARMS:
             raise sheet.error(
@@ -113,6 +116,7 @@ def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:
         raise InputError(f"{path}: the only arm is {shown(arm_names[0])}; a bandit needs two")
     losses = values[_sorted_rows(body, places, axes)].reshape(-1, len(agent_names), len(arm_names))
     form = f"a table {sheet.form}, with a {'row' if 'arm' in axes else 'column'} for each arm"
+    form += "".join(f", less {shown(header[column])}, which holds words" for column in remarks)
     return TableLosses(losses, agent_names, arm_names), form
 
 
@@ -121,7 +125,7 @@ def _refuse_log(sheet: Sheet, headings: list[str]) -> None:
     words = [set(re.split("[ _]", heading)) for heading in headings]
     choices = [own for own in words if own <= _CHOICES | {"id", "index"}]
     outcomes = [own for own in words if own & _OUTCOMES]
-    if (choices and outcomes) or (len(headings) == 2 and len(outcomes) == 1):
+    if (choices and outcomes) or (len(headings) == 2 and len(_OUTCOMES & set(headings)) == 1):
         raise sheet.error(
             0,
             f"{shown(', '.join(headings))} do not look like arms; {_A_LOG}. "
@@ -156,18 +160,6 @@ def _columns(sheet: Sheet) -> dict[str, int]:
             raise sheet.error(0, f"the column {shown(cell)} appears twice")
         columns[_heading(cell)] = column
     return columns
-
-
-def _rounds(body: Sheet, column: int) -> Ints:
-    rounds = body.numbers([column], ["the round"])[:, 0]
-    bad = (rounds < 1) | (rounds > MAX_ROUNDS) | (rounds != np.floor(rounds))
-    if bad.any():
-        row = int(bad.argmax())
-        if rounds[row] == 0:
-            raise body.error(row, "rounds count from 1, but this is round 0; add 1 to each round")
-        found = shown(body.column(column)[row])
-        raise body.error(row, f"the round {found} is not a whole number from 1 to {MAX_ROUNDS:,}")
-    return rounds.astype(np.int64)
 
 
 def _names(body: Sheet, column: int, noun: str, limit: int) -> tuple[tuple[str, ...], Ints]:

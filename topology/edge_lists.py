@@ -6,9 +6,11 @@ wrong one, the lines no longer share names, and no path leads on from one to the
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from fedftrl.base.contents import refuse_unless_room
@@ -19,13 +21,14 @@ from fedftrl.topology.given import GivenGraph, Listing
 
 _MARKS = ("#", "%", "//")
 _COMMENT = r"(?m)^[ \t]*(?:{marks}).*|[ \t]#[ \t].*"
-_TIGHT_COMMENT = re.compile(r"(?m)^[ \t]*(#|%|//)(\w[^,;|\t\n]*?)[ \t,;|]+([^,;|\t\n]+)")
+_TIGHT_COMMENT = re.compile(r"(?m)^[ \t]*(#|%|//)(\w[^,;|\t\n]*)[\t,;|]([^,;|\t\n]+)")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _NETWORKX_ATTRIBUTES = r"(?m)[ \t,;]\{.*\}[ \t]*$"
 _ITEMS = r"(?:[^()\n\"]|\([^()\n\"]*\))*"
 _NETWORKX_TUPLES = rf"(?m)^(\({_ITEMS},{_ITEMS}\))([ \t,;] *)(\({_ITEMS},{_ITEMS}\))"
 _SAYS_DIRECTED = re.compile(r"\A(% *asym\b|# *Directed graph)")  # KONECT and SNAP
 _SAYS_TWO_KINDS = re.compile(r"\A% *bip\b")  # KONECT
+_SETTLE = 'quote the names, or set topology.format to "csv" or "spaces"'
 _COPIES_OF_TEXT = 14  # at the peak of taking comments out, with room for threads
 _SEPARATORS: dict[str | None, str] = {"csv": ",", "tsv": "\t", "spaces": " "}
 
@@ -61,11 +64,17 @@ def _read(text: str, keys: GivenGraph, in_names: list[str]) -> Listing:
     if not others or _convinces(listing):
         return listing
     for rival in rivals:
-        # A star leads nowhere either way, but the wrong cut merges its leaves.
-        if _convinces(rival) or (is_connected(listing) and len(rival.nodes) > len(listing.nodes)):
+        if _convinces(rival):
             return rival
-        doubt = "if another mark separates the nodes, set topology.format"
-        listing = replace(listing, doubt=doubt)
+        # A star leads nowhere under either cut. One that merges its leaves is the wrong one, and a
+        # mark that is only ever on one side of a space, as in `New York,Oslo`, separates.
+        sides = np.array([likeliest in node for node in rival.nodes])[rival.ends].any(axis=0)
+        named = ".csv" in keys.place.name.lower() and "spaces" in rival.reading
+        merges = len(rival.nodes) < len(listing.nodes) and is_connected(listing)
+        if not merges and sides[0] == sides[1] and not named:
+            one, other = (" and ".join(map(shown, each.nodes[:2])) for each in (listing, rival))
+            raise InputError(f"{keys.place}: the first edge may join {one}, or {other}; {_SETTLE}")
+        listing = replace(listing, doubt=f"if another mark separates the nodes, {_SETTLE}")
     return listing
 
 
@@ -78,16 +87,13 @@ def _rivals(
 ) -> Iterator[Listing]:
     """The connected graphs that other separators give, with no piece of a name left over."""
     for separator in others:
-        try:
-            sheet = parse_sheet(keys.place, text, separator)
-            rival = read_table(sheet, keys, two_kinds)
-        except InputError:
-            continue
-        beyond = sheet.cells.tail(min(len(rival.ends), 1000))[:, 2:]
-        rest = (cell for column in beyond for cell in column if cell)
-        whole = all(map(is_number, rest)) and all(n == n.strip(likeliest) for n in rival.nodes)
-        if rival.settled or (whole and is_connected(rival)):
-            yield rival
+        with suppress(InputError):
+            rival = read_table(sheet := parse_sheet(keys.place, text, separator), keys, two_kinds)
+            beyond = sheet.cells.tail(min(len(rival.ends), 1000))[:, 2:]
+            whole = all(is_number(cell) for column in beyond for cell in column if cell)
+            odd = any(n != n.strip(likeliest) or ";" in n or "\t" in n for n in rival.nodes)
+            if rival.settled or (whole and not odd and is_connected(rival)):
+                yield rival
 
 
 def _separators(text: str, keys: GivenGraph) -> list[str]:
@@ -99,10 +105,10 @@ def _separators(text: str, keys: GivenGraph) -> list[str]:
 
 
 def _refuse_unclear_comments(path: Path, text: str, nodes: list[str]) -> None:
+    """Where spaces separate, a mark starts a comment by custom. CSV has no such custom."""
     known = set(nodes)
     for found in _TIGHT_COMMENT.finditer(text):
         mark, first, second = (group.strip() for group in found.groups())
-        second = second if second in known else second.partition(" ")[0]
         strange = not (known & {first, mark + first} or is_number(second))
         if second in known and (strange or _SPREADSHEET_ERROR.fullmatch(mark + first)):
             line = text.count("\n", 0, found.start()) + 1

@@ -11,10 +11,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError, suggestion
-from fedftrl.base.limits import MAX_AGENTS, MAX_ROUNDS
-from fedftrl.base.tables import Sheet, as_matrix, is_number, name_key, shown
+from fedftrl.base.limits import MAX_AGENTS
+from fedftrl.base.tables import Sheet, are_rounds, as_matrix, is_number, name_key, shown
 from fedftrl.topology.given import GivenGraph, Listing
 from fedftrl.topology.parts import part_sizes
 
@@ -51,16 +50,16 @@ def read_table(sheet: Sheet, keys: GivenGraph, two_kinds: bool = False) -> Listi
     # R writes no heading above its row numbers, so a short header may be shifted.
     sure = keys.columns or (named and sheet.row(start - 1)[-1])
     rival = None if sure else _rival_columns(body, columns, listing)
-    return replace(
+    listing = replace(
         listing,
         reading=f"an edge list {sheet.form} (columns {columns}, from {body.place(0)})",
         nodes=_with_declared(sheet, start, listing.nodes),
         directed=None if chosen else _direction_of_arrows(body),
-        spans=_spans(body, columns[2:]) if columns[2:] else None,
         doubt=rival or (None if start or keys.header is False else _may_be_header(body, listing)),
         tabular=True,
         settled=bool(named) or (not chosen and columns != [0, 1]),
     )
+    return _with_spans(listing, body, columns, bool(keys.columns)) if columns[2:] else listing
 
 
 def leads_on(listing: Listing) -> bool:
@@ -218,16 +217,19 @@ def _edges(body: Sheet, columns: list[int], two_kinds: bool = False) -> Listing:
     return Listing("", nodes, places.reshape(-1, 2))
 
 
-def _spans(body: Sheet, columns: list[int]) -> Ints:
-    spans = body.numbers(columns, ["the first round", "the last round"])
-    odd = (spans < 1) | (spans > MAX_ROUNDS) | (spans != np.floor(spans))
-    for bad, cause in (
-        (odd.any(axis=1), f"first and last must be rounds from 1 to {MAX_ROUNDS:,}"),
-        (spans[:, 1] < spans[:, 0], "the last round is before the first"),
-    ):
-        if bad.any():
-            raise body.error(int(bad.argmax()), cause)
-    return spans.astype(np.int64)
+def _with_spans(listing: Listing, body: Sheet, columns: list[int], asked: bool) -> Listing:
+    """Columns that are headed first and last but hold no round, as of dates, are attributes."""
+    numbers = body.cells[:, columns[2:]].cast(pl.Float64, strict=False).to_numpy()
+    if not asked and not are_rounds(numbers).any():
+        return replace(listing, doubt="first and last hold no rounds, and are ignored")
+    doubt = f"if first and last are not rounds, set topology.columns = {columns[:2]}"
+    try:
+        first, last = map(body.rounds, columns[2:], ["the first round", "the last round"])
+        if (last < first).any():
+            raise body.error(int((last < first).argmax()), "the last round is before the first")
+    except InputError as error:
+        raise InputError(f"{error}; {doubt}") from None
+    return replace(listing, spans=np.stack([first, last], axis=1), doubt=None if asked else doubt)
 
 
 def _refuse_other_tables(body: Sheet) -> None:

@@ -91,6 +91,19 @@ def test_what_numpy_pandas_and_r_write_is_understood(read, text, names):
     assert matrix.names == names
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,from\n1,2,a\n3,4,b\n",
+        "from,a,b,Remarks\na,1,2,checked\nb,3,4,\n",
+        "Seen,a,,b\n2024-05-01,3,B,4\n2024-05-02,1,A,2\n",
+    ],
+)
+def test_labels_may_stand_in_any_column_and_remarks_are_left_out(read, text):
+    matrix = read(text)
+    assert (matrix.names, matrix.values.tolist()) == (("a", "b"), [[1, 2], [3, 4]])
+
+
 def test_a_single_number_is_a_matrix(read):
     assert read("1\n").values.tolist() == [[1]]
 
@@ -109,6 +122,8 @@ def test_other_cells_settle_whether_a_comma_is_decimal(read):
         ('"two\nlines"\n1,2\n3,x\n', "line 4: column 2 is 'x'"),
         ("0;1,234\n1,234;0\n", "line 2: '1,234' may mean 1234 or 1.234"),
         ("0,5;1.234\n7;0\n", "line 1: '1.234' may mean 1234 or 1.234"),
+        (",a,b,Total\na,1,2,3\nb,1,2,3\n", "the column 'Total' has no row"),
+        (",a,b\na,1,x\nb,1,y\n", "line 2: column b is 'x'"),
         (",a,b\na,1,2\n", "the column 'b' has no row"),
         (",a,b\na,1,2\nb,1,2\nc,1,2\n", "line 4: the row 'c' has no column"),
         (",a,b\na,1,2\nA,1,2\n", "line 3: the label 'A' appears twice"),

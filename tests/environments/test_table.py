@@ -155,3 +155,24 @@ def test_a_log_of_pulls_is_not_a_table(table, headings):
     log = (ROOT / "tests/inputs/pull-log.csv").read_text()
     with pytest.raises(InputError, match="a log of pulls"):
         table(log.replace("action,loss", headings)).sizes()
+
+
+def with_a_column(*cells):
+    return "".join(f"{row},{cell}\n" for row, cell in zip(WIDE.split(), cells, strict=True))
+
+
+@pytest.mark.parametrize("cell", ["checked", "2024-05-01"])
+def test_a_column_of_words_is_no_arm_and_the_run_says_so(table, cell):
+    source = table(with_a_column("Remarks", cell, "", cell, cell))
+    assert np.array_equal(whole(source).losses, whole(table(WIDE)).losses)
+    assert "less 'Remarks'" in source.sizes().reading
+
+
+@pytest.mark.parametrize("cell", ["50%", "0.5 ms", "n/a", "#REF!", "TRUE", "0.5"])
+def test_a_column_that_was_meant_as_losses_is_never_left_out(table, cell):
+    with pytest.raises(InputError, match="line 2: the loss of arm 'c'"):
+        table(with_a_column("c", "oops", cell, cell, cell)).sizes()
+
+
+def test_an_arm_may_have_cost_in_its_name(table):
+    assert whole(table(WIDE.replace("a,b", "low_cost,premium"))).arm_names[0] == "low_cost"

@@ -41,8 +41,24 @@ def test_first_and_last_rounds_give_contacts(read):
 
 
 @pytest.mark.parametrize(
-    ("span", "cause"), [("0,4", "rounds from 1"), ("5,4", "before the first"), ("1,", "is empty")]
+    ("span", "cause"), [("0,4", "count from 1"), ("5,4", "before the first"), ("1,", "is empty")]
 )
 def test_a_bad_contact_is_refused_with_its_line(read, span, cause):
-    with pytest.raises(InputError, match=f"line 3: .*{cause}"):
+    with pytest.raises(InputError, match=f"line 3: .*{cause}.*columns = .0, 1.$"):
         read(f"source,target,first,last\na,b,1,2\nb,c,{span}\n")
+
+
+@pytest.mark.parametrize("span", ["2024-01-01,2024-02-01", "Ann,Lee", "1700000000,1700000500", ","])
+def test_first_and_last_that_hold_no_round_are_attributes(read, span):
+    text = f"source,target,first,last\na,b,{span}\nb,c,{span}\n"
+    graph = read(text)
+    assert (graph.edges, graph.contacts) == (2, None)
+    assert "first and last hold no rounds" in graph.notes[0]
+    with pytest.raises(InputError, match="line 2: the first round"):
+        read(text, columns=[0, 1, 2, 3])
+
+
+def test_years_may_be_rounds_so_the_key_that_ignores_them_is_named(read):
+    text = "source,target,first,last\na,b,1999,2004\n"
+    assert "set topology.columns = [0, 1]" in read(text).notes[0]
+    assert read(text, columns=[0, 1]).contacts is None

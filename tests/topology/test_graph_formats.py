@@ -133,6 +133,9 @@ def test_ordinary_files_are_read_and_the_reading_is_told(file, size, count, said
         ('"from" "to"\n"1" a b\n"2" b c\n', "number the rows", {"columns": [1, 2]}, "a-b b-c"),
         ("a knows b\nb knows c\n", "always holds 'knows'", {"columns": [0, 2]}, "a-b b-c"),
         ("a,b\n#c,b\n", "line 2: this may be a comment", {"format": "csv"}, "#c-b a-b"),
+        ("a,1 b,2\n", "'a' and '1 b', or 'a,1' and 'b,2'", {"format": "spaces"}, "a,1-b,2"),
+        ("a,x b,y\na,x c,z\n", "the first edge may", {"format": "spaces"}, "a,x-b,y a,x-c,z"),
+        ("a b 0,5\na c 1,5\n", "the first edge may", {"format": "spaces"}, "a-b a-c"),
         ("0 2 0\n0 0 3\n0 0 0\n", "may be an adjacency matrix", {"format": "matrix"}, "0-1 1-2"),
         ("0 1 2 3\n1\n2\n3\n", "too many", {"format": "adjlist"}, "0-1 0-2 0-3"),
     ],
@@ -151,6 +154,14 @@ def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected
         (",0,1\n0,0,1\n1,1,2\n", ["0-1", "1-2"]),
         ("a Zu\u0308rich\nZ\u00fcrich b\n", ["Zürich-a", "Zürich-b"]),
         ("0 0\n", []),
+        ("site 1,hub\nsite 2,hub\n", ["hub-site 1", "hub-site 2"]),
+        (
+            "u,x,May 1\nv,x,June 1\nu,y,July 1\nv,y,March 1\nv,y,April 1\n",
+            ["u-x", "u-y", "v-x", "v-y"],
+        ),
+        ("a;b;0,5\na;c;1,5\n", ["a-b", "a-c"]),
+        ("#old b\na b\nb c\n", ["a-b", "b-c"]),
+        ("c,b,a,\n0,1,0,a\n1,0,1,b\n0,1,0,c\n", ["a-b", "b-c"]),
         ("a b 0,5\nb c 1,5\n", ["a-b", "b-c"]),
         ("a b\n#a c\nb c\n", ["a-b", "b-c"]),
         (",a,b,c\na,0,7,0\nb,7,0,2\nc,0,2,0\n", ["a-b", "b-c"]),
@@ -164,6 +175,11 @@ def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected
 )
 def test_a_file_that_only_resembles_another_kind_is_read_as_its_own(read, text, expected):
     assert edges(read(text)) == expected
+
+
+def test_the_suffix_csv_settles_a_doubt_between_commas_and_spaces(tmp_path):
+    (tmp_path / "g.csv").write_text("hub,site 1,5\nhub,site 2,7\n")
+    assert edges(GraphFile(tmp_path / "g.csv").read()) == ["hub-site 1", "hub-site 2"]
 
 
 def test_unused_attributes_and_mixed_directions_do_not_block_xml(read):
