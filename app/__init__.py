@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from fedftrl.coordinator.barriers import Watcher as Watcher
     from fedftrl.environments.custom import Environment as Environment
     from fedftrl.environments.custom import Site as Site
+    from fedftrl.live.agent import Agent as Agent
+    from fedftrl.live.agent import Choice as Choice
+    from fedftrl.live.clock import ManualClock as ManualClock
+    from fedftrl.live.tickets import TicketError as TicketError
     from fedftrl.loading import load as load
     from fedftrl.reports.reporting import report as report
     from fedftrl.runs.results import Result as Result
@@ -32,14 +36,18 @@ if TYPE_CHECKING:
 sys.meta_path.append(MovedModules())
 
 _HOMES = {
+    "Agent": "live.agent",
     "Algorithm": "agents.algorithm",
     "Block": "agents.algorithm",
+    "Choice": "live.agent",
     "ConformanceError": "conformance",
     "Environment": "environments.custom",
     "InputError": "base.errors",
+    "ManualClock": "live.clock",
     "Result": "runs.results",
     "RunError": "base.errors",
     "Site": "environments.custom",
+    "TicketError": "live.tickets",
     "Watcher": "coordinator.barriers",
     "audit": "audits.auditing",
     "check_algorithm": "conformance",

@@ -1,24 +1,24 @@
 """FedFTRL (Hu, Wang and Chen, ICLR 2026). Step numbers are those of docs/algorithms.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
+import numpy as np
 from annotated_types import Ge, Le
 
-from fedftrl.agents.algorithm import Algorithm, Block
+from fedftrl.agents.algorithm import Block
+from fedftrl.agents.live_algorithm import LiveAlgorithm, Reports
 from fedftrl.agents.maths.rates import Preset, Rates
 from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 
 
-class FedFTRL(Algorithm):
+class FedFTRL(LiveAlgorithm):
     @dataclass(frozen=True)
     class Parameters:
         rates: Preset = "tuned"
         delay_scale: Annotated[float, Ge(1e-12), Le(1e9)] = 1.0
-
-    x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
@@ -32,15 +32,29 @@ class FedFTRL(Algorithm):
 
     def choose(self, t: int) -> Ints:
         """Steps 1 and 2: follow the regularised leader."""
-        a, b, self._floor = self.rates.at(t)
-        solve(self.cumulative_loss.value, a, b, self.warm_start, self.x)
+        self.decide(t)
         return self.block.sample(t, self.x)
+
+    def decide(self, t: int, pace: float = 1.0) -> None:
+        if self.rates.world is not self.block.world:  # live agents come and go
+            self.rates = replace(self.rates, world=self.block.world)
+        a, b, self._floor = self.rates.at(t)
+        # A report that stands for n rounds has n times the variance of theirs.
+        solve(self.cumulative_loss.value, a * pace**0.5, b * pace**0.5, self.warm_start, self.x)
 
     def observe(self, t: int, arms: Ints, losses: Floats) -> None:
         """Steps 3 and 4: a truncated estimate and, where that cut it, a bias record."""
         agents = self.block.world.agents
         bias = _estimate(self.x, arms, losses, self._floor, agents, self.cumulative_loss.pending)
         self.bias_records.make(arms, bias)
+
+    def learn(self, t: int, reports: Reports, rounds: int) -> None:
+        """Records ride the channel, so each truncated estimate and its bias go in together."""
+        estimates = self.block.world.agents * reports.share * reports.losses / reports.chances
+        np.add.at(self.cumulative_loss.pending[0], reports.arms, estimates)
+
+    def fade(self, t: int, rounds: int) -> list[float]:
+        return [1 / t]
 
 
 @kernel

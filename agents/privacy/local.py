@@ -20,15 +20,19 @@ _ROUNDS_AT_ONCE = 256
 _GRAIN = 2.0**-53
 
 
+def flip_chance(epsilon: float) -> float:
+    """1/(e^ε + 1), rounded up to the grain of the draws and never 0, so that the bound holds in
+    floating point too."""
+    flip = math.exp(-epsilon) / (1 + math.exp(-epsilon))
+    return max(1, math.ceil(flip / _GRAIN)) * _GRAIN
+
+
 class PrivateStream:
     """The noise is a keyed hash of each agent's own secret, so a replayed round repeats it."""
 
     def __init__(self, stream: Stream, rows: int, epsilon: float) -> None:
         self._stream = stream
-        # 1/(e^ε + 1), rounded up to the grain of the draws and never 0, so that the bound holds
-        # in floating point too.
-        flip = math.exp(-epsilon) / (1 + math.exp(-epsilon))
-        self._flip = max(1, math.ceil(flip / _GRAIN)) * _GRAIN
+        self._flip = flip_chance(epsilon)
         self._secrets = [os.urandom(32) for _ in range(rows)]
         self._hashed: tuple[int, list[bytes]] | None = None
         self._keys: Keys = np.empty((0, rows), dtype=np.uint64)

@@ -73,7 +73,7 @@ class Sockets:
         self._pull.rcvtimeo = SLICE_MS
         self._polled = [(self._pull, int(zmq.POLLIN))]  # `Socket.poll` builds a poller each time
         if self._keys:
-            self._key_checker = _KeyChecker(self._context)
+            self._key_checker = KeyChecker(self._context)
             self._pull.zap_domain = b"fedftrl"  # libzmq may skip the checker if there is none
             self._pull.curve_server = True
             self._pull.curve_secretkey = self._keys[1]
@@ -181,7 +181,7 @@ class Sockets:
                     push.send(frame, _DONT_WAIT)
 
 
-class _KeyChecker(threading.Thread):
+class KeyChecker(threading.Thread):
     """A ZAP handler (RFC 27). Without one, CURVE admits any key.
 
     Requests queue until the neighbours' keys are known, because a client that is refused once
@@ -195,11 +195,13 @@ class _KeyChecker(threading.Thread):
 
     def admit(self, keys: Collection[bytes]) -> None:
         self._admitted = keys
-        self.start()
+        if not self.is_alive():
+            self.start()
 
     def run(self) -> None:
         with self.socket, suppress(zmq.ContextTerminated):
             while True:
                 version, request, *_, key = self.socket.recv_multipart()
                 status = b"200" if key in self._admitted else b"400"
-                self.socket.send_multipart([version, request, status, b"", b"", b""])
+                user = key.hex().encode()  # each frame then bears its sender's key
+                self.socket.send_multipart([version, request, status, b"", user, b""])

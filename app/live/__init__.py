@@ -1,0 +1,1 @@
+"""Live agents: ask for an arm, and report its loss later."""

@@ -1,0 +1,159 @@
+"""`fedftrl.Agent`: one live site."""
+
+import os
+import random
+import threading
+import time
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, Self
+
+from fedftrl.base.errors import RunError
+from fedftrl.live.clock import ManualClock
+from fedftrl.live.neighbourhood import Link
+from fedftrl.live.site import Site, SiteLike, read_site
+from fedftrl.live.sockets import SiteSockets, Wires
+from fedftrl.live.worker import Worker
+
+_LONGEST_WAIT_S = 0.1
+
+
+class Choice(NamedTuple):
+    arm: int
+    name: str
+    probability: float
+    """That of this arm, at the time of the choice."""
+    ticket: str
+    """Give it to `report`, with the loss."""
+
+
+class Agent:
+    """A site that learns with its neighbours, on a thread of its own, until it is closed.
+
+    `site` is a site file, or a dict of the same keys. With a `ManualClock` there is no thread.
+    """
+
+    def __init__(
+        self,
+        site: SiteLike,
+        *,
+        clock: ManualClock | None = None,
+        wires: Callable[[Site, int], Wires] = SiteSockets,
+    ) -> None:
+        self._site = read_site(site)
+        self.name, self.arms = self._site.name, self._site.arms
+        self._dice = random.Random(self._site.settings.seed)
+        self._choosing = threading.Lock()
+        """Never held for more than a count and a draw."""
+        self._closing = threading.Lock()
+        self._choices = [0] * len(self.arms)
+        self._process: int | None = os.getpid()
+        """None once closed."""
+        self._time, steady = (time.time, time.monotonic) if clock is None else (clock, clock)
+        with ExitStack() as stack:
+            worker = self._worker = Worker(self._site, self._dice, wires, stack)
+            started = steady()
+            self._uptime = lambda: steady() - started
+            stack.callback(worker.save)
+            if clock is None:
+                thread = threading.Thread(target=self._run, name="fedftrl-live", daemon=True)
+                thread.start()
+                stack.callback(thread.join)
+            else:
+                clock.agents.append(self._work)
+                stack.callback(clock.agents.remove, self._work)
+            self._stack = stack.pop_all()
+
+    def choose(self) -> Choice:
+        """An arm. It waits for neither the network nor the disk."""
+        if self._process != os.getpid():
+            raise self._unusable()
+        worker = self._worker
+        with self._choosing:
+            probabilities, bounds = worker.odds
+            arm = bisect_right(bounds, self._dice.random())
+            probability = probabilities[arm]
+            if worker.sweep:
+                with suppress(IndexError):  # the worker may have cleared it
+                    arm, probability = worker.sweep.pop(), 1 / len(probabilities)
+            self._choices[arm] += 1
+            count = worker.tickets.issued
+            worker.tickets.issued = count + 1
+        ticket = worker.tickets.write(count, arm, probability, self._time())
+        return Choice(arm, self.arms[arm], probability, ticket)
+
+    def report(self, ticket: str, loss: float) -> None:
+        """The loss of a choice, from 0 to 1. A bad loss raises `InputError`, and a ticket that is
+        unknown, expired or reported already raises `TicketError`. Neither changes anything."""
+        if self._process != os.getpid():
+            raise self._unusable()
+        self._worker.desk.report(ticket, loss, self._time())
+
+    def status(self) -> dict[str, Any]:
+        """Plain data. Its counts are since this start."""
+        worker = self._worker
+        learner, neighbourhood = worker.learner, worker.neighbourhood
+        arms = zip(self.arms, worker.odds.probabilities, self._choices, strict=True)
+        return {
+            "name": self.name,
+            "algorithm": self._site.recipe.name,
+            "arms": [{"name": name, "probability": p, "choices": n} for name, p, n in arms],
+            "choices": worker.tickets.issued,
+            "reports": worker.desk.reports,
+            "total_loss": worker.desk.total_loss,
+            "age": learner.age,
+            "sites": neighbourhood.census.count,
+            "counts": learner.counts,
+            "neighbours": [self._described(link) for link in neighbourhood.links.values()],
+            "rejected_frames": neighbourhood.rejected,
+            "troubles": list(worker.troubles.now.values()),
+        }
+
+    def _described(self, link: Link) -> dict[str, Any]:
+        return {
+            "name": link.neighbour.name,
+            "state": "linked" if link.session else "refused" if link.refusal else "silent",
+            "reason": link.refusal,
+            "heard_s_ago": None if link.heard_at is None else self._uptime() - link.heard_at,
+            "bytes_sent": link.bytes_sent,
+            "bytes_received": link.bytes_received,
+        }
+
+    def close(self) -> None:
+        """Save, and let go of the port and the state."""
+        if self._process not in (None, os.getpid()):
+            return
+        with self._closing:
+            self._process = None
+            with self._worker.desk.lock:
+                self._worker.desk.open = False
+            self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _work(self) -> None:
+        self._worker.work(self._uptime)
+
+    def _run(self) -> None:
+        worker = self._worker
+        while self._process is not None:
+            try:
+                wait_s = min(_LONGEST_WAIT_S, worker.until_the_next_tick(self._uptime()))
+                worker.work(self._uptime, wait_s)
+                worker.troubles.clear("work")
+            except Exception as error:  # choices go on, and nobody waits for this thread
+                worker.troubles.note("work", error)
+                time.sleep(_LONGEST_WAIT_S)
+
+    def _unusable(self) -> RunError:
+        if self._process is None:
+            return RunError("this agent is closed")
+        return RunError(
+            "this agent belongs to the process that made it; make one after the fork, or share one "
+            "through `fedftrl serve`"
+        )

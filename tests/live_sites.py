@@ -1,0 +1,103 @@
+"""Live agents on a test clock, wired together in memory."""
+
+import random
+import socket
+from collections import deque
+from contextlib import ExitStack
+
+import fedftrl
+
+TICK = 0.1
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [one.getsockname()[1] for one in held]
+
+
+def site(number, neighbours=(), arms=3, ports=None, **keys):
+    def address(n):
+        return f"127.0.0.1:{ports[n] if ports else 1 + n}"
+
+    listed = [{"name": f"s{n}", "address": address(n)} for n in neighbours]
+    return {"name": f"s{number}", "arms": arms, "listen": address(number), "neighbours": listed} | keys
+
+
+class Network:
+    """A frame arrives on the tick after it is sent. `harm(sender, receiver)` may give other delays
+    in ticks, one for each copy."""
+
+    def __init__(self, seed=0):
+        self.clock = fedftrl.ManualClock()
+        self.random = random.Random(seed)
+        self.agents, self.inboxes, self.flying = {}, {}, []
+        self.harm = lambda sender, receiver: [0]
+        self.ticks = 0
+
+    def start(self, number, neighbours=(), **keys):
+        keys.setdefault("seed", self.random.getrandbits(60))
+        agent = fedftrl.Agent(site(number, neighbours, **keys), clock=self.clock, wires=self.wires)
+        self.agents[number] = agent
+        return agent
+
+    def start_all(self, graph, **keys):
+        return [self.start(n, graph[n], **keys) for n in graph]
+
+    def stop(self, number):
+        self.agents.pop(number).close()
+
+    def wires(self, own, longest):
+        self.inboxes[own.name] = deque()
+        return _Wires(self, own.name)
+
+    def tick(self):
+        self.ticks += 1
+        flying, self.flying = self.flying, []
+        for due, name, frame in flying:
+            if due > self.ticks:
+                self.flying.append((due, name, frame))
+            elif name in self.inboxes:
+                self.inboxes[name].append((frame, None))
+        self.clock.advance(TICK)
+
+    def play(self, ticks, means, rates=None, noise=0.05):
+        """Returns each site's arms. A rate is its choices a tick."""
+        chosen = {n: [] for n in self.agents}
+        for _ in range(ticks):
+            for n, agent in self.agents.items():
+                for _ in range(int((rates[n] if rates else 1) + self.random.random())):
+                    choice = agent.choose()
+                    loss = means[n][choice.arm] + self.random.gauss(0, noise)
+                    agent.report(choice.ticket, min(1, max(0, loss)))
+                    chosen[n].append(choice.arm)
+            self.tick()
+        return chosen
+
+
+class _Wires:
+    def __init__(self, network, name):
+        self._network, self._name = network, name
+
+    def list(self, neighbours):
+        pass
+
+    def redial(self, name):
+        pass
+
+    def send(self, name, frame):
+        network = self._network
+        for delay in network.harm(self._name, name):
+            network.flying.append((network.ticks + 1 + delay, name, frame))
+        return True
+
+    def receive(self, within_s):
+        inbox = self._network.inboxes[self._name]
+        return inbox.popleft() if inbox else None
+
+    def close(self):
+        del self._network.inboxes[self._name]
+
+
+def share(arms, arm):
+    return arms.count(arm) / len(arms)
