@@ -9,7 +9,18 @@ import typer
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.printable import printable
-from fedftrl.commands import audit, report, reproduce, resume, run, sweep, topology
+from fedftrl.commands import (
+    audit,
+    key,
+    report,
+    reproduce,
+    resume,
+    run,
+    serve,
+    sites,
+    sweep,
+    topology,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in run, resume, sweep, report, reproduce, topology, audit:
+for module in run, resume, sweep, report, reproduce, topology, audit, sites, key, serve:
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 

@@ -21,7 +21,12 @@ def site(number, neighbours=(), arms=3, ports=None, **keys):
         return f"127.0.0.1:{ports[n] if ports else 1 + n}"
 
     listed = [{"name": f"s{n}", "address": address(n)} for n in neighbours]
-    return {"name": f"s{number}", "arms": arms, "listen": address(number), "neighbours": listed} | keys
+    return {
+        "name": f"s{number}",
+        "arms": arms,
+        "listen": address(number),
+        "neighbours": listed,
+    } | keys
 
 
 class Network:
@@ -61,6 +66,9 @@ class Network:
                 self.inboxes[name].append((frame, None))
         self.clock.advance(TICK)
 
+    def report(self, number, ticket, loss):
+        self.agents[number].report(ticket, loss)
+
     def play(self, ticks, means, rates=None, noise=0.05):
         """Returns each site's arms. A rate is its choices a tick."""
         chosen = {n: [] for n in self.agents}
@@ -69,7 +77,7 @@ class Network:
                 for _ in range(int((rates[n] if rates else 1) + self.random.random())):
                     choice = agent.choose()
                     loss = means[n][choice.arm] + self.random.gauss(0, noise)
-                    agent.report(choice.ticket, min(1, max(0, loss)))
+                    self.report(n, choice.ticket, min(1, max(0, loss)))
                     chosen[n].append(choice.arm)
             self.tick()
         return chosen

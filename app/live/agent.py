@@ -54,7 +54,7 @@ class Agent:
         with ExitStack() as stack:
             worker = self._worker = Worker(self._site, self._dice, wires, stack)
             started = steady()
-            self._uptime = lambda: steady() - started
+            self._uptime: Callable[[], float] = lambda: steady() - started
             stack.callback(worker.save)
             if clock is None:
                 thread = threading.Thread(target=self._run, name="fedftrl-live", daemon=True)

@@ -22,11 +22,13 @@ def read_secret(path: Path) -> str:
     return text
 
 
-def make_key(path: Path) -> bytes:
-    """Write a new secret key, and return it."""
+def new_key() -> bytes:
     secret: bytes = z85.decode(zmq.curve_keypair()[1])
-    write_whole(path, f"{_SECRET_MARK}{secret.hex()}\n".encode(), mode=0o600)
     return secret
+
+
+def write_key(path: Path, secret: bytes) -> None:
+    write_whole(path, f"{_SECRET_MARK}{secret.hex()}\n".encode(), mode=0o600)
 
 
 def read_key(path: Path) -> bytes:

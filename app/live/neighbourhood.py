@@ -67,7 +67,7 @@ class Neighbourhood:
     def list(self, neighbours: Iterable[Neighbour]) -> None:
         """Links to neighbours that are listed as before go on undisturbed."""
         before = {link.neighbour: link for link in self.links.values()}
-        self.links = {n.name: before.pop(n, None) or Link(n) for n in neighbours}
+        self.links = {n.name: before.pop(n) if n in before else Link(n) for n in neighbours}
         for link in before.values():
             self._end(link, "it is no longer listed")
 
@@ -185,7 +185,11 @@ class Neighbourhood:
             return
         self._talks = talks
         self.census.grow_older()
-        masses, links, counted = self._learner.masses, self._open_links(), frozenset(self.census.ages)
+        masses, links, counted = (
+            self._learner.masses,
+            self._open_links(),
+            frozenset(self.census.ages),
+        )
         for mass in masses:
             mass.mend()
         before = [mass.held * (mass.held[-1] >= LEAST_WEIGHT) for mass in masses]

@@ -51,7 +51,7 @@ class News(NamedTuple):
 
 
 _KINDS = Hello, News
-_READERS = {
+_READERS: dict[tuple[int, int], TypeAdapter[Hello | News]] = {
     (VERSION, number): TypeAdapter(kind, config=ConfigDict(strict=True))
     for number, kind in enumerate(_KINDS)
 }

@@ -19,8 +19,8 @@ from fedftrl.base.tables import name_key
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.spec import fields
+from fedftrl.spec.budget import Messages
 from fedftrl.spec.document import Document
-from fedftrl.spec.gossip import Messages
 
 T = TypeVar("T")
 SiteLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -65,6 +65,8 @@ class Shape:
 @dataclass(frozen=True)
 class _Privacy:
     epsilon: Annotated[float, Gt(0)] | None = None
+    noise: Literal["local"] = "local"
+    masks: Literal[False] = False
 
 
 @dataclass(frozen=True)
@@ -171,24 +173,32 @@ def _site(values: dict[str, Any], path: Path | None) -> Site:
 def refuse_what_is_not_live(algorithm: Mapping[str, Any], privacy: Mapping[str, Any]) -> None:
     """Keys of an experiment that a site would otherwise drop, or call unknown."""
     name = algorithm.get("name", "adaptive")
-    if isinstance(name, str) and (name.lower() in ALGORITHMS or ":" in name):
-        if name.lower() not in LIVE_ALGORITHMS:
-            raise InputError(
-                f"algorithm.name: {name} needs one loss in each round, so it cannot run live; "
-                f"choose from {', '.join(LIVE_ALGORITHMS)}"
-            )
+    if str(name).lower() in ALGORITHMS.keys() - LIVE_ALGORITHMS or ":" in str(name):
+        raise InputError(
+            f"algorithm.name: {name} needs one loss in each round, so it cannot run live; "
+            f"choose from {', '.join(LIVE_ALGORITHMS)}"
+        )
     if str(algorithm.get("mixing")).lower() == "exact":
         raise InputError(f"algorithm.mixing: an exact sum {_NO_TREE}")
-    for key in "masks", "noise":
-        if privacy.get(key, False) not in (False, "local", "none"):
+    for key in "noise", "masks":
+        if privacy.get(key, False) not in (None, False, "local"):
             raise InputError(
                 f"privacy.{key}: hiding in a sum {_NO_TREE}; privacy.epsilon alone works here"
             )
 
 
 def _table(place: str, owner: type[T], table: Any) -> T:
-    fields.refuse_unknown(place, fields.as_table(place, table), fields.keys_of(owner), _EVERY_KEY)
+    kind: type = owner
+    _refuse_unknown(place, fields.as_table(place, table), list(fields.keys_of(kind)))
     return fields.build(place, owner, table)
+
+
+def _refuse_unknown(place: str, table: dict[str, Any], known: list[str]) -> None:
+    for key in table:
+        if key not in known and key in fields.keys_of(Settings):
+            raise InputError(f"{place}.{key}: write this key above the first [heading]")
+    elsewhere = [key for key in _EVERY_KEY if not key.startswith(f"{place}.")]
+    fields.refuse_unknown(place, table, known, elsewhere)
 
 
 def _placed(settings: Settings, path: Path | None) -> Settings:
@@ -216,7 +226,7 @@ def _recipe(table: dict[str, Any]) -> Recipe:
     name = fields.choose("algorithm.name", table.get("name", "adaptive"), LIVE_ALGORITHMS)
     owner = ALGORITHMS[name].Parameters
     known = ["name", *fields.keys_of(owner), *fields.keys_of(Shape)]
-    fields.refuse_unknown("algorithm", table, known, fields.keys_of(Settings))
+    _refuse_unknown("algorithm", table, known)
     return Recipe(name, fields.values_of(fields.build("algorithm", owner, table)))
 
 

@@ -63,7 +63,9 @@ class SiteSockets:
         before, listed = dict(self._pushes.values()), tuple(neighbours)
         if self._key_checker:
             self._key_checker.admit({n.key for n in listed if n.key})
-        self._pushes = {n.name: (n, before.pop(n, None) or self._dial(n)) for n in listed}
+        self._pushes = {
+            n.name: (n, before.pop(n) if n in before else self._dial(n)) for n in listed
+        }
         for push in before.values():
             push.close()
 

@@ -81,7 +81,9 @@ class Store:
                 data = path.read_bytes()
                 yield from _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size])
 
-    def note(self, kind: int, number: int, arm: int = 0, chance: float = 0, loss: float = 0) -> None:
+    def note(
+        self, kind: int, number: int, arm: int = 0, chance: float = 0, loss: float = 0
+    ) -> None:
         assert self._journal is not None
         try:
             append_whole(self._journal, _ENTRY.pack(kind, number, arm, chance, loss))

@@ -1,0 +1,200 @@
+import msgpack
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedftrl.live import protocol
+from fedftrl.live.census import Census
+from live_sites import Network
+
+MEANS = [[0.3, 0.4, 0.8], [0.8, 0.2, 0.7], [0.5, 0.5, 0.1], [0.1, 0.9, 0.4]]
+
+
+def masses(network):
+    return [agent._worker.learner.masses[0] for agent in network.agents.values()]
+
+
+def total_mass(network):
+    """What is held, and what is on the way in open sessions."""
+    total = sum(mass.held for mass in masses(network))
+    for agent in network.agents.values():
+        for name, link in agent._worker.neighbourhood.links.items():
+            if link.session and link.session.t:
+                far = network.agents[int(name[1:])]._worker.neighbourhood.links[agent.name].session
+                away = link.session._carriers[0].sent[0] - far._carriers[0].received[0]
+                total += away + away[-1] * np.append(link.session._origins[0], 0)
+    return total
+
+
+def links(agent):
+    return {n["name"]: n["state"] for n in agent.status()["neighbours"]}
+
+
+@given(st.integers(0, 2**32), st.sampled_from([{}, {"bits": 4}, {"every": 2}]))
+def test_mixing_conserves_mass_whatever_happens_to_frames(seed, messages):
+    network = Network(seed)
+    network.start_all(nx.star_graph(2), messages=messages, timeout_s=1e6)
+    for _ in range(5):
+        network.tick()
+    for mass in masses(network):
+        mass.held[:-1] += [network.random.uniform(0, 100) for _ in range(3)]
+    before = total_mass(network)
+    fates = [[], [0], [0], [3], [0, 5]]
+    network.harm = lambda *_: network.random.choice(fates)
+    for _ in range(25):
+        network.tick()
+        assert total_mass(network) == pytest.approx(before, rel=1e-9)
+    assert before[-1] == pytest.approx(3)
+
+
+def test_values_meet_at_the_mean():
+    network = Network()
+    network.start_all(nx.lollipop_graph(3, 2))
+    for number, mass in enumerate(masses(network)):
+        mass.held[0] = number
+    for _ in range(300):
+        network.tick()
+    assert [mass.value[0] for mass in masses(network)] == pytest.approx([2] * 5)
+
+
+def test_mass_sent_into_a_cut_is_taken_back_and_the_link_heals():
+    network = Network()
+    first, _ = network.start_all(nx.path_graph(2), timeout_s=1.0)
+    masses(network)[0].held[0] = 10
+    network.play(30, MEANS, [0, 0])
+    network.harm = lambda *_: []
+    network.play(20, MEANS, [0, 0])
+    assert links(first) == {"s1": "silent"}
+    assert sum(mass.held for mass in masses(network))[[0, -1]] == pytest.approx([10, 2])
+    network.harm = lambda *_: [0]
+    network.play(10, MEANS, [0, 0])
+    assert links(first) == {"s1": "linked"}
+
+
+def test_a_neighbour_that_keeps_restarting_from_nothing_neither_drains_nor_dilutes():
+    network = Network()
+    graph = nx.complete_graph(3)
+    network.start_all(graph)
+    network.play(100, MEANS)
+    network.play(1100, MEANS, [0] * 3)
+    before = masses(network)[0].value
+    network.harm = lambda *_: network.random.choice([[0], [0], [0, 9]])
+    for _ in range(60):
+        network.stop(2)
+        network.start(2, graph[2])
+        network.play(network.random.randint(1, 12), MEANS, [0] * 3)
+    network.harm = lambda *_: [0]
+    network.play(40, MEANS, [0] * 3)
+    for mass in masses(network):
+        assert mass.value == pytest.approx(before)
+    assert 1.5 < total_mass(network)[-1] < 6
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"arms": ["0", "2", "1"]}, "it has arms = ['0', '2', '1'], and this site has ['0', '1'"),
+        ({"algorithm": {"name": "fedftrl"}}, "it has algorithm.name = fedftrl"),
+        ({"algorithm": {"onset": 9}}, "it has algorithm.onset = 9.0"),
+        ({"tick_ms": 50}, "it has tick_ms = 50.0"),
+        ({"messages": {"bits": 8}}, "it has messages.bits = 8"),
+        ({"privacy": {"epsilon": 1}}, "it has privacy.epsilon = 1.0, and this site has none"),
+    ],
+)
+def test_a_neighbour_on_other_terms_is_refused_by_name_until_it_agrees(keys, reason, caplog):
+    network = Network()
+    agent = network.start(0, [1])
+    network.start(1, [0], **keys)
+    network.play(20, MEANS)
+    (neighbour,) = agent.status()["neighbours"]
+    assert neighbour["state"] == "refused"
+    assert caplog.text.count(f"s0 refuses s1: {reason}") == 1
+    network.stop(1)
+    network.start(1, [0])
+    network.play(6, MEANS)
+    assert links(agent) == {"s1": "linked"}
+
+
+def test_a_site_that_is_not_listed_is_refused_by_name(caplog):
+    network = Network()
+    agent = network.start(0, [1])
+    network.start(2, [0])
+    network.play(10, MEANS)
+    assert caplog.text.count("s0 refuses s2: it is not listed") == 1
+    assert agent.status()["rejected_frames"] > 1
+
+
+def test_a_budget_cuts_the_bytes():
+    def sent(messages):
+        network = Network()
+        agent, _ = network.start_all(nx.path_graph(2), arms=50, messages=messages)
+        network.play(200, [[0.5] * 50] * 2)
+        return agent.status()["neighbours"][0]["bytes_sent"]
+
+    whole = sent({})
+    assert sent({"every": 5}) < whole / 4
+    assert sent({"bits": 4}) < whole / 4
+    assert sent({"top": 3}) < whole / 3
+
+
+_VALUES = st.recursive(
+    st.none() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.binary() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.integers(0, 9), inner),
+    max_leaves=4,
+)
+
+
+@given(st.integers(0, 9), _VALUES | st.binary(min_size=32, max_size=32), st.integers(1, 5))
+def test_a_damaged_frame_never_stops_an_agent(field, value, tick):
+    network = Network()
+    agent, _ = network.start_all(nx.path_graph(2))
+    network.play(tick, MEANS)
+    for i, (due, name, frame) in enumerate(network.flying):
+        fields = msgpack.unpackb(frame, strict_map_key=False)
+        fields[field] = value
+        network.flying[i] = due, name, msgpack.packb(fields)
+    network.inboxes["s0"].append((value if isinstance(value, bytes) else b"", None))
+    network.play(10, MEANS)
+    assert sum(arm["probability"] for arm in agent.status()["arms"]) == pytest.approx(1)
+    assert agent.status()["rejected_frames"] >= 1
+
+
+def test_absurd_numbers_end_the_session_and_are_not_taken_in():
+    network = Network()
+    agent, _ = network.start_all(nx.path_graph(2))
+    network.play(10, MEANS)
+    network.agents[1]._worker.neighbourhood.links["s0"].session._carriers[0].sent[0, 0] = 1e300
+    network.play(10, MEANS)
+    assert agent.status()["rejected_frames"] == 1
+    assert masses(network)[0].value.max() < 100
+
+
+def test_no_frame_holds_a_raw_loss_under_privacy():
+    def values(keys):
+        network = Network()
+        network.start_all(nx.path_graph(2), algorithm={"name": "fedftrl"}, **keys)
+        choice = network.agents[0].choose()
+        network.agents[0].report(choice.ticket, 0.37)
+        network.play(2, MEANS, [0, 0])
+        frames = [protocol.read(frame) for _, name, frame in network.flying if name == "s1"]
+        return np.frombuffer(frames[0].values).sum() * choice.probability
+
+    assert values({}) == pytest.approx(0.37)
+    noisy = [round(values({"privacy": {"epsilon": 0.5}}), 9) for _ in range(40)]
+    assert set(noisy) == {0, 1}
+
+
+@pytest.mark.parametrize("sites", [1, 5, 31, 400])
+def test_the_census_counts_sites_and_forgets_those_that_leave(sites):
+    own = Census("own")
+    for number in range(sites - 1):
+        own.hear(Census(str(number)).ages)
+    assert own.count == pytest.approx(sites, rel=0.4 * (sites > 32))
+    other = Census("0")
+    for _ in range(700):
+        for one, two in (own, other), (other, own):
+            one.grow_older()
+            two.hear(one.ages)
+    assert own.count == 2
