@@ -1,5 +1,6 @@
 """`fedftrl.Agent`: one live site."""
 
+import atexit
 import os
 import random
 import threading
@@ -60,6 +61,8 @@ class Agent:
                 thread = threading.Thread(target=self._run, name="fedftrl-live", daemon=True)
                 thread.start()
                 stack.callback(thread.join)
+                atexit.register(self.close)
+                stack.callback(atexit.unregister, self.close)
             else:
                 clock.agents.append(self._work)
                 stack.callback(clock.agents.remove, self._work)

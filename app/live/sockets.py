@@ -4,6 +4,7 @@ An actor must get every frame. A site must never wait or pile frames up, and its
 make up for any that are lost, so a frame that cannot go at once is dropped.
 """
 
+import weakref
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from fedftrl.live import keys
 from fedftrl.live.site import Neighbour, Site
 
 _QUEUED = 16
+_Pushes = dict[str, tuple[Neighbour, "zmq.Socket[bytes]"]]
 
 
 class Wires(Protocol):
@@ -40,8 +42,11 @@ class SiteSockets:
             (zmq.TCP_KEEPALIVE, 1),
         ):
             self._context.setsockopt(option, value)
-        self._pushes: dict[str, tuple[Neighbour, zmq.Socket[bytes]]] = {}
+        self._pushes: _Pushes = {}
         self._pull = self._context.socket(zmq.PULL)
+        # Left to the garbage collector, the context would wait for ever for its own sockets.
+        self._close = weakref.finalize(self, _close, self._context, self._pull, self._pushes)
+        self._close.atexit = False
         self._key_checker = None
         if self._secret:
             self._key_checker = KeyChecker(self._context)
@@ -63,9 +68,9 @@ class SiteSockets:
         before, listed = dict(self._pushes.values()), tuple(neighbours)
         if self._key_checker:
             self._key_checker.admit({n.key for n in listed if n.key})
-        self._pushes = {
-            n.name: (n, before.pop(n) if n in before else self._dial(n)) for n in listed
-        }
+        self._pushes.clear()
+        for n in listed:
+            self._pushes[n.name] = n, before.pop(n) if n in before else self._dial(n)
         for push in before.values():
             push.close()
 
@@ -102,7 +107,13 @@ class SiteSockets:
         return frame.bytes, bytes.fromhex(str(frame["User-Id"])) if self._secret else None
 
     def close(self) -> None:
-        self._pull.close()
-        for _, push in self._pushes.values():
-            push.close()
-        self._context.term()
+        self._close()
+
+
+def _close(
+    context: "zmq.Context[zmq.Socket[bytes]]", pull: "zmq.Socket[bytes]", pushes: _Pushes
+) -> None:
+    pull.close()
+    for _, push in pushes.values():
+        push.close()
+    context.term()
