@@ -7,10 +7,13 @@ VIEW ?= build/view
 JOBS ?= auto
 PYTEST := $(BIN)/pytest -n $(JOBS) --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
-.PHONY: run test test-quick test-long lint types
+.PHONY: run demo test test-quick test-long lint types
 
 run: $(VENV)/.run
 	$(BIN)/fedftrl run $(ARGS)
+
+demo: $(VENV)/.run
+	$(BIN)/python examples/live/demo.py
 
 test: $(VENV)/.test
 	$(PYTEST) $(ARGS)

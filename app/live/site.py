@@ -154,6 +154,7 @@ def _site(values: dict[str, Any], path: Path | None) -> Site:
     arms = settings.arms
     names = tuple(map(str, range(arms)) if isinstance(arms, int) else arms)
     _refuse_repeats("arms", map(name_key, names), "name")
+    budget = _table("messages", Messages, tables["messages"])
     site = Site(
         path,
         settings,
@@ -162,7 +163,7 @@ def _site(values: dict[str, Any], path: Path | None) -> Site:
         _neighbours(values.get("neighbours", [])),
         _recipe(tables["algorithm"]),
         fields.build("algorithm", Shape, tables["algorithm"]),
-        Mixing("conserving", **vars(_table("messages", Messages, tables["messages"]))),
+        Mixing("conserving", "averaged", "lossy", **vars(budget)),
         _table("privacy", _Privacy, tables["privacy"]).epsilon,
         _table("tickets", TicketLimits, tables["tickets"]),
     )

@@ -46,9 +46,9 @@ def least_share(network, arm, means, ticks=300):
     "keys",
     [
         {},
-        {"algorithm": {"name": "fedftrl"}},
-        {"messages": {"every": 4, "bits": 8}},
-        {"privacy": {"epsilon": 4.0}},
+        pytest.param({"algorithm": {"name": "fedftrl"}}, marks=pytest.mark.long),
+        pytest.param({"messages": {"every": 4, "bits": 8}}, marks=pytest.mark.long),
+        pytest.param({"privacy": {"epsilon": 4.0}}, marks=pytest.mark.long),
     ],
     ids=str,
 )

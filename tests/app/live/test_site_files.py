@@ -19,7 +19,7 @@ KEYED = {"key_file": "paris.key", "neighbours": [ROME | {"key": KEY}]}
         ({"name": "a\nb"}, "name: must be 1 to 100 printable"),
         ({"arms": ["a"]}, "arms: must be"),
         ({"arms": ["a", "b", "A"]}, "arms.2: it has the same name as arms.0"),
-        ({"tick": 5}, "tick: unknown key; did you mean tick_ms?"),
+        ({"tickms": 5}, "tickms: unknown key; did you mean tick_ms?"),
         ({"epsilon": 1}, "did you mean privacy.epsilon?"),
         ({"neighbours": [ROME | {"tick_ms": 5}]}, "neighbours.0.tick_ms: .* above the first"),
         ({"topology": {}}, "topology: this belongs in an experiment's spec"),
