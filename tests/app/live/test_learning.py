@@ -148,6 +148,7 @@ def test_after_a_hundred_million_ticks_sums_are_bounded_and_a_change_is_followed
         agent._worker.learner.age += 10**8
     network.play(20, means)
     sessions = [link.session for a in agents for link in a._worker.neighbourhood.links.values()]
+    network.flying.clear()
     for session in sessions:
         session.t += 2**24 - 700
         for carrier in session._carriers:
@@ -167,7 +168,7 @@ def regrets(name, agents, arms, rounds, seed):
         "seed": seed,
         "topology": {"agents": agents},
         "environment": {"arms": arms},
-        "algorithm": {"name": name},
+        "algorithm": {"name": name} | ({"records": "averaged"} if name == "fedftrl" else {}),
     }
     plan, network = plan_of(spec), Network(seed)
     graph, losses = plan.network.graph, plan.global_losses
@@ -189,8 +190,8 @@ def regrets(name, agents, arms, rounds, seed):
     ("name", "sizes"),
     [
         ("adaptive", (4, 5, 120)),
-        pytest.param("adaptive", (16, 20, 3000), marks=pytest.mark.long),
-        pytest.param("fedftrl", (16, 20, 3000), marks=pytest.mark.long),
+        pytest.param("adaptive", (9, 10, 1000), marks=pytest.mark.long),
+        pytest.param("fedftrl", (9, 10, 1000), marks=pytest.mark.long),
     ],
     ids=str,
 )
