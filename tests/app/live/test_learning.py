@@ -150,7 +150,7 @@ def test_after_a_hundred_million_ticks_sums_are_bounded_and_a_change_is_followed
     sessions = [link.session for a in agents for link in a._worker.neighbourhood.links.values()]
     network.flying.clear()
     for session in sessions:
-        session.t += 2**24 - 700
+        session.t = 2**24 - 700
         for carrier in session._carriers:
             for totals in carrier.sent, carrier.received:
                 totals += np.append(np.full(totals.size - 1, size), 1) * 2**23
