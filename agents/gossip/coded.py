@@ -60,23 +60,30 @@ class CodedAverage(CodedLinks):
         super().__init__(channel, context)
         self.ours, self.theirs = np.zeros((2, len(context.links), self._code.width))
         """(links, width) the copies of the owner's value, and of the neighbour's."""
+        self._lies: list[Floats] = []
+        self._told: list[Floats] = []
 
     def compose(self, t: int, speaking: Bools) -> None:
         self._choose_links(t, speaking)
         self.part.speaks &= self._usable
+        self._told, self._lies = self._lies, []
         part, changes = self.part, self._channel.value[self._links.rows] - self.ours
         encode(self._code, changes, part.speaks, part.said)
         add_decoded(self._code, part.said, part.speaks, self.ours)
 
     def shift(self, amounts: Floats) -> None:
         self._channel.value += amounts
+        self._lies.append(amounts)
 
     def finish(self, t: int, up: Bools) -> None:
         channel, part = self._channel, self.part
         add_decoded(self._code, part.heard, part.fresh, self.theirs)
+        # A liar mixes from its true value. From a flipped one it would grow without bound.
+        ours = self.ours - np.sum(self._told, 0)[self._links.rows] if self._told else self.ours
+        self._lies.clear()
         _mix(
             channel.value, channel.pending, self._links.starts, self._weights,
-            part.speaks, part.fresh, self.ours, self.theirs,
+            part.speaks, part.fresh, ours, self.theirs,
         )  # fmt: skip
 
     def memory(self) -> Memory:

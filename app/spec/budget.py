@@ -57,8 +57,8 @@ def _refuse_what_cannot_be_coded(mixing: Mixing, block: Block) -> None:
     for channel in block.channels:
         if (type(channel), mixing.way) not in WAYS:
             raise InputError(
-                f"{key}: the algorithm mixes {block.name_of(channel)} by itself, so what a code "
-                "left out would never be made up for"
+                f"{key}: the algorithm mixes its {block.name_of(channel)!r} by itself, so what a "
+                "code left out would never be made up for"
             )
 
 

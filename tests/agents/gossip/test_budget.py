@@ -13,13 +13,14 @@ from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.local_engine import local_host
 from strategies import plan_of, reproducible, specs, watch
-from support import local, on
+from support import ROOT, local, on
 
 ROUNDS = 60
 TALKING = ["fedftrl", "fedexp3", "gossip-ucb", "drrb", "adaptive"]
 NAMING = ("agents", "groups", "senders", "receivers")
 ONE_WAY = {"kind": "ring", "directed": True}
 REDRAWN = {"kind": "erdos_renyi", "probability": 0.7, "redraw_every": 20}
+BROADCASTING = f"{ROOT}/examples/plugins/trimmed_mean.py:TrimmedMean"
 DROPS = [{"kind": "drop", "probability": 0.3}]
 
 
@@ -159,6 +160,16 @@ def test_agents_talk_in_each_seventh_round_if_they_have_had_something_to_say(nam
     assert len(rounds) == talks
 
 
+@pytest.mark.parametrize("how", ["flip", "noise"])
+def test_a_liar_does_under_a_fine_code_what_it_does_without(how):
+    spec = {"rounds": 18, "algorithm": {"name": "fedexp3", "gamma": 1, "gamma_decay": 0}}
+    spec["faults"] = [{"kind": "lie", "agents": [5], "how": how}]
+    whole, coded = (local_host(plan_of(spec | {"messages": {"bits": bits}})) for bits in (64, 32))
+    whole.play(1, 18), coded.play(1, 18)
+    values = (host.block.channels[0].value for host in (whole, coded))
+    np.testing.assert_allclose(*values, rtol=1e-3, atol=1e-3)
+
+
 def test_records_ride_their_channel_under_a_budget_unless_told_otherwise():
     spec = {"rounds": 5, "messages": {"bits": 8}}
     assert local(spec).summary["records"] == "averaged"
@@ -173,6 +184,7 @@ def test_records_ride_their_channel_under_a_budget_unless_told_otherwise():
         ({"messages": {"top": 2, "step": 0}}, "messages.step"),
         ({"messages": {"bits": 8}, "algorithm": {"mixing": "exact"}}, "needs whole values"),
         ({"messages": {"bits": 8}, "algorithm": {"mixing": "clipped"}}, "needs whole values"),
+        ({"messages": {"bits": 8}, "algorithm": {"name": BROADCASTING}}, "'estimates' by itself"),
         ({"messages": {"bits": 8}, "topology": ONE_WAY, "faults": DROPS}, "carry no answer"),
         (
             {"messages": {"top": 2}, "algorithm": {"mixing": "plain"}, "faults": DROPS},
