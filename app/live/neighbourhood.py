@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from fedftrl.agents.gossip.conserving import LEAST_WEIGHT
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.printable import printable
+from fedftrl.base.tables import name_key
 from fedftrl.live import census, protocol, session
 from fedftrl.live.learner import Learner
 from fedftrl.live.protocol import Hello, News
@@ -59,6 +60,7 @@ class Neighbourhood:
         self._talks = 0
         self._strangers: set[str] = set()
         self.links: dict[str, Link] = {}
+        self._by_name_key: dict[str, Link] = {}
         self.census = census.Census(site.name)
         self.oldest = 0
         """The highest age heard of."""
@@ -68,6 +70,7 @@ class Neighbourhood:
         """Links to neighbours that are listed as before go on undisturbed."""
         before = {link.neighbour: link for link in self.links.values()}
         self.links = {n.name: before.pop(n) if n in before else Link(n) for n in neighbours}
+        self._by_name_key = {name_key(name): link for name, link in self.links.items()}
         for link in before.values():
             self._end(link, "it is no longer listed")
 
@@ -88,7 +91,7 @@ class Neighbourhood:
                 self._end(link, "it sent a frame that makes no sense")
 
     def _sender(self, name: str, key: bytes | None) -> Link:
-        link = self.links.get(name)
+        link = self.links.get(name) or self._by_name_key.get(name_key(name))
         if link is not None and link.neighbour.key == key:
             return link
         if name not in self._strangers and len(self._strangers) < _MOST_STRANGERS:

@@ -15,6 +15,7 @@ from fedftrl.agents.live_algorithm import LiveAlgorithm
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, Seed
+from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
@@ -104,7 +105,7 @@ class Site:
     @property
     def terms(self) -> dict[str, str]:
         """What neighbours must have in common, or their sums would mean nothing."""
-        arms = repr(list(self.arms))
+        arms = repr([name_key(arm) for arm in self.arms])
         if len(arms) > 200:
             arms = f"{len(self.arms):,} names of digest {hashlib.sha256(arms.encode()).hexdigest()}"
         terms = {
@@ -218,7 +219,7 @@ def _placed(settings: Settings, path: Path | None) -> Settings:
 
 def _name(place: str, text: str) -> str:
     name = text.strip()
-    if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+    if not 0 < len(name) <= MAX_NAME or printable(name) != name:
         raise InputError(f"{place}: must be 1 to {MAX_NAME} printable characters")
     return name
 

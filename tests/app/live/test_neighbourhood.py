@@ -117,6 +117,15 @@ def test_a_neighbour_on_other_terms_is_refused_by_name_until_it_agrees(keys, rea
     assert links(agent) == {"s1": "linked"}
 
 
+def test_names_that_differ_only_in_case_are_the_same():
+    network = Network()
+    agent = network.start(0, [1], arms=["Zürich", "Bern"])
+    network.start(1, [0], name="S1", arms=["zu\u0308rich", "bern"])
+    network.inboxes["s1"] = network.inboxes["S1"]
+    network.play(6, MEANS)
+    assert links(agent) == {"s1": "linked"}
+
+
 def test_a_site_that_is_not_listed_is_refused_by_name(caplog):
     network = Network()
     agent = network.start(0, [1])
