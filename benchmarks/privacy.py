@@ -1,6 +1,6 @@
 """What a curious agent recovers, and what privacy costs: the tables and plot of docs/privacy.md.
 
-    python benchmarks/privacy.py [modes] [drift] [audit_table] [local_noise] [size]
+    python benchmarks/privacy.py [modes] [drift] [audit_table] [audit_sums] [local_noise] [size]
 
 Privacy noise comes from the operating system, so figures with an ε differ a little between runs.
 """
@@ -20,6 +20,7 @@ from fedftrl.reports.style import Pens, add_legend, grid, paper_style
 
 EPSILONS = [0.25, 0.5, 1, 2, 4, 8]
 SEEDS = 30
+AUDITED_SEEDS = range(100, 105)
 NAMES = {"fedftrl": "FedFTRL", "adaptive": "Adaptive"}
 COMPLETE: Spec = {"topology": {"kind": "complete"}}
 ADAPTIVE: Spec = {"algorithm": {"name": "adaptive"}}
@@ -92,6 +93,40 @@ def audit_table(_: argparse.Namespace) -> None:
             row(graph, label, *(shares(own[place]) for place in PLACES))
 
 
+def audit_sums(_: argparse.Namespace) -> None:
+    """What is recovered under masks, and by agents that pool."""
+
+    def shares(spec: Spec, curious: Any, leaves: bool) -> str:
+        pairs = []
+        for seed in AUDITED_SEEDS:
+            found = fedftrl.audit(spec | {"seed": seed}, curious=curious, compare=False)
+            (own,) = found["algorithms"].values()
+            pair = own["anyone"]["losses"], own["blind"]["losses"]
+            pairs.append((own["exposed"]["losses"], own["exposed"]["blind"]) if leaves else pair)
+        return "{:.1%} / {:.1%}".format(*np.mean(pairs, axis=0))
+
+    path, most = {"topology": {"kind": "path"}}, range(15)
+    rows: dict[str, tuple[Spec, Any]] = {
+        "Masks, complete": (MASKS | COMPLETE, None),
+        "Masks, grid": (MASKS, None),
+        "Masks, the two ends of a path": (MASKS | path, None),
+        "Masks, grid, 3 and 7 pool": (MASKS, [3, 7]),
+        "Masks, complete, all but one pool": (MASKS | COMPLETE, most),
+        "No masks, grid, all but one pool": ({}, most),
+        "Shared noise, complete": (noised(1, "shared") | COMPLETE, None),
+        "Shared noise, complete, all but one pool": (noised(1, "shared") | COMPLETE, most),
+    }
+    heading("Run", "`fedftrl`", "`adaptive`", "`batched`")
+    for label, (spec, curious) in rows.items():
+        cells = [
+            shares(spec | algorithm, curious, leaves="path" in label)
+            if algorithm is BATCHED or "noise" not in label
+            else "–"
+            for algorithm in ({}, ADAPTIVE, BATCHED)
+        ]
+        row(label, *cells)
+
+
 def price(name: str, epsilon: float | None) -> dict[str, Any]:
     spec = COMPLETE | {"algorithm": {"name": name}}
     spec |= {"privacy": {"epsilon": epsilon}} if epsilon else {}
@@ -131,7 +166,9 @@ def local_noise(paths: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (modes, drift, audit_table, local_noise, size)}
+    parts = {
+        part.__name__: part for part in (modes, drift, audit_table, audit_sums, local_noise, size)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--movielens", type=Path, help="ml-latest-small, as a folder or zip")
     parser.add_argument("--png", type=Path, default=Path("privacy.png"), help="the plot's file")

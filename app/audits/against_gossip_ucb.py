@@ -33,41 +33,48 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
             reading.losses[:arms] = 1 - means
             theirs = estimates.values[1 + link, sightings]
             partners = estimates.values[estimates.heard_by[link, sightings], sightings]
-            _replay(view, reading, sightings, theirs, (theirs + partners) / 2)
+            most = np.where(counts.exact[link, :, None], counts.values[1 + link], np.inf)
+            order = _Order(view, most, dict(zip(told.tolist(), reading.arms[told], strict=True)))
+            _replay(order, reading, sightings, theirs, (theirs + partners) / 2)
         yield neighbour, reading
 
 
-def _replay(view: View, reading: Reading, sightings: Ints, before: Floats, after: Floats) -> None:
+class _Order:
+    """Works out which arms the index picked, and counts the pulls."""
+
+    def __init__(self, view: View, most: Floats, told: dict[int, int]) -> None:
+        self._width = view.recipe.values["confidence"] * view.world.agents
+        self._most, self._told = most, told
+        self.pulls = np.ones(view.world.arms)
+
+    def of(self, rounds: range, before: Floats, after: Floats, may: Bools, must: Bools) -> Ints:
+        """θ was `before` in the first of these rounds, and about `after` in the others."""
+        arms, owed = np.empty(len(rounds), dtype=np.int64), must.copy()
+        for place, t in enumerate(rounds):
+            index = (after if place else before) + np.sqrt(self._width * np.log(t + 1) / self.pulls)
+            allowed = owed if owed.sum() == len(rounds) - place else may
+            within = self.pulls < self._most[t + 1]
+            arms[place] = arm = self._told.get(t, np.lexsort([index, within, allowed])[-1])
+            self.pulls[arm] += 1
+            owed[arm] = False
+        return arms
+
+
+def _replay(
+    order: _Order, reading: Reading, sightings: Ints, before: Floats, after: Floats
+) -> None:
     """θ `before` and `after` each exchange. A pull changes one sample mean, by (1 − ℓ − mean)/n."""
-    means, pulls = before[0].copy(), np.ones(view.world.arms)
-    if sightings[0] > view.world.arms:  # the pulls before it are lost in the first means
-        unseen = range(view.world.arms, sightings[0])
-        pulls += np.bincount(_order(view, unseen, means, means, pulls, None), minlength=len(pulls))
+    means, every = before[0].copy(), np.ones(before.shape[1], dtype=bool)
+    order.of(range(len(means), sightings[0]), means, means, every, ~every)
     for step, rounds in enumerate(map(range, sightings[:-1], sightings[1:])):
         change = before[step + 1] - after[step]
         moved = np.abs(change) > 1e-12
         if moved.sum() > len(rounds):
             return  # it has met an agent outside the pool
-        arms = _order(view, rounds, before[step], after[step], pulls, moved)
-        counts = np.bincount(arms, minlength=len(pulls))
-        pulls += counts
+        at_an_end = np.abs(means - 0.5) > 0.5 - 1e-9  # so a pull may leave the mean as it is
+        arms = order.of(rounds, before[step], after[step], moved | at_an_end, moved)
+        counts = np.bincount(arms, minlength=len(means))
         reading.arms[rounds] = arms
-        reading.losses[rounds] = (1 - means - change * pulls / counts.clip(1))[arms]
+        reading.losses[rounds] = (1 - means - change * order.pulls / counts.clip(1))[arms]
         reading.errors[rounds] = (counts[arms] > 1) * _SHARED
         means += change
-
-
-def _order(
-    view: View, rounds: range, before: Floats, after: Floats, pulls: Floats, moved: Bools | None
-) -> Ints:
-    """The arms that the index picks in these rounds, if each that `moved` is among them."""
-    arms, counts = np.empty(len(rounds), dtype=np.int64), pulls.copy()
-    width = view.recipe.values["confidence"] * view.world.agents
-    for place, t in enumerate(rounds):
-        index = (after if place else before) + np.sqrt(width * np.log(t + 1) / counts)
-        if moved is not None and moved.any():
-            owed = moved & (counts == pulls)
-            index[~(owed if owed.sum() == len(rounds) - place else moved)] = -np.inf
-        arms[place] = index.argmax()
-        counts[arms[place]] += 1
-    return arms

@@ -165,5 +165,4 @@ def _measure(setup: Setup, pool: list[int] | None, watcher: Watcher) -> dict[str
         board.enter(view, *estimate(view))
     regret = plan.counted.regret(oracle, truth.arms.astype(np.int16))
     alone = {int(p[0]) for view in views if view.waves for p in parts(view) if len(p) == 1}
-    exposed = sorted(alone - set(pool or ())) if views[0].waves else None
-    return board.result() | {"regret": float(regret.mean[-1]), "exposed": exposed}
+    return board.result(sorted(alone)) | {"regret": float(regret.mean[-1])}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from fedftrl.audits import (
     against_adaptive,
+    against_adaptive_waves,
     against_any,
     against_batched,
     against_drrb,
@@ -25,6 +26,7 @@ ESTIMATORS: dict[str, Callable[[View], Iterator[tuple[int, Reading]]]] = {
 WAVE_ESTIMATORS: dict[str, Callable[[View, Guesser], Iterator[tuple[int, Guess]]]] = {
     "fedftrl": against_waves.guess_weighted,
     "fedexp3": against_waves.guess_weighted,
+    "adaptive": against_adaptive_waves.guess,
     "batched": against_batched.guess,
 }
 SENDERS = list(ESTIMATORS | WAVE_ESTIMATORS)

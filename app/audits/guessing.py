@@ -44,7 +44,7 @@ class Guesser:
         """Whether the losses that algorithms see are all 0 or 1."""
         self.blind = Guess(
             np.where(view.up, view.arms, pulls.argmax()),
-            np.full(view.world.rounds, _commonest(losses)),
+            np.full(view.world.rounds, commonest(losses)),
         )
         """Without reading any message: its own arm, and its own commonest loss."""
 
@@ -103,7 +103,7 @@ class Guesser:
         return np.where(clipped > inside, edge, centre)
 
 
-def _commonest(losses: Floats) -> float:
+def commonest(losses: Floats) -> float:
     """The middle of the window, two tolerances wide, that holds most of them."""
     ordered = np.sort(losses)
     ends = np.searchsorted(ordered, ordered + 1.98 * TOLERANCE, side="right")

@@ -1,6 +1,6 @@
 """What the audit cannot attack. It refuses these, since a low share would pass for safety."""
 
-from fedftrl.agents.channels import Broadcast, Sum
+from fedftrl.agents.channels import Broadcast, PairAverage, Sum
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.faults.lie import Lie
@@ -20,6 +20,10 @@ def check_readable(plan: Plan) -> None:
         raise InputError(
             f"messages.every: the audit reads gossip only from round to round, {_UNDERSTATES}; "
             "audit the spec without it"
+        )
+    if mixing.one_way and any(isinstance(channel, PairAverage) for channel in channels):
+        raise InputError(
+            f"topology.directed: the audit cannot follow pairs on one-way links, {_UNDERSTATES}"
         )
     for channel in channels if plan.recipe.built_in is None else ():
         if isinstance(channel, Broadcast | Sum):

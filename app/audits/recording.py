@@ -101,14 +101,14 @@ def _layout(plan: Plan, links: Links) -> Layout | None:
         return None
     pairs = np.stack([links.owners, links.neighbours], axis=1)
     if links.cover is None:
-        return Layout(plan.network.tree, pairs[:0], np.zeros(plan.world.agents))
-    return Layout(plan.network.tree, pairs[links.cover.keyed], 1 / links.cover.crowds)
+        return Layout(plan.wired.tree, pairs[:0], np.zeros(plan.world.agents))
+    return Layout(plan.wired.tree, pairs[links.cover.keyed], 1 / links.cover.crowds)
 
 
 def _curious(plan: Plan, named: list[int] | None) -> Ints:
     """Those named. Or else every honest agent; or, where their views would not fit in memory,
     those with most neighbours."""
-    world, degrees, mixing = plan.world, plan.network.graph.degrees, plan.mixing
+    world, degrees, mixing = plan.world, plan.wired.graph.degrees, plan.mixing
     honest = np.setdiff1d(plan.everyone, liars(plan)) if named is None else np.array(named)
     order = honest[np.argsort(-degrees[honest], kind="stable")]
     conserving = mixing.scheme == "conserving"

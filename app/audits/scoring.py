@@ -51,10 +51,21 @@ class Scoreboard:
             best.losses[agent], best.by[agent] = losses, curious
         best.arms[agent] = max(best.arms[agent], np.count_nonzero(guess.arms == self._arms[agent]))
 
-    def result(self) -> dict[str, Any]:
-        return {"curious_agents": len(self._curious)} | {
-            place: self._shares(best) for place, best in self._best.items()
-        }
+    def result(self, exposed: Iterable[int] = ()) -> dict[str, Any]:
+        """`exposed` are those whose own sums some curious agent sees."""
+        near, far, blind = (self._best[place] for place in PLACES)
+        by = np.where(near.losses >= far.losses, near.by, far.by)
+        anyone = _Best(np.maximum(near.losses, far.losses), np.maximum(near.arms, far.arms), by)
+        found = {place: self._shares(best) for place, best in self._best.items()}
+        found |= {"anyone": self._shares(anyone), "exposed": None}
+        if exposed := [agent for agent in exposed if self._pulls[agent]]:
+            pulls = self._pulls[exposed].sum()
+            found["exposed"] = {
+                "agents": exposed,
+                "losses": float(anyone.losses[exposed].sum() / pulls),
+                "blind": float(blind.losses[exposed].sum() / pulls),
+            }
+        return {"curious_agents": len(self._curious)} | found
 
     def _shares(self, best: _Best) -> dict[str, Any] | None:
         """None where nobody is so placed, as with non-neighbours on the complete graph."""

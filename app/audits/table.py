@@ -32,12 +32,10 @@ def findings_table(findings: dict[str, Any]) -> str:
     for name, found in algorithms.items():
         lines.append(f"{name:<{width}}" + "".join(_cells(found[place]) for place in PLACES))
     lines.append("")
-    own = algorithms[findings["algorithm"]]
-    if own["exposed"] and own["neighbour"]:
-        worst = own["neighbour"]["most_exposed"]
+    if exposed := algorithms[findings["algorithm"]]["exposed"]:
         lines.append(
-            f"No crowd hides the sums of {_named(own['exposed'])}. "
-            f"Most is recovered of agent {worst['agent']}: {worst['losses']:.1%}."
+            f"No crowd hides the sums of {_named(exposed['agents'])}: {exposed['losses']:.1%} of "
+            f"those losses are recovered, and {exposed['blind']:.1%} blind."
         )
     return "\n".join([*lines, "These are lower bounds: a better estimator may recover more."])
 
