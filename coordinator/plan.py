@@ -123,6 +123,7 @@ class Plan:
             or self.engine.measure_traffic
             or self.mixing.acknowledges
             or self.mixing.changing
+            or self.mixing.one_way
             or self.mixing.period > 1
             or any(way.shortcut is None for _, way in ways_of(self.declared, self.mixing))
             or any(not fault.timed or fault.seconds_per_byte for fault in self.faults)

@@ -72,7 +72,7 @@ def time_up(graph: Graph) -> Floats:
     assert graph.pairs is not None
     edges = _edges_of(graph.contacts, graph.pairs, graph.size)
     firsts, lasts = graph.contacts[:, 2:].T
-    shares = np.bincount(edges, lasts - firsts + 1) / lasts.max()
+    shares = np.bincount(edges, lasts - firsts + 1) / lasts.max(initial=1)
     ends = np.sort([graph.owners, graph.neighbours], axis=0).T
     on_links: Floats = shares[_edges_of(ends, graph.pairs, graph.size)]
     return on_links

@@ -39,6 +39,10 @@ class Graph:
     def is_complete(self) -> bool:
         return self.edges == self.size * (self.size - 1) // 2
 
+    @property
+    def is_fixed_and_two_way(self) -> bool:
+        return self.arcs is None and self.contacts is None
+
     @cached_property
     def degrees(self) -> Ints:
         if self.pairs is None:

@@ -65,7 +65,9 @@ def closing_summary(result: Result) -> str:
     )
     where = _count(s["processes"], "process", "processes")
     where += f" on {s['hosts']} nodes" if s["hosts"] > 1 else ""
-    best = f"{s['best_arm_name']} is best for all. In the last tenth of the run it got "
+    whom = _counted(s)
+    graph = s["topology"] + "".join(f", {way}" for way in ("directed", "changing") if s.get(way))
+    best = f"{s['best_arm_name']} is best for {whom}. In the last tenth of the run it got "
     best += f"{end['on_best_arm']:.0%} of the pulls"
     if end["most_played_arm"] != s["best_arm"]:
         best += f", and arm {end['most_played_arm_name']} got more"
@@ -83,6 +85,7 @@ def closing_summary(result: Result) -> str:
         "Regret": f"{regret['mean']:.4f} on average, {regret['max']:.4f} for the worst agent",
         "": "(extra loss against always playing the best arm; "
         f"uniform play has {regret['uniform']:.4f})",
+        "Counted": f"only {whom}" * (whom != "all"),
         "Traffic": sent,
         "Links": _per_link(result),
         "Records": _records(s),
@@ -95,11 +98,17 @@ def closing_summary(result: Result) -> str:
         "Saved in": f"{result.folder}" if result.folder else "",
     }
     head = (
-        f"{s['algorithm']}: {_count(s['agents'], 'agent')} ({s['topology']}) in {where}, "
+        f"{s['algorithm']}: {_count(s['agents'], 'agent')} ({graph}) in {where}, "
         f"{s['arms']:,} arms, {_count(s['rounds'], 'round')}"
     )
     lines = [head, "", *(f"{name:<10}{text}" for name, text in rows.items() if text)]
     return "\n".join(map(printable, lines))
+
+
+def _counted(summary: dict[str, Any]) -> str:
+    kinds = {window["kind"] for window in summary.get("fault_windows", ())}
+    honest, present = "lie" in kinds, bool(kinds & {"join", "leave"})
+    return f"the {'honest ' * honest}agents{' present' * present}" if honest or present else "all"
 
 
 def _records(summary: dict[str, Any]) -> str:

@@ -34,14 +34,15 @@ def command(
     scale = parsed.recipe.values.get("delay_scale", 1.0)
     crowd = crowds(network.graph)
     exposed = (crowd == 1).nonzero()[0].tolist()
+    maskable = network.graph.is_fixed_and_two_way
     facts = {
         "agents": world.agents,
         "edges": network.graph.edges,
         "diameter": network.diameter,
         "sigma2": world.sigma2,
         "delay_constant": delay_constant(world, world.rounds, scale),
-        "crowd": int(crowd.min()),
     }
+    privacy = {"crowd": int(crowd.min()), "exposed": exposed}
     if draw is not None:
         from fedftrl.plots.graph import save_drawing
 
@@ -51,7 +52,7 @@ def command(
             "diameter_is_bound": network.diameter_is_bound,
             "sigma2_is_estimate": network.sigma2_is_estimate,
         }
-        print(json.dumps(facts | {"exposed": exposed} | inexact))
+        print(json.dumps(facts | (privacy if maskable else dict.fromkeys(privacy)) | inexact))
         return
     meanings = {
         "diameter": "an upper bound on the " * network.diameter_is_bound
@@ -62,7 +63,14 @@ def command(
         "crowd": "under masks, the fewest agents whose sum another can learn",
         "exposed": _listed(exposed, network.graph.names),
     }
-    for name, value in (facts | {"exposed": len(exposed)}).items():
+    if (arcs := network.graph.arcs) is not None:
+        meanings["edges"] = f"with {len(arcs):,} one-way links on them"
+    if network.graph.contacts is not None:
+        meanings["edges"] = "they come and go; this is all that are ever up"
+        meanings["diameter"] += ", were all edges up at once"
+    if maskable:
+        facts |= {"crowd": int(crowd.min()), "exposed": len(exposed)}
+    for name, value in facts.items():
         digits = 9 if isinstance(value, int) else 6
         print(f"{name:<16}{value:<12.{digits}g}{meanings.get(name, '')}".rstrip())
 

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import replacing
+from fedftrl.topology.changing import time_up
 from fedftrl.topology.crowds import crowds
 from fedftrl.topology.distances import pivot_layout
 from fedftrl.topology.graph import Graph
@@ -47,15 +49,17 @@ def save_drawing(graph: Graph, path: Path) -> None:
     figure = Figure(figsize=(inches, 0.8 * inches), layout="constrained")
     axes = figure.subplots()
     title = f"{graph.size:,} agents, {graph.edges:,} edges"
+    if graph.arcs is not None:
+        title = f"{graph.size:,} agents, {len(graph.arcs):,} one-way links"
+    if graph.contacts is not None:
+        title += " that come and go; a wider one is up for longer"
     if graph.edges <= _MOST_EDGES:
-        ends = np.stack([graph.owners, graph.neighbours], axis=1)
-        lines = places[ends[ends[:, 0] < ends[:, 1]]]
-        axes.add_collection(LineCollection(list(lines), colors="0.55", linewidths=0.8, zorder=1))
+        _draw_edges(axes, graph, places)
     else:
         title += " (too many to draw)"
     labelled = graph.size <= _MOST_LABELS
     size = 200 if labelled else max(2, 4000 / graph.size)
-    exposed = crowds(graph) == 1
+    exposed = crowds(graph) == 1 if graph.is_fixed_and_two_way else np.zeros(graph.size, dtype=bool)
     dots = partial(
         axes.scatter, s=size, linewidths=0, zorder=2, rasterized=graph.size > _MOST_EDGES
     )
@@ -81,3 +85,28 @@ def save_drawing(graph: Graph, path: Path) -> None:
     axes.set_axis_off()
     with replacing(path) as file:
         figure.savefig(file, format=kind, dpi=150)
+
+
+def _draw_edges(axes: Axes, graph: Graph, places: Floats) -> None:
+    ends = np.stack([graph.owners, graph.neighbours], axis=1)
+    once = ends[:, 0] < ends[:, 1]
+    widths = [0.8]
+    if graph.contacts is not None:
+        up = time_up(graph)[once]
+        widths = (0.2 + 2.3 * up / up.max(initial=0)).tolist()
+    lines = list(places[ends[once]])
+    axes.add_collection(LineCollection(lines, colors="0.55", linewidths=widths, zorder=1))
+    if graph.arcs is not None and len(graph.arcs):
+        tails, heads = places[graph.arcs.T]
+        ways = heads - tails
+        axes.quiver(
+            *(tails + 0.7 * ways).T,
+            *(ways / np.hypot(*ways.T).clip(1e-12)[:, None]).T,
+            angles="xy",
+            pivot="middle",
+            units="inches",
+            scale=8,
+            width=0.02,
+            headwidth=4,
+            color="0.4",
+        )

@@ -14,7 +14,7 @@ _MOST_LINKS_SEARCHED = 20_000_000
 
 def findings(plan: Plan, tally: Tally) -> list[str]:
     stalled = _waves_held_up if plan.mixing.scheme == "exact" else _cut_apart
-    return [*stalled(plan, tally), *_mostly_flood(tally)]
+    return [*stalled(plan, tally), *_mostly_flood(plan, tally)]
 
 
 def _waves_held_up(plan: Plan, tally: Tally) -> Iterator[str]:
@@ -61,10 +61,11 @@ def _cut_apart(plan: Plan, tally: Tally) -> Iterator[str]:
         )
 
 
-def _mostly_flood(tally: Tally) -> Iterator[str]:
+def _mostly_flood(plan: Plan, tally: Tally) -> Iterator[str]:
     payload = tally.bytes_by_round.sum()
     if 2 * tally.flood_bytes > payload:
+        way = "averaged" if plan.mixing.one_way else "tree"
         yield (
             f"flooded records are {tally.flood_bytes / payload:.0%} of the traffic; set "
-            'algorithm.records = "tree" to sum them in one number an arm'
+            f'algorithm.records = "{way}" to sum them in one number an arm'
         )

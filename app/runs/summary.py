@@ -60,6 +60,8 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "arms": world.arms,
         "rounds": world.rounds,
         "edges": network.graph.edges,
+        "directed": network.graph.arcs is not None,
+        "changing": network.graph.contacts is not None,
         "diameter": network.diameter,
         "diameter_is_bound": network.diameter_is_bound,
         "sigma2": world.sigma2,

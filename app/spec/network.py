@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from fedftrl.agents.algorithms import ALGORITHMS
+from fedftrl.agents.channels import Average, Broadcast
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.faults.membership import Leave
-from fedftrl.topology.parts import describe_parts, part_sizes
+from fedftrl.topology.parts import describe_parts, part_sizes, unreached
 
 _EXACT = "exact mixing, which masks and batched imply,"
 _NEEDS_ANSWERS = "needs answers, and a directed graph has links that carry none"
@@ -61,7 +63,10 @@ def _check_waves(plan: Plan, changing: bool) -> None:
     if changing:
         raise InputError(f"algorithm.mixing: {_EXACT} {_NEEDS_FIXED_LINKS}")
     if any(isinstance(fault, Lie) for fault in plan.faults):
-        raise InputError(f'faults: {_EXACT} has no defence against liars; use "clipped"')
+        raise InputError(
+            f"faults: {_EXACT} has no defence against liars, and masks would hide one; "
+            'use algorithm.mixing = "clipped", with neither'
+        )
 
 
 def check_members(plan: Plan) -> list[str]:
@@ -80,7 +85,29 @@ def check_members(plan: Plan) -> list[str]:
                     f"faults.{number}: under {plan.recipe.name} no agent can {move}: {why}"
                 )
     _ = plan.counted
-    return [*_split_by_absence(plan)][:1]
+    return [*_idle_lies(plan), *islice(_split_by_absence(plan), 1), *_ends_early(plan)]
+
+
+def _ends_early(plan: Plan) -> Iterator[str]:
+    contacts, rounds = plan.network.graph.contacts, plan.world.rounds
+    if contacts is not None and 0 < (last := contacts[:, 3].max(initial=0)) < 0.9 * rounds:
+        yield f"no link is up after round {last:,} of {rounds:,}, so agents then learn alone"
+
+
+def _idle_lies(plan: Plan) -> Iterator[str]:
+    widths = [
+        c.value.shape[1] for c in plan.declared.channels if isinstance(c, Average | Broadcast)
+    ]
+    for number, fault in enumerate(plan.faults):
+        if not isinstance(fault, Lie):
+            continue
+        if not widths or not plan.network.graph.edges:
+            why = "no average or broadcast is sent"
+        elif fault.how == "praise" and plan.world.arms not in widths:
+            why = "praise needs an average or broadcast with one column for each arm"
+        else:
+            continue
+        yield f"faults.{number} (lie) changes no message, only whose regret counts: {why}"
 
 
 def _split_by_absence(plan: Plan) -> Iterator[str]:
@@ -94,3 +121,11 @@ def _split_by_absence(plan: Plan) -> Iterator[str]:
                 f"in rounds {span.start + 1:,} to {span.stop:,}, the agents that are present fall "
                 f"into {describe_parts(sizes)}, which cannot hear each other"
             )
+        elif present.any() and graph.arcs is not None:
+            arcs = (np.cumsum(present) - 1)[graph.arcs[present[graph.arcs].all(axis=1)]]
+            if apart := unreached(int(present.sum()), arcs):
+                sender, receiver = np.flatnonzero(present)[list(apart)]
+                yield (
+                    f"in rounds {span.start + 1:,} to {span.stop:,}, no path of one-way links "
+                    f"leads from agent {sender} to agent {receiver} among those present"
+                )

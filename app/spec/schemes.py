@@ -9,8 +9,8 @@ from fedftrl.agents.gossip.ways import unserved
 from fedftrl.base.errors import InputError
 
 _REASONS: dict[type, str] = {
-    Broadcast: "goes to each neighbour as it is, which is no sum",
-    Maximum: "takes a maximum over neighbours, which is no sum",
+    Broadcast: "goes to each neighbour as it is, and is no average",
+    Maximum: "takes a maximum over neighbours, and is no average",
     PairAverage: "averages pairs on random edges, which no sum over all agents can stand in for",
     Sum: 'asks for exact sums, which need mixing = "exact"',
 }

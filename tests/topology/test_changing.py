@@ -65,3 +65,10 @@ def test_each_draw_has_its_own_edges_and_the_weights_of_its_own_degree(kind):
 def test_what_cannot_change_is_refused_with_the_reason(spec, message):
     with pytest.raises(InputError, match=message):
         plan_of(spec)
+
+
+@pytest.mark.parametrize(("rounds", "said"), [(21, False), (60, True)])
+def test_a_trace_that_ends_long_before_the_run_gets_a_note(rounds, said):
+    trace = {"kind": "inline", "graph": "source,target,first,last\na,b,1,20\n"}
+    notes = local({"rounds": rounds, "topology": trace}).summary["notes"]
+    assert ("no link is up after round 20" in str(notes)) == said

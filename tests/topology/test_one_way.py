@@ -55,3 +55,9 @@ def test_a_file_of_weights_must_follow_the_arcs(tmp_path):
     np.savetxt(tmp_path / "p.csv", onward.T, delimiter=",")
     with pytest.raises(InputError, match="from agent 1 to agent 0, but no link leads that way"):
         plan_of(spec)
+
+
+def test_no_link_is_listed_against_an_arc_even_if_nothing_is_sent():
+    ring = {"kind": "ring", "agents": 5, "directed": True}
+    result = local({"rounds": 4, "topology": ring, "algorithm": {"name": "independent"}})
+    assert (len(result.links), result.summary["traffic"]["ticks"]) == (5, 20)

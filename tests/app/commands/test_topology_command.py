@@ -1,5 +1,9 @@
 import json
 
+from support import ROOT
+
+NETWORK = ROOT / "examples/network"
+
 
 def test_exposed_agents_are_counted_named_and_marked(cli, tmp_path):
     (tmp_path / "kite.edges").write_text("oslo rome\nrome bern\nbern oslo\nbern kyiv\n")
@@ -18,3 +22,20 @@ def test_json_lists_every_exposed_agent(cli):
 def test_a_diameter_that_is_only_a_bound_is_called_one(cli):
     _, out, _ = cli("topology", "--set", "topology.kind=regular", "--set", "topology.agents=20002")
     assert "an upper bound" in out
+
+
+def test_a_directed_graph_is_drawn_with_arrows_and_promises_nothing_of_masks(cli, tmp_path):
+    ring = "--set", "topology.kind=ring", "--set", "topology.directed=true"
+    _, out, _ = cli("topology", *ring, "--draw", tmp_path / "ring.svg")
+    assert "16 one-way links" in out
+    assert "masks" not in out
+    assert "Quiver" in (tmp_path / "ring.svg").read_text()
+    assert json.loads(cli("topology", *ring, "--json")[1])["crowd"] is None
+
+
+def test_a_changing_graph_is_not_shown_as_if_all_its_edges_were_up(cli, tmp_path):
+    _, out, _ = cli("topology", NETWORK / "contacts.toml", "--draw", tmp_path / "ferry.svg")
+    drawing = (tmp_path / "ferry.svg").read_text()
+    assert "come and go" in out
+    assert "come and go" in drawing
+    assert "exposed" not in out + drawing

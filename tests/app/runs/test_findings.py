@@ -63,3 +63,9 @@ def test_a_flood_that_cannot_fit_is_refused_and_the_tree_is_not():
 def test_a_flood_that_will_swell_gets_a_warning_before_the_run(probability, warned):
     warnings = refuse_too_large(plan_of(swelling(16, {"kind": "drop", "probability": probability})))
     assert ('records = "tree"' in str(warnings)) == warned
+
+
+def test_a_flood_on_a_directed_graph_is_not_told_to_use_the_tree():
+    ring = {"kind": "ring", "directed": True}
+    spec = {"rounds": 100, "topology": ring, "algorithm": {"rates": "paper", "records": "flood"}}
+    assert 'set algorithm.records = "averaged"' in str(local(spec).summary["notes"])

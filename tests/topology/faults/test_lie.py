@@ -85,3 +85,17 @@ def test_clipping_keeps_the_sum_of_honest_agents(spec):
 def test_what_cannot_be_served_is_refused_with_the_reason(change, message):
     with pytest.raises(InputError, match=message):
         plan_of(LIARS | change)
+
+
+@pytest.mark.parametrize(
+    ("name", "how", "idle"),
+    [
+        ("independent", "flip", True),
+        (f"{ROOT}/examples/plugins/accelerated_ucb.py:AcceleratedUCB", "praise", True),
+        (f"{ROOT}/examples/plugins/accelerated_ucb.py:AcceleratedUCB", "flip", False),
+        ("fedftrl", "praise", False),
+    ],
+)
+def test_a_lie_that_changes_no_message_gets_a_note(name, how, idle):
+    spec = LIARS | {"rounds": 2, "algorithm": {"name": name}, "faults": [PRAISE | {"how": how}]}
+    assert ("changes no message" in str(local(spec).summary["notes"])) == idle

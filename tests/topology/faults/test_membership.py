@@ -68,3 +68,9 @@ def test_a_leaver_that_parts_the_graph_gets_a_note():
 def test_what_cannot_happen_is_refused_with_the_reason(name, faults, message):
     with pytest.raises(InputError, match=message):
         plan_of(SPEC | {"algorithm": {"name": name}, "faults": faults})
+
+
+def test_a_leaver_that_breaks_a_one_way_ring_gets_a_note():
+    ring = {"kind": "ring", "agents": 6, "directed": True}
+    (note,) = local({"rounds": 9, "topology": ring, "faults": [move("leave", 5)]}).summary["notes"]
+    assert "rounds 5 to 9, no path of one-way links leads from agent 0 to agent 4" in note
