@@ -64,7 +64,7 @@ def _matrix(graph: Graph, on_links: Floats) -> csr_array:
 
 def _steady_mass(step: csr_array) -> Floats:
     """Where powers are slow to settle, the graph has narrow cuts and is cheap to factorise."""
-    mass = np.ones(step.shape[0])
+    mass: Floats = np.ones(step.shape[0])
     for _ in range(_POWER_STEPS):
         mass, before = step @ mass, mass
         if np.allclose(mass, before, rtol=1e-13, atol=0):
