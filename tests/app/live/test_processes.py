@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import fedftrl
 from fedftrl.base.files import write_whole
 from live_sites import free_ports, share
 from processes import wait_for
@@ -104,3 +105,30 @@ def test_agents_run_as_ray_actors(shared_ray, capsys):
         "paris chooses central",
         "rome chooses central",
     ]
+
+
+_REPORTS_UNTIL_KILLED = """
+import os, sys, fedftrl
+hurried = {"tick_ms": 1, "save_every_s": 0.002}
+agent = fedftrl.Agent({"name": "a", "arms": 3, "state": sys.argv[1]} | hurried)
+while True:
+    kept, spent = agent.choose().ticket, agent.choose().ticket
+    agent.report(spent, 0.5)
+    os.write(1, f"{kept} {spent}\\n".encode())
+"""
+
+
+@pytest.mark.long
+def test_sigkill_in_the_midst_of_saves_loses_no_ticket_and_repeats_none(tmp_path):
+    pairs = []
+    for kill in range(8):
+        words = [sys.executable, "-c", _REPORTS_UNTIL_KILLED, tmp_path]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+            pairs += [process.stdout.readline().split() for _ in range(500 + 377 * kill)]
+            process.kill()
+            pairs += [line.split() for line in process.stdout]
+    with fedftrl.Agent({"name": "a", "arms": 3, "state": tmp_path}) as agent:
+        for kept, spent in pairs:
+            agent.report(kept, 0.5)
+            with pytest.raises(fedftrl.TicketError, match="reported already"):
+                agent.report(spent, 0.5)
