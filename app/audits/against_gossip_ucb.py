@@ -45,6 +45,7 @@ class _Order:
     def __init__(self, view: View, most: Floats, told: dict[int, int]) -> None:
         self._width = view.recipe.values["confidence"] * view.world.agents
         self._most, self._told = most, told
+        self.pooled = bool(view.allies)
         self.pulls = np.ones(view.world.arms)
 
     def of(self, rounds: range, before: Floats, after: Floats, may: Bools, must: Bools) -> Ints:
@@ -69,12 +70,14 @@ def _replay(
     for step, rounds in enumerate(map(range, sightings[:-1], sightings[1:])):
         change = before[step + 1] - after[step]
         moved = np.abs(change) > 1e-12
-        if moved.sum() > len(rounds):
-            return  # it has met an agent outside the pool
+        # An exchange with an outsider moves every column. So do many pulls, and only a pool, which
+        # may hold all its neighbours, gains by betting on that.
+        if moved.sum() > len(rounds) or (moved.all() and not order.pooled):
+            return
         at_an_end = np.abs(means - 0.5) > 0.5 - 1e-9  # so a pull may leave the mean as it is
         arms = order.of(rounds, before[step], after[step], moved | at_an_end, moved)
         counts = np.bincount(arms, minlength=len(means))
-        reading.arms[rounds] = arms
-        reading.losses[rounds] = (1 - means - change * order.pulls / counts.clip(1))[arms]
+        losses = (1 - means - change * order.pulls / counts.clip(1))[arms]
+        reading.arms[rounds], reading.losses[rounds] = arms, losses
         reading.errors[rounds] = (counts[arms] > 1) * _SHARED
         means += change
