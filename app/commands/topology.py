@@ -76,6 +76,6 @@ def command(
 
 
 def _listed(exposed: list[int], names: tuple[str, ...] | None) -> str:
-    shown = [names[agent] if names else str(agent) for agent in exposed[:_MOST_LISTED]]
+    shown = [printable(names[agent] if names else agent) for agent in exposed[:_MOST_LISTED]]
     more = f" and {len(exposed) - len(shown):,} more" if len(exposed) > len(shown) else ""
     return "agents that masks cannot hide" + (f": {', '.join(shown)}{more}" if shown else "")

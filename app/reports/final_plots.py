@@ -28,7 +28,8 @@ def bytes_of(case: Case) -> Interval:
 
 
 def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
-    rows = list(dict.fromkeys(name for panel in panels for name, _ in panel.lines[1:]))
+    alike = (name for p in panels for name, case in p.lines[1:] if case.is_like(p.lines[0][1]))
+    rows = list(dict.fromkeys(alike))
     labels = [wrapped(name, 26) for name in rows]
     lines = max(label.count("\n") + 1 for label in labels)
     height = 0.55 + (0.08 + 0.12 * lines) * len(rows)

@@ -29,6 +29,7 @@ SECTIONS = (
     "faults",
     "sweep",
 )
+_SELECTORS = {"algorithm": "name", "environment": "kind"}
 _MAX_BYTES = 20_000_000
 _PATH_KEYS = re.compile(r"(topology|environment)\.path|engine\.journal|faults\.\d+\.matrix")
 
@@ -92,6 +93,8 @@ def anchored(key: str, value: Any, base: Path) -> Any:
         return [anchored(f"faults.{n}", fault, base) for n, fault in enumerate(value)]
     if isinstance(value, _GraphText):
         return {"graph": str(value)} if key == "topology" else str(value)
+    if key in _SELECTORS and str(value).startswith(HELD):  # a class for the whole section
+        return {_SELECTORS[key]: value}
     if not isinstance(value, str) or not value or value.startswith(HELD):
         return value
     is_path = (

@@ -42,6 +42,12 @@ def test_a_run_takes_classes_and_a_graph_and_can_be_loaded(tmp_path):
     assert loaded.agents["name"].to_list() == ["a", "b", "c"]
 
 
+def test_a_class_may_stand_for_its_whole_section():
+    spec = SMALL | {"algorithm": Stubborn, "environment": Steady}
+    result = fedftrl.run(spec, sets=["environment.arms=3", "engine.kind=local"])
+    assert (result.summary["algorithm"], result.summary["environment"]) == ("Stubborn", "Steady")
+
+
 def test_a_plugins_key_is_swept_beside_a_built_in_algorithm(tmp_path, caplog):
     lists = {"algorithm.name": ["fedexp3", Stubborn], "algorithm.arm": [0, 2]}
     spec = SMALL | {"environment": {"kind": Steady, "arms": 3}}

@@ -39,3 +39,9 @@ def test_a_changing_graph_is_not_shown_as_if_all_its_edges_were_up(cli, tmp_path
     assert "come and go" in out
     assert "come and go" in drawing
     assert "exposed" not in out + drawing
+
+
+def test_a_nodes_name_cannot_command_the_terminal(cli, tmp_path):
+    (tmp_path / "g.edges").write_text("\x1b[2Ja b\nb c\n")
+    _, out, _ = cli("topology", "--set", f"topology.path={tmp_path / 'g.edges'}")
+    assert out.endswith("cannot hide: \\x1b[2Ja, c\n")

@@ -7,8 +7,10 @@ from scipy import stats
 
 import fedftrl
 from fedftrl.reports.cases import gather
+from fedftrl.reports.final_plots import plot_differences
 from fedftrl.reports.intervals import Interval, interval, paired_difference
-from fedftrl.reports.panels import arrange
+from fedftrl.reports.panels import Panel, arrange
+from fedftrl.reports.style import Pens
 from support import ROOT, local
 
 
@@ -129,3 +131,12 @@ def test_a_run_of_format_1_is_pooled_with_a_new_one_of_its_spec(tmp_path):
     old = ROOT / "tests/app/format-1/finished"
     new = fedftrl.run(old / "spec.toml", tmp_path, sets=["seed=9"])
     assert [len(case.runs) for case in gather([old, new.folder])[0]] == [2]
+
+
+def test_a_case_of_another_size_has_no_row_among_the_differences(stored):
+    rival = stored("b", "algorithm.name=fedexp3")
+    larger = stored("c", "algorithm.name=drrb", "rounds=31")
+    cases, _ = gather([stored("a"), rival, larger])
+    panel = Panel("", [(case.first.algorithm, case) for case in cases])
+    (axes,) = plot_differences([panel], Pens(dict(panel.lines))).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["fedexp3"]
