@@ -69,7 +69,8 @@ def is_number(cell: str) -> bool:
 
 
 def are_rounds(numbers: Floats) -> Bools:
-    return (numbers >= 1) & (numbers <= MAX_ROUNDS) & (numbers == np.floor(numbers))
+    whole: Bools = numbers == np.floor(numbers)
+    return whole & (numbers >= 1) & (numbers <= MAX_ROUNDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -346,8 +347,11 @@ def _with_labels_first(sheet: Sheet) -> Sheet:
     headings = [name_key(cell) for cell in sheet.row(0)]
     words = sheet.rows(1).columns_of_words() if len(sheet) > 2 else []
     for side in words:
-        if (labels := set(map(name_key, sheet.column(side)[1:]))) <= set(headings) - {""}:
-            others = (c for c in range(sheet.width) if c not in words or headings[c] in labels)
+        rows = {name_key(label): row for row, label in enumerate(sheet.column(side)[1:])}
+        if rows.keys() <= set(headings) - {""}:
+            others = [c for c in range(sheet.width) if c not in words or headings[c] in rows]
+            if side:  # the columns have been moved about, so the rows keep the order
+                others.sort(key=lambda column: rows.get(headings[column], len(rows)))
             return replace(sheet, cells=sheet.cells[:, list(dict.fromkeys([side, *others]))])
     return sheet
 

@@ -99,8 +99,7 @@ def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:
         places.append(arms)
         values = _losses(body, [columns["loss"]], ["the loss"])
     else:
-        _refuse_log(sheet, list(columns))
-        remarks = [column for column in body.columns_of_words() if column in columns.values()]
+        remarks = _remarks(sheet, columns)
         columns = {heading: own for heading, own in columns.items() if own not in remarks}
         arm_names = tuple(header[column] for column in columns.values())
         if not 2 <= len(arm_names) <= MAX_ARMS:
@@ -118,6 +117,21 @@ def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:
     form = f"a table {sheet.form}, with a {'row' if 'arm' in axes else 'column'} for each arm"
     form += "".join(f", less {shown(header[column])}, which holds words" for column in remarks)
     return TableLosses(losses, agent_names, arm_names), form
+
+
+def _remarks(sheet: Sheet, columns: dict[str, int]) -> list[int]:
+    """Columns of words after the arms. One that comes before may name the arm played."""
+    _refuse_log(sheet, list(columns))
+    words = [c for c in sheet.rows(1).columns_of_words() if c in columns.values()]
+    last_arm = max(set(columns.values()) - set(words), default=0)
+    for heading, column in columns.items():
+        if column in words and (column < last_arm or heading in _CHOICES):
+            raise sheet.error(
+                0,
+                f"the column {shown(heading)} holds words. If they name the arm played, {_A_LOG}; "
+                "if they are remarks, put them after the arms",
+            )
+    return words
 
 
 def _refuse_log(sheet: Sheet, headings: list[str]) -> None:

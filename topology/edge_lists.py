@@ -68,10 +68,11 @@ def _read(text: str, keys: GivenGraph, in_names: list[str]) -> Listing:
             return rival
         # A star leads nowhere under either cut. One that merges its leaves is the wrong one, and a
         # mark that is only ever on one side of a space, as in `New York,Oslo`, separates.
-        sides = np.array([likeliest in node for node in rival.nodes])[rival.ends].any(axis=0)
+        marked = np.array([likeliest in node for node in rival.nodes])
+        left, right = (marked[side].any() for side in rival.ends.T)
         named = ".csv" in keys.place.name.lower() and "spaces" in rival.reading
         merges = len(rival.nodes) < len(listing.nodes) and is_connected(listing)
-        if not merges and sides[0] == sides[1] and not named:
+        if not merges and left == right and not named:
             one, other = (" and ".join(map(shown, each.nodes[:2])) for each in (listing, rival))
             raise InputError(f"{keys.place}: the first edge may join {one}, or {other}; {_SETTLE}")
         listing = replace(listing, doubt=f"if another mark separates the nodes, {_SETTLE}")

@@ -79,15 +79,15 @@ def _is_matrix(sheet: Sheet) -> bool:
     for row in range(min(_HEAD_ROWS, len(sheet))):
         labels = {name_key(cell) for cell in sheet.row(row)[1:] if cell}
         if len(labels) > 1 and labels <= side and not any(map(is_number, labels)):
-            return is_number(sheet.row(-1)[1]) or is_number(sheet.row(-1)[2])
+            return not sheet.row(row)[0] or any(map(is_number, sheet.row(-1)[1:3]))
     try:
         values = as_matrix(sheet).values
     except InputError:
         return False
-    fractions = (values[:, :2] > 0) & (values[:, :2] < 1)
+    no_nodes = (values[:, :2] != 0) & (values[:, :2] < 1)
     binary = np.isin(values, (0, 1)).all()
     if len(values) < 3 or not (
-        binary or len(values) > 4 or fractions.any() or not values.diagonal().any()
+        binary or len(values) > 4 or no_nodes.any() or not values.diagonal().any()
     ):
         return False
     if binary or np.array_equal(values, values.T):

@@ -63,6 +63,8 @@ def format_of(path: Path, text: str) -> str:
     if _DOT.search(text, 0, 10_000):
         raise InputError(f"{path}: this is Graphviz's DOT; convert it with `gv2gml`")
     suffix = path.name.lower().removesuffix(".gz").rpartition(".")[2]
+    if suffix == "tgf":  # whose list of nodes would pass for edges
+        raise InputError(f"{path}: this is the Trivial Graph Format; save it as GraphML")
     return suffix if suffix in ("gml", "graphml", "gexf", "adjlist") else "edges"
 
 

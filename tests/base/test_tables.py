@@ -94,9 +94,9 @@ def test_what_numpy_pandas_and_r_write_is_understood(read, text, names):
 @pytest.mark.parametrize(
     "text",
     [
-        "a,b,from\n1,2,a\n3,4,b\n",
+        "b,a,from\n2,1,a\n4,3,b\n",
         "from,a,b,Remarks\na,1,2,checked\nb,3,4,\n",
-        "Seen,a,,b\n2024-05-01,3,B,4\n2024-05-02,1,A,2\n",
+        "Seen,a,,b\n2024-05-01,1,A,2\n2024-05-02,3,B,4\n",
     ],
 )
 def test_labels_may_stand_in_any_column_and_remarks_are_left_out(read, text):

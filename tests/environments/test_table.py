@@ -176,3 +176,11 @@ def test_a_column_that_was_meant_as_losses_is_never_left_out(table, cell):
 
 def test_an_arm_may_have_cost_in_its_name(table):
     assert whole(table(WIDE.replace("a,b", "low_cost,premium"))).arm_names[0] == "low_cost"
+
+
+@pytest.mark.parametrize(
+    "text", ["item,click,chance\n1,a,x,1,0.5", "click,chance,arm\n1,a,1,0.5,x"]
+)
+def test_words_that_may_name_the_arm_played_are_not_left_out(table, text):
+    with pytest.raises(InputError, match=r"holds words\. If they name the arm played"):
+        table(f"round,agent,{text}").sizes()

@@ -154,6 +154,8 @@ def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected
         (",0,1\n0,0,1\n1,1,2\n", ["0-1", "1-2"]),
         ("a Zu\u0308rich\nZ\u00fcrich b\n", ["Zürich-a", "Zürich-b"]),
         ("0 0\n", []),
+        ('"a,x" "b,y"\n"a,x" "c,z"\n', ["a,x-b,y", "a,x-c,z"]),
+        ("1 -1 0\n-1 2 -1\n0 -1 1\n", ["0-1", "1-2"]),
         ("site 1,hub\nsite 2,hub\n", ["hub-site 1", "hub-site 2"]),
         (
             "u,x,May 1\nv,x,June 1\nu,y,July 1\nv,y,March 1\nv,y,April 1\n",
@@ -182,6 +184,12 @@ def test_the_suffix_csv_settles_a_doubt_between_commas_and_spaces(tmp_path):
     assert edges(GraphFile(tmp_path / "g.csv").read()) == ["hub-site 1", "hub-site 2"]
 
 
+def test_the_trivial_graph_format_is_refused_by_name(tmp_path):
+    (tmp_path / "g.tgf").write_text("1 A\n2 B\n#\n1 2\n")
+    with pytest.raises(InputError, match="Trivial Graph Format"):
+        GraphFile(tmp_path / "g.tgf").read()
+
+
 def test_unused_attributes_and_mixed_directions_do_not_block_xml(read):
     graphml = """<graphml><key id="w" attr.name="w" attr.type="int"/><key id="n" attr.name="name"/>
     <graph><node id="0"><data key="w">heavy</data><data key="n">a</data></node>
@@ -207,6 +215,7 @@ def test_unused_attributes_and_mixed_directions_do_not_block_xml(read):
         (",a,b,c\na,0,1,x\nb,1,0,1\nc,0,1,0\n", {}, "line 2: column c is 'x'"),
         ("0 1 0 1\n1 0 1 0\n0 1 0 1\n", {}, "not square"),
         ("#DIV/0!,1\n1,2\n", {}, "line 1: this may be a comment"),
+        (",a,b\na,False,True\nb,True,False\n", {}, "holds no numbers"),
         ("a -- b -- c\n", {}, "one edge a line"),
         ("New York -> Oslo\nOslo -> Rome\n", {}, "a name with spaces in quotes"),
         ("(0, 1)\n(0, 2)\n", {}, "a piece of a name"),
