@@ -4,6 +4,7 @@ Alone, three of them would pick another: each has a nearer server than the one t
 """
 
 import multiprocessing
+import signal
 import socket
 import sys
 import tempfile
@@ -46,7 +47,7 @@ class MockServer(BaseHTTPRequestHandler):
         pass
 
 
-def request(agent: fedftrl.Agent, ports: list[int]) -> None:
+def request(agent: "fedftrl.Agent", ports: list[int]) -> None:
     """All that an application has to do."""
     choice = agent.choose()
     started = time.perf_counter()
@@ -57,7 +58,7 @@ def request(agent: fedftrl.Agent, ports: list[int]) -> None:
 
 
 def run_site(file: Path, ports: list[int], pipe: Connection) -> None:
-    with suppress(KeyboardInterrupt, EOFError, ConnectionError), fedftrl.Agent(file) as agent:
+    with suppress(EOFError, ConnectionError), fedftrl.Agent(file) as agent:
         pipe.send(agent.status())
         pipe.recv()  # all begin together
         with ThreadPoolExecutor(4) as pool:
@@ -137,7 +138,9 @@ def main() -> None:
         for file in write_site_files(Path(stack.enter_context(tempfile.TemporaryDirectory()))):
             pipe, far_end = spawning.Pipe()
             site = spawning.Process(target=run_site, args=(file, ports, far_end))
+            before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # a site ends with its pipe
             site.start()
+            signal.signal(signal.SIGINT, before)
             far_end.close()
             stack.callback(site.join)
             pipes.append(stack.enter_context(pipe))
