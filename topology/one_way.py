@@ -16,6 +16,8 @@ from fedftrl.topology.network import Network
 
 _LARGEST_SEARCHED_WHOLE = 2_000
 _POWER_STEPS = 1_000
+_LEAST_MASS = 1e-9
+"""Of the largest. Mass can halve at every hop, and a flow of 0 would cut the graph."""
 
 
 def heard_on(graph: Graph) -> Bools:
@@ -34,7 +36,7 @@ def weigh_for_push_sum(graph: Graph) -> Network:
     shares = 1 / (1 + np.bincount(graph.neighbours[heard], minlength=graph.size))
     on_links = heard * shares[graph.neighbours]
     held = _steady_mass(_matrix(graph, on_links) + diags_array(shares))
-    balanced = measured(graph, on_links * (held / held.max())[graph.neighbours])
+    balanced = measured(graph, on_links * (held / held.max()).clip(_LEAST_MASS)[graph.neighbours])
     network = replace(
         balanced,
         weights=on_links,
@@ -66,7 +68,8 @@ def _steady_mass(step: csr_array) -> Floats:
     """Where powers are slow to settle, the graph has narrow cuts and is cheap to factorise."""
     mass: Floats = np.ones(step.shape[0])
     for _ in range(_POWER_STEPS):
-        mass, before = step @ mass, mass
+        before = mass
+        mass = np.asarray(step @ before)
         if np.allclose(mass, before, rtol=1e-13, atol=0):
             return mass
     balance = csr_array(diags_array(np.ones(len(mass))) - step)

@@ -13,8 +13,12 @@ from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.wire.code import Code, add_decoded, encode
 from fedftrl.agents.wire.parts import Part
 from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.base.errors import InputError
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
+
+_DIVERGED, _CHECK_EVERY = 1e200, 32
+"""No step takes a value from there to infinity between two checks."""
 
 
 def safe_step(code: Code, mixing: Mixing) -> float:
@@ -47,6 +51,8 @@ class CodedLinks:
         self.part = Part.by_link(len(links), header + self._code.size, np.uint8)
 
     def _choose_links(self, t: int, speaking: Bools) -> None:
+        if t % _CHECK_EVERY == 0 and not np.abs(self._channel.value).max() < _DIVERGED:
+            raise InputError(f"messages.step: coded gossip has diverged by round {t:,}; lower it")
         speaks = self.part.speaks
         (self._channel.open & speaking).take(self._links.rows, out=speaks)
         if self._turns is not None:

@@ -51,6 +51,8 @@ def settle_gossip(
             f"not {world.diameter}, and records are applied that much later"
         )
         world = replace(world, diameter=needed)
+    if mixing.scheme == "exact" and plan.declared.channels:
+        notes += _on_slow_waves(plan)
     plan, exposed = settle_privacy(replace(plan, world=world, mixing=mixing), privacy)
     return plan, notes + exposed
 
@@ -75,3 +77,13 @@ def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme, mixing: Mixing)
 def _needed_by_the_tree(plan: Plan) -> int:
     """The least D with which every agent has each sum by the round in which it is due."""
     return 2 * plan.network.tree.height - 2
+
+
+def _on_slow_waves(plan: Plan) -> list[str]:
+    length, rounds = 2 * plan.network.tree.height, plan.world.rounds
+    if 2 * length <= rounds:
+        return []
+    return [
+        f"a wave takes about {length:,} rounds on this graph, and the run has {rounds:,}; "
+        "agents hear nothing of each other before the first total comes"
+    ]

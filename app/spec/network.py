@@ -85,7 +85,18 @@ def check_members(plan: Plan) -> list[str]:
                     f"faults.{number}: under {plan.recipe.name} no agent can {move}: {why}"
                 )
     _ = plan.counted
-    return [*_idle_lies(plan), *islice(_split_by_absence(plan), 1), *_ends_early(plan)]
+    split = islice(_split_by_absence(plan), 1)
+    return [*_idle_lies(plan), *split, *_ends_early(plan), *_hardly_heard(plan)]
+
+
+def _hardly_heard(plan: Plan) -> Iterator[str]:
+    network = plan.network
+    uneven = network.graph.arcs is not None and network.sigma2_is_estimate
+    if uneven and plan.declared.channels and 1 - network.sigma2 < 1e-3 / plan.world.rounds:
+        yield (
+            f"so little mass reaches some agents along the arcs that 1 − σ₂ is about "
+            f"{1 - network.sigma2:.1g}; expect little learning in {plan.world.rounds:,} rounds"
+        )
 
 
 def _ends_early(plan: Plan) -> Iterator[str]:

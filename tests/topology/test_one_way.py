@@ -61,3 +61,11 @@ def test_no_link_is_listed_against_an_arc_even_if_nothing_is_sent():
     ring = {"kind": "ring", "agents": 5, "directed": True}
     result = local({"rounds": 4, "topology": ring, "algorithm": {"name": "independent"}})
     assert (len(result.links), result.summary["traffic"]["ticks"]) == (5, 20)
+
+
+@pytest.mark.parametrize(("agents", "said"), [(5, False), (1100, True)])
+def test_a_graph_on_which_mass_halves_at_every_hop_runs_with_a_note(agents, said):
+    arcs = "".join(f"{v},{v + 1}\n{v + 1},0\n" for v in range(agents - 1))
+    graph = {"kind": "inline", "directed": True, "graph": f"source,target\n{arcs}"}
+    notes = local({"rounds": 3, "topology": graph}).summary["notes"]
+    assert ("so little mass" in str(notes)) == said

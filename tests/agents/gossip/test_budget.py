@@ -209,3 +209,9 @@ def test_what_cannot_work_is_refused_with_the_reason(spec, words):
 )
 def test_a_key_that_is_idle_or_unsafe_gets_a_note(spec, words):
     assert words in "".join(local(spec | {"rounds": 5}).summary["notes"])
+
+
+def test_gossip_that_diverges_ends_in_one_line_before_it_overflows():
+    spec = {"rounds": 20_000, "topology": {"kind": "complete", "agents": 4}}
+    with pytest.raises(InputError, match=r"messages\.step: coded gossip has diverged by round"):
+        local(spec | {"messages": {"top": 2, "step": 1.0}})

@@ -149,3 +149,9 @@ def test_a_number_out_of_range_names_its_agent_and_round():
     spec = {"rounds": 9, "topology": {"kind": "star", "agents": 4}}
     with pytest.raises(fedftrl.InputError, match=r"agent 3 adds .* round 5 is outside ±6.87e\+10"):
         local(spec | {"algorithm": {"name": Huge, "mixing": "exact"}})
+
+
+@pytest.mark.parametrize(("rounds", "said"), [(15, True), (40, False)])
+def test_a_run_too_short_for_its_waves_gets_a_note(rounds, said):
+    spec = {"topology": {"kind": "ring"}, "algorithm": {"mixing": "exact"}, "rounds": rounds}
+    assert ("a wave takes about 16 rounds" in str(local(spec).summary["notes"])) == said
