@@ -6,7 +6,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from fedftrl.agents.gossip.flood import UNSENT
+from fedftrl.agents.gossip.records.flood import UNSENT
 from fedftrl.base.packing import Memory
 
 

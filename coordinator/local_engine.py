@@ -3,7 +3,7 @@
 import os
 import socket
 
-from fedftrl.agents.gossip.shortcut import Shortcut
+from fedftrl.agents.gossip.shortcut.gossip import Shortcut
 from fedftrl.agents.host import Host, Report
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.coordinator.engine import Accounts, BlockLocation

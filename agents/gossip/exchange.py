@@ -11,14 +11,12 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.conserving import PATIENCE
 from fedftrl.agents.gossip.inbox import Inbox
 from fedftrl.agents.gossip.lying import lying
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.schedule import Schedule
 from fedftrl.agents.gossip.stalls import StallLog
 from fedftrl.agents.gossip.tally import Tally, merge
-from fedftrl.agents.gossip.waves import Waves
 from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.codec import Codec, fields, spoken
@@ -60,11 +58,7 @@ class MessageExchange:
         )
         self._schedule = Schedule(mixing.period, block) if mixing.period > 1 else None
         self.inbox = Inbox(links, block.world.rounds)
-        # Conserving gossip stalls at a link's sending end, and plain gossip at its receiving end.
-        self._conserving = mixing.scheme == "conserving" and mixing.acknowledges
-        self._waves = [carrier for carrier in self.carriers if isinstance(carrier, Waves)]
-        ends = links.owners, links.neighbours
-        self._stalls = StallLog(*ends[:: 1 if self._conserving or self._waves else -1])
+        self._stalls = StallLog(context, self.carriers)
         self.tap: Callable[[int, int, list[Any]], None] | None = None
         """Is shown (round, link, fields) of each message that reaches an agent."""
         self._all_up = np.ones(len(links.agents), dtype=bool)
@@ -117,12 +111,7 @@ class MessageExchange:
             up = ~fate.down
             for batch in self.inbox.collect(t, fate):
                 self._deliver(t, batch)
-            stalled = (
-                self._receipts.unanswered > PATIENCE if self._conserving else self.inbox.missed
-            )
-            if self._waves:
-                stalled = np.any([waves.waited(t) > PATIENCE for waves in self._waves], axis=0)
-            self._stalls.note(t, (stalled | fate.down[self._links.rows]) & ~fate.absent)
+            self._stalls.note(t, fate, self.inbox.missed)
         for carrier in reversed(self.carriers):
             carrier.finish(t, up)
 
@@ -137,19 +126,16 @@ class MessageExchange:
 
     def tally(self) -> Tally:
         links, inbox, codec = self._links, self.inbox, self._codec
+        sent = links.owners, links.neighbours, codec.messages, codec.payload_bytes
+        harmed = links.neighbours, links.owners, inbox.lost, inbox.late, inbox.repeated
+        link_rounds = self._played[0] * self._sends.sum() - self._absences[0]
         own = Tally(
-            sent=np.stack([links.owners, links.neighbours, codec.messages, codec.payload_bytes], 1)[
-                self._sends
-            ],
-            harmed=np.stack(
-                [links.neighbours, links.owners, inbox.lost, inbox.late, inbox.repeated], 1
-            )[self._hears],
+            sent=np.column_stack(sent)[self._sends],
+            harmed=np.column_stack(harmed)[self._hears],
             bytes_by_round=self._bytes_by_round,
             journal=np.array(self._journal, dtype=np.int64).reshape(-1, 4),
             records=0 if self.records is None else int(self.records.memory()["made"][0]),
-            ticks=int(
-                self._played[0] * self._sends.sum() - self._absences[0] - codec.messages.sum()
-            ),
+            ticks=int(link_rounds - codec.messages.sum()),
             malformed=codec.malformed,
             largest_message=codec.largest,
             flood_bytes=codec.flood_bytes,

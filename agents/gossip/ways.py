@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
-from fedftrl.agents.gossip import whole_graph
-from fedftrl.agents.gossip.averaged import AveragedRecords
 from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
-from fedftrl.agents.gossip.clipped import ClippedAverage, ClippedPair
-from fedftrl.agents.gossip.coded import CodedAverage
-from fedftrl.agents.gossip.coded_conserving import CodedConserving
-from fedftrl.agents.gossip.coded_maximum import CodedMaximum
-from fedftrl.agents.gossip.conserving import ConservingAverage, ConservingPair
-from fedftrl.agents.gossip.flood import Flood
+from fedftrl.agents.gossip.carriers.clipped import ClippedAverage, ClippedPair
+from fedftrl.agents.gossip.carriers.coded import CodedAverage
+from fedftrl.agents.gossip.carriers.coded_conserving import CodedConserving
+from fedftrl.agents.gossip.carriers.coded_maximum import CodedMaximum
+from fedftrl.agents.gossip.carriers.conserving import ConservingAverage, ConservingPair
+from fedftrl.agents.gossip.carriers.plain import NeighbourMaximum, PlainAverage, PlainPair
+from fedftrl.agents.gossip.carriers.relay import Relay
+from fedftrl.agents.gossip.carriers.waves import AskedWaves, Waves
 from fedftrl.agents.gossip.mixing import Mixing
-from fedftrl.agents.gossip.plain import NeighbourMaximum, PlainAverage, PlainPair
-from fedftrl.agents.gossip.relay import Relay
-from fedftrl.agents.gossip.stream import Stream
-from fedftrl.agents.gossip.waves import AskedWaves, Waves
+from fedftrl.agents.gossip.records.averaged import AveragedRecords
+from fedftrl.agents.gossip.records.flood import Flood
+from fedftrl.agents.gossip.records.stream import Stream
+from fedftrl.agents.gossip.shortcut import whole_graph
 
 
 class Way(NamedTuple):

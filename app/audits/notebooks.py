@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fedftrl.agents.channels import Channel, Sum
-from fedftrl.agents.gossip.conserving import ConservingAverage
+from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
+from fedftrl.agents.gossip.carriers.waves import Waves
 from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.gossip.fixed_point import FixedPoint
-from fedftrl.agents.gossip.stream import Stream
-from fedftrl.agents.gossip.waves import Waves
+from fedftrl.agents.gossip.records.stream import Stream
 from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.codec import RECORD
 from fedftrl.audits.view import RecordsHeard, RecordTotals, Timetable, Transcript, WavesHeard

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fedftrl.agents.gossip.carriers.waves import Waves
 from fedftrl.agents.gossip.exchange import MessageExchange
-from fedftrl.agents.gossip.waves import Waves
 from fedftrl.agents.host import Host
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.audits.limits import liars

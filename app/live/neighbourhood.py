@@ -12,7 +12,7 @@ import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from fedftrl.agents.gossip.conserving import LEAST_WEIGHT
+from fedftrl.agents.gossip.carriers.conserving import LEAST_WEIGHT
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block, World
 from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.conserving import ConservingAverage
+from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.wire.codec import Codec

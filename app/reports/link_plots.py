@@ -50,7 +50,7 @@ def plot_links(drawings: list[Drawing]) -> Figure:
             scale = ScalarMappable(Normalize(0, most), _SHADES)
             for n in own:
                 _draw(all_axes[n], found[n], scale, most)
-            per = "by sender" if by_sender else "both ways"
+            per = "by sender" if by_sender else "on each edge"
             _add_scale(figure, all_axes, scale, [drawings[n] for n in own], per)
     return figure
 

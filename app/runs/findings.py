@@ -33,7 +33,7 @@ def _waves_held_up(plan: Plan, tally: Tally) -> Iterator[str]:
 
 
 def _cut_apart(plan: Plan, tally: Tally) -> Iterator[str]:
-    if not len(tally.stalls):
+    if not len(tally.stalls) or not plan.declared.channels:
         return
     graph, (*ends, first, last) = plan.network.graph, tally.stalls.T
     links = np.stack([graph.owners, graph.neighbours], axis=1)

@@ -7,7 +7,7 @@ from annotated_types import Ge, Gt, Le
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average
-from fedftrl.agents.gossip.coded import safe_step
+from fedftrl.agents.gossip.carriers.coded import safe_step
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.ways import WAYS
 from fedftrl.agents.wire.code import Code

@@ -1,6 +1,6 @@
 """UCB on Chebyshev-accelerated gossip, as in DDUCB (Martínez-Rubio, Kanade and Rebeschini 2019).
 
-Each stage mixes the losses and pulls of the stage before it. It assumes a reliable network.
+Each stage mixes the losses and pulls of the stage before it. It assumes reliable two-way links.
 """
 
 import math

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from fedftrl.agents.gossip import conserving, flood, stream
-from fedftrl.agents.gossip.conserving import ConservingAverage
+from fedftrl.agents.gossip.carriers import conserving
+from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
+from fedftrl.agents.gossip.records import flood, stream
 from fedftrl.coordinator.local_engine import local_host
 from strategies import follow_records, plan_of, reproducible, specs, watch
 

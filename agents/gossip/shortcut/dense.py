@@ -19,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from fedftrl.agents.gossip import combine
+from fedftrl.agents.gossip.carriers import combine
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import threaded
 from fedftrl.topology.graph import Graph

@@ -17,8 +17,8 @@ import numpy as np
 
 from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.coded import CodedLinks
-from fedftrl.agents.gossip.conserving import LEAST_WEIGHT, settle
+from fedftrl.agents.gossip.carriers.coded import CodedLinks
+from fedftrl.agents.gossip.carriers.conserving import LEAST_WEIGHT, settle
 from fedftrl.agents.wire.code import Bytes, Code, add_decoded, encode
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel

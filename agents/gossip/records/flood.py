@@ -9,7 +9,7 @@ import numpy as np
 
 from fedftrl.agents.channels import Records
 from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.ledger import apply_due, empty_ledger, enter_unseen
+from fedftrl.agents.gossip.records.ledger import apply_due, empty_ledger, enter_unseen
 from fedftrl.agents.wire.codec import RECORD
 from fedftrl.agents.wire.parts import RecordsPart
 from fedftrl.base.arrays import Bools, Ints

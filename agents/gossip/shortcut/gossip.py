@@ -1,13 +1,13 @@
-"""Gossip without messages, for a block that holds every agent of a reliable network."""
+"""The host's gossip, where no message need be sent."""
 
 import numpy as np
 
 from fedftrl.agents.algorithm import Block
-from fedftrl.agents.gossip.computed_traffic import ComputedTraffic
 from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.shortcut.computed_traffic import ComputedTraffic
+from fedftrl.agents.gossip.shortcut.whole_graph import WholeGraph
 from fedftrl.agents.gossip.tally import Tally
 from fedftrl.agents.gossip.ways import ways_of
-from fedftrl.agents.gossip.whole_graph import WholeGraph
 from fedftrl.base.arrays import Ints
 from fedftrl.base.packing import Memory
 from fedftrl.topology.faults.fault import Fate

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fedftrl.agents.gossip import combine, dense
+from fedftrl.agents.gossip.carriers import combine
+from fedftrl.agents.gossip.shortcut import dense
 from fedftrl.topology.kinds import KINDS
 from fedftrl.topology.links import link_weights
 from fedftrl.topology.weights import weigh

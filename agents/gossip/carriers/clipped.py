@@ -8,7 +8,7 @@ import numpy as np
 
 from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.plain import PlainAverage, PlainPair
+from fedftrl.agents.gossip.carriers.plain import PlainAverage, PlainPair
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 

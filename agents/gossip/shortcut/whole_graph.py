@@ -12,8 +12,10 @@ import numpy as np
 
 from fedftrl.agents.algorithm import World
 from fedftrl.agents.channels import Channel, Records
-from fedftrl.agents.gossip import combine, dense, ledger, stream
+from fedftrl.agents.gossip.carriers import combine
 from fedftrl.agents.gossip.fixed_point import FixedPoint
+from fedftrl.agents.gossip.records import ledger, stream
+from fedftrl.agents.gossip.shortcut import dense
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.packing import Memory
 from fedftrl.topology.network import Network

@@ -8,9 +8,9 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.gossip.mixing import Mixing
-from fedftrl.agents.gossip.record_routes import flooded, on_the_tree
+from fedftrl.agents.gossip.shortcut.record_routes import flooded, on_the_tree
+from fedftrl.agents.gossip.shortcut.whole_graph import WholeGraph
 from fedftrl.agents.gossip.tally import EVERY_NEIGHBOUR, Tally
-from fedftrl.agents.gossip.whole_graph import WholeGraph
 from fedftrl.agents.wire.codec import RECORD, bare_sizes, part_size
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fedftrl.agents.channels import Channel
-from fedftrl.agents.gossip import combine
 from fedftrl.agents.gossip.carrier import CarrierContext, Turns
+from fedftrl.agents.gossip.carriers import combine
 from fedftrl.agents.wire.parts import NOTHING, Part
 from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.packing import Memory

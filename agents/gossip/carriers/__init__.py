@@ -1,0 +1,1 @@
+"""The message form of each channel, under each scheme of mixing."""
