@@ -221,7 +221,7 @@ def test_unused_attributes_and_mixed_directions_do_not_block_xml(read):
         ("(0, 1)\n(0, 2)\n", {}, "a piece of a name"),
         ("graph G {\n a -- b\n}\n", {}, "Graphviz"),
         (b"\xfd7zXZ\0", {}, "compressed with xz"),
-        (gzip.compress(b"0 1\n")[:-5], {}, "cut short"),
+        (gzip.compress(b"0 1\n", mtime=0)[:-5], {}, "cut short"),
         ("a b\n", {"order": "number"}, "node 'a' of .* is not a whole number"),
         ("from,to\na,b\n", {"columns": ["from", "too"]}, "no column 'too'; did you mean to"),
         ("a b\n", {"columns": [0, 2]}, "has columns 0 to 1"),
