@@ -154,6 +154,9 @@ def _site(values: dict[str, Any], path: Path | None) -> Site:
     settings = _placed(fields.build("", Settings, values), path)
     arms = settings.arms
     names = tuple(map(str, range(arms)) if isinstance(arms, int) else arms)
+    for number, name in enumerate(names):
+        if not name.strip():
+            raise InputError(f"arms.{number}: this name is empty")
     _refuse_repeats("arms", map(name_key, names), "name")
     budget = _table("messages", Messages, tables["messages"])
     site = Site(
@@ -205,7 +208,7 @@ def _refuse_unknown(place: str, table: dict[str, Any], known: list[str]) -> None
 
 def _placed(settings: Settings, path: Path | None) -> Settings:
     def placed(file: Path | Literal[False] | None) -> Path | None:
-        return (path.parent if path else Path.cwd()) / file.expanduser() if file else None
+        return (path.parent if path else Path.cwd()) / os.path.expanduser(file) if file else None  # noqa: PTH111
 
     beside = path.with_name(f"{path.stem}.state") if path else None
     return replace(

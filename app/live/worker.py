@@ -70,8 +70,9 @@ class Worker:
         self._list(site)
 
     def _identity(self) -> dict[str, str]:
-        terms = self.site.terms
-        return {"name": self.site.name} | {key: terms[key] for key in ("arms", "algorithm.name")}
+        """Sums that were made with less noise must not go out under a promise of more."""
+        terms, keys = self.site.terms, ("arms", "algorithm.name", "privacy.epsilon")
+        return {"name": self.site.name} | {key: terms[key] for key in keys}
 
     def _refuse_state_of_another(self, saved: dict[str, Any] | None) -> None:
         for key, value in self._identity().items():

@@ -164,6 +164,8 @@ def test_state_that_is_damaged_or_anothers_is_refused_and_kept(tmp_path):
     for key, value in ("arms", ["b", "a", "c"]), ("name", "rome"):
         with pytest.raises(InputError, match=f"this state was saved with {key} = "):
             Agent(site | {key: value})
+    with pytest.raises(InputError, match=r"saved with privacy\.epsilon = none, not 0\.5"):
+        Agent(site | {"privacy": {"epsilon": 0.5}})
     assert (tmp_path / "saved").read_bytes() == saved
     (tmp_path / "saved").write_bytes(saved[:-9])
     with pytest.raises(InputError, match="this state is damaged"):

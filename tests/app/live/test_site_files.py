@@ -19,6 +19,7 @@ KEYED = {"key_file": "paris.key", "neighbours": [ROME | {"key": KEY}]}
         ({"name": "a\nb"}, "name: must be 1 to 100 printable"),
         ({"arms": ["a"]}, "arms: must be"),
         ({"arms": ["a", "b", "A"]}, "arms.2: it has the same name as arms.0"),
+        ({"arms": ["a", " "]}, "arms.1: this name is empty"),
         ({"tickms": 5}, "tickms: unknown key; did you mean tick_ms?"),
         ({"epsilon": 1}, "did you mean privacy.epsilon?"),
         ({"neighbours": [ROME | {"tick_ms": 5}]}, "neighbours.0.tick_ms: .* above the first"),
@@ -59,6 +60,8 @@ def test_paths_are_relative_to_the_file_and_messages_name_it(tmp_path):
     assert (settings.state, settings.log) == (tmp_path / "paris.state", tmp_path / "logs/a.csv")
     path.write_text('name = "paris"\narms = 2\nstate = false')
     assert read_site(path).settings.state is None
+    path.write_text('name = "paris"\narms = 2\nlog = "~no-such-user.csv"')
+    assert read_site(path).settings.log == tmp_path / "~no-such-user.csv"
     path.write_text("arms = 2")
     with pytest.raises(InputError, match=r"paris\.toml: name: this key is missing"):
         read_site(path)
