@@ -42,7 +42,9 @@ class Network:
 
     def start(self, number, neighbours=(), **keys):
         keys.setdefault("seed", self.random.getrandbits(60))
-        agent = fedftrl.Agent(site(number, neighbours, **keys), clock=self.clock, wires=self.wires)
+        agent = fedftrl.Agent(
+            site(number, neighbours, **keys), clock=self.clock, sockets=self.sockets
+        )
         self.agents[number] = agent
         return agent
 
@@ -52,9 +54,9 @@ class Network:
     def stop(self, number):
         self.agents.pop(number).close()
 
-    def wires(self, own, longest):
+    def sockets(self, own, longest):
         self.inboxes[own.name] = deque()
-        return _Wires(self, own.name)
+        return _Sockets(self, own.name)
 
     def tick(self):
         self.ticks += 1
@@ -83,7 +85,7 @@ class Network:
         return chosen
 
 
-class _Wires:
+class _Sockets:
     def __init__(self, network, name):
         self._network, self._name = network, name
 

@@ -14,7 +14,7 @@ from fedftrl.base.errors import RunError
 from fedftrl.live.clock import ManualClock
 from fedftrl.live.neighbourhood import Link
 from fedftrl.live.site import Site, SiteLike, read_site
-from fedftrl.live.sockets import SiteSockets, Wires
+from fedftrl.live.sockets import SiteSockets, Sockets
 from fedftrl.live.worker import Worker
 
 _LONGEST_WAIT_S = 0.1
@@ -40,7 +40,7 @@ class Agent:
         site: SiteLike,
         *,
         clock: ManualClock | None = None,
-        wires: Callable[[Site, int], Wires] = SiteSockets,
+        sockets: Callable[[Site, int], Sockets] = SiteSockets,
     ) -> None:
         self._site = read_site(site)
         self.name, self.arms = self._site.name, self._site.arms
@@ -53,7 +53,7 @@ class Agent:
         """None once closed."""
         self._time, steady = (time.time, time.monotonic) if clock is None else (clock, clock)
         with ExitStack() as stack:
-            worker = self._worker = Worker(self._site, self._dice, wires, stack)
+            worker = self._worker = Worker(self._site, self._dice, sockets, stack)
             started = steady()
             self._uptime: Callable[[], float] = lambda: steady() - started
             stack.callback(worker.save)
@@ -74,7 +74,7 @@ class Agent:
             raise self._unusable()
         worker = self._worker
         with self._choosing:
-            probabilities, bounds = worker.odds
+            probabilities, bounds = worker.distribution
             arm = bisect_right(bounds, self._dice.random())
             probability = probabilities[arm]
             if worker.sweep:
@@ -91,22 +91,22 @@ class Agent:
         unknown, expired or reported already raises `TicketError`. Neither changes anything."""
         if self._process != os.getpid():
             raise self._unusable()
-        self._worker.desk.report(ticket, loss, self._time())
+        self._worker.report_queue.report(ticket, loss, self._time())
 
     def status(self) -> dict[str, Any]:
         """Plain data. Its counts are since this start."""
         worker = self._worker
         learner, neighbourhood = worker.learner, worker.neighbourhood
-        arms = zip(self.arms, worker.odds.probabilities, self._choices, strict=True)
+        arms = zip(self.arms, worker.distribution.probabilities, self._choices, strict=True)
         return {
             "name": self.name,
             "algorithm": self._site.recipe.name,
             "arms": [{"name": name, "probability": p, "choices": n} for name, p, n in arms],
             "choices": worker.tickets.issued,
-            "reports": worker.desk.reports,
-            "total_loss": worker.desk.total_loss,
+            "reports": worker.report_queue.reports,
+            "total_loss": worker.report_queue.total_loss,
             "age": learner.age,
-            "sites": neighbourhood.census.count,
+            "sites": neighbourhood.site_counter.count,
             "counts": learner.counts,
             "neighbours": [self._described(link) for link in neighbourhood.links.values()],
             "rejected_frames": neighbourhood.rejected,
@@ -129,8 +129,8 @@ class Agent:
             return
         with self._closing:
             self._process = None
-            with self._worker.desk.lock:
-                self._worker.desk.open = False
+            with self._worker.report_queue.lock:
+                self._worker.report_queue.open = False
             self._stack.close()
 
     def __enter__(self) -> Self:

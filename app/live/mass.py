@@ -15,7 +15,7 @@ class Mass:
     def __init__(self, width: int) -> None:
         self.held: Floats = np.append(np.zeros(width), 1.0)
         self.disturbed = False
-        """Whether a link has ended since the last `mend`."""
+        """Whether a link has ended since the last `clip_weight`."""
 
     @property
     def value(self) -> Floats:
@@ -30,7 +30,7 @@ class Mass:
         self.held *= 1 - share
         self.held[-1] += share
 
-    def mend(self) -> None:
+    def clip_weight(self) -> None:
         """A site that dies takes about 1 of the weight with it, but seldom just that. This keeps
         many deaths from draining or swelling the rest. It leaves the value as it is."""
         if self.disturbed:

@@ -16,7 +16,7 @@ from fedftrl.agents.gossip.carriers.conserving import LEAST_WEIGHT
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
-from fedftrl.live import census, protocol, session
+from fedftrl.live import protocol, session, site_counter
 from fedftrl.live.learner import Learner
 from fedftrl.live.protocol import Hello, News
 from fedftrl.live.session import Session
@@ -44,7 +44,7 @@ class Link:
     heard_at: float | None = None
     greeted_at: float = -_GREET_S
     told: frozenset[int] = frozenset()
-    """The census as it last went out."""
+    """The sites' hashes as they last went out."""
     bytes_sent: int = 0
     bytes_received: int = 0
 
@@ -61,7 +61,7 @@ class Neighbourhood:
         self._strangers: set[str] = set()
         self.links: dict[str, Link] = {}
         self._by_name_key: dict[str, Link] = {}
-        self.census = census.Census(site.name)
+        self.site_counter = site_counter.SiteCounter(site.name)
         self.oldest = 0
         """The highest age heard of."""
         self.adoptions = self.rejected = 0
@@ -131,7 +131,7 @@ class Neighbourhood:
                 mass.start_from(value)
             learner.age = hello.age
             self.adoptions += 1
-        self.census.hear(hello.census)
+        self.site_counter.hear(hello.site_hashes)
         link.session = Session(learner.masses, self._site.mixing)
         link.heard_at = now
         log.info("%s is linked to %s", self._site.name, link.neighbour.name)
@@ -144,8 +144,8 @@ class Neighbourhood:
         link.session.receive(news.entries)
         link.degree, link.heard_at = news.degree, now
         self.oldest = max(self.oldest, news.age)
-        if news.census is not None:
-            self.census.hear(news.census)
+        if news.site_hashes is not None:
+            self.site_counter.hear(news.site_hashes)
 
     def _end(self, link: Link, why: str) -> None:
         if link.session is not None:
@@ -176,7 +176,7 @@ class Neighbourhood:
             link.session is not None,
             self._terms,
             protocol.write_values(values) if link.theirs else None,
-            self.census.ages if link.theirs else {},
+            self.site_counter.ages if link.theirs else {},
         )
         link.greeted_at = now
         self._post(link, hello)
@@ -187,18 +187,18 @@ class Neighbourhood:
         if talks == self._talks:
             return
         self._talks = talks
-        self.census.grow_older()
+        self.site_counter.grow_older()
         masses, links, counted = (
             self._learner.masses,
             self._open_links(),
-            frozenset(self.census.ages),
+            frozenset(self.site_counter.ages),
         )
         for mass in masses:
-            mass.mend()
+            mass.clip_weight()
         before = [mass.held * (mass.held[-1] >= LEAST_WEIGHT) for mass in masses]
         for link, own in links:
             entries = own.compose(before, 1 / (1 + max(len(links), link.degree)))
-            due = link.told != counted or own.t % census.PERIOD == 0
+            due = link.told != counted or own.t % site_counter.PERIOD == 0
             news = News(
                 self._site.name,
                 link.nonce,
@@ -206,7 +206,7 @@ class Neighbourhood:
                 self._learner.age,
                 len(links),
                 None if own.origins is None else protocol.write_values(own.origins),
-                self.census.ages if due else None,
+                self.site_counter.ages if due else None,
                 entries,
             )
             link.told = counted

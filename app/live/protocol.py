@@ -13,7 +13,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.arrays import Floats
-from fedftrl.live import census
+from fedftrl.live import site_counter
 from fedftrl.live.mass import Mass
 from fedftrl.live.session import LARGEST
 from fedftrl.live.site import MAX_NAME, MAX_NEIGHBOURS
@@ -22,7 +22,9 @@ VERSION = 1
 _Name = Annotated[str, MaxLen(MAX_NAME)]
 _Text = Annotated[str, MaxLen(300)]
 _Count = Annotated[int, Ge(0), Lt(2**62)]
-_Census = Annotated[dict[Annotated[_Count, Lt(census.HASHES)], _Count], MaxLen(census.KEPT)]
+_SiteHashes = Annotated[
+    dict[Annotated[_Count, Lt(site_counter.HASHES)], _Count], MaxLen(site_counter.KEPT)
+]
 
 
 class Hello(NamedTuple):
@@ -35,7 +37,7 @@ class Hello(NamedTuple):
     terms: Annotated[dict[_Text, _Text], MaxLen(64)]
     values: bytes | None
     """For a newcomer to start from. Only a site whose terms agree gets them."""
-    census: _Census
+    site_hashes: _SiteHashes
 
 
 class News(NamedTuple):
@@ -45,7 +47,7 @@ class News(NamedTuple):
     age: _Count
     degree: Annotated[int, Ge(0), Le(MAX_NEIGHBOURS)]
     origins: bytes | None
-    census: _Census | None
+    site_hashes: _SiteHashes | None
     entries: bytes
     """One message, as the codec writes it."""
 

@@ -106,7 +106,7 @@ def _shifted(mass: Floats, origin: Floats) -> Floats:
     return shifted
 
 
-def rehearse(masses: list[Mass], mixing: Mixing) -> None:
+def load_kernels(masses: list[Mass], mixing: Mixing) -> None:
     """A session that talks to itself, which loads its kernels."""
     session = Session(masses, mixing)
     session.their_origins = [mass.value for mass in masses]

@@ -19,7 +19,7 @@ _QUEUED = 16
 _Pushes = dict[str, tuple[Neighbour, "zmq.Socket[bytes]"]]
 
 
-class Wires(Protocol):
+class Sockets(Protocol):
     """Real sockets, or a test's. One thread at a time uses them."""
 
     def list(self, neighbours: Iterable[Neighbour]) -> None: ...

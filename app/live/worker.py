@@ -10,12 +10,12 @@ from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live import protocol
 from fedftrl.live.decisions import DecisionLog
-from fedftrl.live.desk import Desk, Troubles
 from fedftrl.live.learner import Learner
 from fedftrl.live.neighbourhood import Neighbourhood
-from fedftrl.live.session import rehearse
+from fedftrl.live.report_queue import ReportQueue, Troubles
+from fedftrl.live.session import load_kernels
 from fedftrl.live.site import Site, read_site
-from fedftrl.live.sockets import Wires
+from fedftrl.live.sockets import Sockets
 from fedftrl.live.store import REPORT, TICK, Store
 from fedftrl.live.tickets import Tickets
 
@@ -23,7 +23,7 @@ _REREAD_S = 1.0
 _FRAMES_AT_ONCE = 1000
 
 
-class Odds(NamedTuple):
+class Distribution(NamedTuple):
     probabilities: list[float]
     bounds: list[float]
     """Their running sums, without the last."""
@@ -33,7 +33,11 @@ class Worker:
     """Times are seconds since it started."""
 
     def __init__(
-        self, site: Site, dice: random.Random, wires: Callable[[Site, int], Wires], stack: ExitStack
+        self,
+        site: Site,
+        dice: random.Random,
+        sockets: Callable[[Site, int], Sockets],
+        stack: ExitStack,
     ) -> None:
         self.site = site
         settings = site.settings
@@ -48,11 +52,13 @@ class Worker:
         if settings.log:
             self._decisions = DecisionLog(settings.log, site.arms)
             stack.callback(self._decisions.close)
-        self.wires = wires(site, protocol.longest(self.learner.masses))
-        stack.callback(self.wires.close)
+        self.sockets = sockets(site, protocol.longest(self.learner.masses))
+        stack.callback(self.sockets.close)
         self.tickets = Tickets(site.tickets, saved["tickets"] if saved else None)
-        self.desk = Desk(self.tickets, self._store, self._decisions, site.epsilon, self.troubles)
-        self.neighbourhood = Neighbourhood(site, self.learner, self.wires.send)
+        self.report_queue = ReportQueue(
+            self.tickets, self._store, self._decisions, site.epsilon, self.troubles
+        )
+        self.neighbourhood = Neighbourhood(site, self.learner, self.sockets.send)
         self.sweep: deque[int] = deque()
         """Arms that are still to be tried once, in random order."""
         if saved:
@@ -87,30 +93,32 @@ class Worker:
         its values will replace these, so none counts twice."""
         assert self._store is not None
         self.learner.restore(saved["learner"])
-        self.neighbourhood.census.ages = saved["census"]
-        self.desk.waiting.extend(saved["waiting"])
+        self.neighbourhood.site_counter.ages = saved["site_hashes"]
+        self.report_queue.waiting.extend(saved["waiting"])
         for kind, number, arm, probability, loss in self._store.entries():
             if kind == REPORT and probability > 0:
-                self.desk.accept(number, arm, probability, loss)
+                self.report_queue.accept(number, arm, probability, loss)
             elif kind == TICK and number > self.learner.ticks:
                 self._publish()
-                self.learner.learn(self.desk.hand_over(None), number - self.learner.ticks, 0, False)
+                self.learner.learn(
+                    self.report_queue.hand_over(None), number - self.learner.ticks, 0, False
+                )
 
     def _compile(self) -> None:
         """Kernels load on their first call, which would hold up every thread of the process."""
         spare = Learner(self.site)
         spare.decide(1)
-        spare.learn(self.desk.waiting[:0], 1, 0, False)
+        spare.learn(self.report_queue.waiting[:0], 1, 0, False)
         if self.site.listen:
-            rehearse(spare.masses, self.site.mixing)
+            load_kernels(spare.masses, self.site.mixing)
 
     def _list(self, site: Site) -> None:
-        self.wires.list(site.neighbours)
+        self.sockets.list(site.neighbours)
         self.neighbourhood.list(site.neighbours)
 
     def _publish(self) -> None:
-        x = self.learner.decide(self.neighbourhood.census.count)
-        self.odds = Odds(x.tolist(), x.cumsum()[:-1].tolist())
+        x = self.learner.decide(self.neighbourhood.site_counter.count)
+        self.distribution = Distribution(x.tolist(), x.cumsum()[:-1].tolist())
 
     def until_the_next_tick(self, now: float) -> float:
         return max(0, (self._ticks + 1) * self._tick_s - now)
@@ -119,7 +127,7 @@ class Worker:
         """Take the frames that come within that time, and do whatever is due."""
         neighbourhood = self.neighbourhood
         for _ in range(_FRAMES_AT_ONCE):
-            if (arrival := self.wires.receive(wait_s)) is None:
+            if (arrival := self.sockets.receive(wait_s)) is None:
                 break
             neighbourhood.receive(*arrival, clock())
             wait_s = 0
@@ -132,23 +140,23 @@ class Worker:
         neighbourhood.tend(now)
         if (ticks := int(now / self._tick_s + 1e-3) - self._ticks) > 0:
             self._tick(ticks)
-        self._do_chores(now)
+        self._do_periodic_tasks(now)
 
     def _tick(self, ticks: int) -> None:
         """Ticks that were missed count too, or a site on a slow machine would weigh less."""
         self._ticks += ticks
-        reports = self.desk.hand_over(self.learner.ticks + ticks)
+        reports = self.report_queue.hand_over(self.learner.ticks + ticks)
         self.learner.learn(reports, ticks, self.neighbourhood.oldest, self._sweeping)
         self._sweeping = bool(self.sweep)
         self._publish()
         self.neighbourhood.talk()
 
-    def _do_chores(self, now: float) -> None:
+    def _do_periodic_tasks(self, now: float) -> None:
         if now - self._redialled_at >= self.neighbourhood.timeout:
             self._redialled_at = now
             for name, link in self.neighbourhood.links.items():
                 if link.session is None:
-                    self.wires.redial(name)
+                    self.sockets.redial(name)
         if self.site.path and now - self._reread_at >= _REREAD_S:
             self._reread_at = now
             self._try("file", self._reread)
@@ -157,9 +165,9 @@ class Worker:
             self._try("state", self.save)
             self._try("log", self._reopen_log)
 
-    def _try(self, what: str, chore: Callable[[], None]) -> None:
+    def _try(self, what: str, task: Callable[[], None]) -> None:
         try:
-            chore()
+            task()
         except (InputError, RunError) as error:
             self.troubles.note(what, error)
         else:
@@ -180,20 +188,23 @@ class Worker:
 
     def _reopen_log(self) -> None:
         if self._decisions:
-            with self.desk.lock:
+            with self.report_queue.lock:
                 self._decisions.reopen()
 
     def save(self) -> None:
         if self._store is None:
             return
-        with self.desk.lock:
+        with self.report_queue.lock:
             self._store.begin_journal()
-            reports = {"tickets": self.tickets.state(), "waiting": self.desk.waiting.tolist()}
+            reports = {
+                "tickets": self.tickets.state(),
+                "waiting": self.report_queue.waiting.tolist(),
+            }
         self._store.save(
             reports
             | {
                 "identity": self._identity(),
                 "learner": self.learner.state(),
-                "census": self.neighbourhood.census.ages,
+                "site_hashes": self.neighbourhood.site_counter.ages,
             }
         )

@@ -125,7 +125,7 @@ def test_a_restart_loses_nothing(tmp_path, killed, name):
         journal.write(b"\x01torn")
     again = Agent(site | {"state": tmp_path / "copy"}, clock=clock)
     assert odds(again) == pytest.approx(odds(agent))
-    assert again._worker.desk.waiting.tolist() == [spent.arm, spent.probability, 0.9]
+    assert again._worker.report_queue.waiting.tolist() == [spent.arm, spent.probability, 0.9]
     assert reason(again, spent.ticket) == "repeated"
     again.report(again.choose().ticket, 0.1)
     again.report(kept.ticket, 0.1)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedftrl.live import protocol
-from fedftrl.live.census import Census
+from fedftrl.live.site_counter import SiteCounter
 from live_sites import Network
 
 MEANS = [[0.3, 0.4, 0.8], [0.8, 0.2, 0.7], [0.5, 0.5, 0.1], [0.1, 0.9, 0.4]]
@@ -196,12 +196,12 @@ def test_no_frame_holds_a_raw_loss_under_privacy():
 
 
 @pytest.mark.parametrize("sites", [1, 5, 31, 400])
-def test_the_census_counts_sites_and_forgets_those_that_leave(sites):
-    own = Census("own")
+def test_sites_are_counted_and_those_that_leave_are_forgotten(sites):
+    own = SiteCounter("own")
     for number in range(sites - 1):
-        own.hear(Census(str(number)).ages)
+        own.hear(SiteCounter(str(number)).ages)
     assert own.count == pytest.approx(sites, rel=0.4 * (sites > 32))
-    other = Census("0")
+    other = SiteCounter("0")
     for _ in range(700):
         for one, two in (own, other), (other, own):
             one.grow_older()

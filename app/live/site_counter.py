@@ -8,12 +8,12 @@ from fedftrl.base.draws import derive_key
 
 KEPT = 32
 PERIOD = 32
-"""Messages between two that bear the census, while it stays the same."""
+"""Messages between two that bear the hashes, while they stay the same."""
 HASHES = 2**32
 _LIFE = 20 * PERIOD
 
 
-class Census:
+class SiteCounter:
     def __init__(self, name: str) -> None:
         self._own = derive_key("site", name) % HASHES
         self.ages = {self._own: 0}

@@ -31,7 +31,7 @@ class Troubles:
         self.now.pop(what, None)
 
 
-class Desk:
+class ReportQueue:
     def __init__(
         self,
         tickets: Tickets,
