@@ -87,7 +87,8 @@ def finished(tmp_path_factory):
         "import fedftrl\nprint(len(fedftrl.sweep('spec.toml', 'out')))"
     )
     script = subprocess.run([sys.executable, "script.py"], cwd=folder, capture_output=True)
-    assert (script.stdout, script.stderr) == (b"8\n", b"g.edges: read as an edge list\n")
+    (note,) = script.stderr.decode().splitlines()
+    assert (script.stdout, note.partition(" split")[0]) == (b"8\n", "g.edges: read as an edge list")
     return folder
 
 
