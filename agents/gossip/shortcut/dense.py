@@ -62,7 +62,7 @@ class _BandedLinks:
         bands = min(math.ceil(size / _BAND), len(weights) // (_FEWEST_IN_A_BAND * size))
         band_of = (np.arange(size) * bands // size).astype(np.uint16)[graph.neighbours]
         order = np.argsort(band_of, kind="stable")
-        self._sources = graph.neighbours.astype(np.uint32)[order]
+        self._sources = graph.neighbours.astype(np.min_scalar_type(size))[order]
         # Equal weights then take no memory, nor the time to read it.
         equal = (weights == weights[0]).all()
         self._weights = np.broadcast_to(weights[0], weights.shape) if equal else weights[order]
