@@ -19,7 +19,7 @@ test: $(VENV)/.test
 	$(PYTEST) $(ARGS)
 
 test-quick: $(VENV)/.test
-	$(PYTEST) -m 'not ray' $(ARGS)
+	$(PYTEST) -m 'not ray and not slow' $(ARGS)
 
 test-long: $(VENV)/.test
 	$(PYTEST) --long --timeout=3600 $(ARGS)

@@ -192,7 +192,7 @@ def with_latency() -> None:
 
 if __name__ == "__main__":
     bare = Bare()
-    rehearsal = partial(warm_up, "fedftrl", plan_of({}).mixing)
-    with ray_session(None, 2 * AGENTS, rehearsal), ExitStack() as stack:
+    warming = partial(warm_up, "fedftrl", plan_of({}).mixing)
+    with ray_session(None, 2 * AGENTS, warming), ExitStack() as stack:
         compare(bare, stack)
     with_latency()

@@ -37,14 +37,14 @@ _COMPILE_S = 120.0
 def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Iterator["RayEngine"]:
     """`blocks` are those of a checkpoint, where there is one."""
     blocks = blocks or _split(plan)
-    rehearsal = partial(warm_up, plan.recipe.built_in, plan.mixing)
+    warming = partial(warm_up, plan.recipe.built_in, plan.mixing)
     watcher.stage("Joining Ray" if plan.engine.address else "Starting Ray")
-    with ray_session(plan.engine.address, len(blocks), rehearsal) as private:
+    with ray_session(plan.engine.address, len(blocks), warming) as private:
         engine = RayEngine(plan, watcher, blocks, private)
         try:
             watcher.stage(f"Starting {len(blocks):,} actor{'s' * (len(blocks) > 1)}")
             engine.create()
-            nodes.ask_each(engine.nodes, lambda: rehearsal(), _COMPILE_S)
+            nodes.ask_each(engine.nodes, lambda: warming(), _COMPILE_S)
             yield engine
         finally:
             engine.close()

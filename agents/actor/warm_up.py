@@ -30,7 +30,7 @@ def warm_up(name: str | None, mixing: Mixing) -> None:
     (links,) = split_links(
         network, draw_pairing(network.graph, _TOY.rounds, 0), [agents], mixing.needs_tree
     )
-    keys = agent_keys(0, "rehearsal", agents)
+    keys = agent_keys(0, "warm-up", agents)
     stream = GaussianStream(np.full((2, 2), 0.5), 0.1, keys)
     recipe = Recipe(algorithm, {"rates": "paper"} if algorithm == "fedftrl" else {})  # has records
     briefing = Briefing(_TOY, agents, keys, recipe, stream, links, [], mixing, None, False)

@@ -9,6 +9,8 @@ import fedftrl
 from fedftrl.commands.terminal import closing_summary
 from support import local
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"rounds": 12, "topology": {"agents": 4}, "environment": {"arms": 3}}
 
 

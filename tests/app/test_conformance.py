@@ -12,6 +12,8 @@ from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.conformance import ConformanceError
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 ROW = "has a row that reads another row"
 RANDOM = "has randomness that is not keyed"
 STATE = "has state that is not declared"

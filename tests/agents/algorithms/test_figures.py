@@ -5,6 +5,8 @@ import pytest
 
 from support import local, shared
 
+pytestmark = pytest.mark.slow
+
 ALGORITHMS = {
     "paper": {"rates": "paper"},
     "tuned": {"rates": "tuned"},

@@ -115,6 +115,7 @@ def play_apart(plan, blocks):
     return actions, sum(host.gossip.tally().bytes_by_round for host in hosts)
 
 
+@pytest.mark.slow
 @given(budgeted(), st.integers(2, 9))
 def test_neither_blocks_nor_checkpoints_change_an_action_or_a_byte(spec, blocks):
     with reproducible(spec):

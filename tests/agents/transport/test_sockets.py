@@ -13,6 +13,8 @@ from fedftrl import InputError
 from fedftrl.agents.transport.sockets import Address, Binding, Sockets
 from relay import Relay
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def keep():

@@ -18,6 +18,8 @@ from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
 from support import ROOT, on
 
+pytestmark = pytest.mark.slow
+
 MASKS = {"privacy": {"masks": True}}
 SHARED = {"privacy": {"epsilon": 1.0, "noise": "shared"}}
 BATCHED = {"algorithm": {"name": "batched"}}

@@ -11,6 +11,8 @@ from live_sites import Network, share
 from strategies import plan_of
 from support import local
 
+pytestmark = pytest.mark.slow
+
 MEANS = [[0.3, 0.4, 0.8]] * 3 + [[0.8, 0.2, 0.7]] * 2 + [[0.5, 0.5, 0.5]]
 CHANGED = [[first, last, middle] for first, middle, last in MEANS]
 RATES = [3, 3, 3, 0.3, 0.3, 1]

@@ -10,6 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from live_sites import free_ports
 from processes import Driver
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "0123456789abcdef"
 
 

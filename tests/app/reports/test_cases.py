@@ -13,6 +13,8 @@ from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import Pens
 from support import ROOT, local
 
+pytestmark = pytest.mark.slow
+
 
 def names(*folders):
     return [case.name for case in gather(folders)[0]]

@@ -17,6 +17,8 @@ from fedftrl.reports.link_plots import Drawing, plot_links
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import MOST_LINES, Pens, grid, level
 
+pytestmark = pytest.mark.slow
+
 LABELS = ["<script>alert(1)</script>", "=1+1", "_a_b% $\\oops{$ #&~^ é中"]
 PLUGIN = """
 from pathlib import Path

@@ -19,6 +19,8 @@ from fedftrl.runs.folder import locked
 from strategies import plan_of, reproducible, specs
 from support import ROOT, command, local, shared
 
+pytestmark = pytest.mark.slow
+
 SMALL = {
     "rounds": 60,
     "topology": {"agents": 4},

@@ -2,6 +2,8 @@ import pytest
 
 import fedftrl
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = {
     "rounds": 6,
     "topology": {"agents": 2},

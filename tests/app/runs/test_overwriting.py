@@ -11,6 +11,8 @@ from fedftrl import InputError
 from fedftrl.plots import regret
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 TINY = {"rounds": 4, "topology": {"agents": 2}, "environment": {"arms": 2}}
 RUN = TINY | {"engine": {"kind": "local", "barrier_every": 2, "checkpoint_every_s": 0}}
 STORED = ROOT / "tests/app/format-1"

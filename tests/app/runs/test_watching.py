@@ -6,6 +6,8 @@ import fedftrl
 from strategies import reproducible, specs
 from support import on
 
+pytestmark = pytest.mark.slow
+
 SPEC = {
     "rounds": 30,
     "topology": {"agents": 4},

@@ -201,6 +201,7 @@ def test_every_key_is_in_the_docs():
     assert [key for key in _EVERY_KEY if f"`{key.rpartition('.')[2]}`" not in page] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
     sorted([*ROOT.glob("examples/**/*.toml"), *ROOT.glob("deploy/*.toml")]),

@@ -18,6 +18,8 @@ from fedftrl.sweeps import pool
 from fedftrl.sweeps.record import Record, read_as
 from support import FEDFTRL, ROOT, local
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"rounds": 40, "topology": {"agents": 4}, "environment": {"arms": 3}}
 MOODY = """
 import os, signal, time
