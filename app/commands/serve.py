@@ -20,7 +20,9 @@ def command(
     try:
         from fedftrl.live.serving import serve
     except ModuleNotFoundError as error:
-        raise InputError(f"serve: it needs {error.name}; install the serve extra: pip install '.[serve]'") from None
+        raise InputError(
+            f"serve: it needs {error.name}; install the serve extra: pip install '.[serve]'"
+        ) from None
 
     log = logging.getLogger("fedftrl.live")
     logging.basicConfig(format="%(asctime)s %(message)s")
