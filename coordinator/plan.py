@@ -77,7 +77,7 @@ class Plan:
 
     @cached_property
     def counted(self) -> Counted:
-        return Counted.of(self.faults, self.world.agents, self.world.rounds)
+        return Counted.of(self.faults, self.presence, self.world.agents, self.world.rounds)
 
     @cached_property
     def presence(self) -> Presence | None:

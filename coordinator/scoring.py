@@ -23,12 +23,13 @@ class Counted:
     """Rounds, from 0, and the (V,) agents that count in them."""
 
     @classmethod
-    def of(cls, faults: list[Fault], agents: int, rounds: int) -> "Counted":
+    def of(
+        cls, faults: list[Fault], presence: Presence | None, agents: int, rounds: int
+    ) -> "Counted":
         honest = np.ones(agents, dtype=bool)
         for fault in faults:
             if isinstance(fault, Lie):
                 honest[fault.agents] = False
-        presence = Presence.of(faults, agents)
         stretches = presence.stretches(rounds) if presence else [(slice(0, rounds), honest)]
         stretches = [(span, present & honest) for span, present in stretches]
         if not any(counted.any() for _, counted in stretches):

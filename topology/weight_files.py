@@ -11,9 +11,9 @@ from fedftrl.base.tables import name_key, read_matrix, stray_name
 from fedftrl.topology.distances import diameter
 from fedftrl.topology.given import number_ranks
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.measures import sigma2_of
 from fedftrl.topology.network import Network
 from fedftrl.topology.parts import part_sizes
-from fedftrl.topology.weights import sigma2_of
 
 SUM_TOLERANCE = 1e-7
 _SMALLEST_GAP = 1e-13

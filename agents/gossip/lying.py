@@ -24,9 +24,9 @@ def lying(
 ) -> Iterator[None]:
     told = [
         (carrier, lie(t, channel.value, channel.better * (channel.value.shape[1] == arms)))
+        for lie in lies
         for channel, carrier in carried
         if isinstance(carrier, Shiftable)
-        for lie in lies
     ]
     for carrier, error in told:
         carrier.shift(error)

@@ -101,6 +101,18 @@ class Fault:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SuddenFault(Fault):
+    """It befalls some agents in one round."""
+
+    agents: Agents
+    round: Round
+
+    def check(self, graph: Graph, rounds: int) -> None:
+        check_agents("agents", self.agents, graph)
+        check_round("round", self.round, rounds)
+
+
+@dataclass(frozen=True, kw_only=True)
 class WindowedFault(Fault):
     rounds: Window | None = None
 

@@ -3,18 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from fedftrl.base.limits import Round
-from fedftrl.topology.faults.fault import Agents, Fault, check_agents, check_round
-from fedftrl.topology.graph import Graph
+from fedftrl.topology.faults.fault import SuddenFault
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kill(Fault):
+class Kill(SuddenFault):
     timed: ClassVar[bool] = True
-
-    agents: Agents
-    round: Round
-
-    def check(self, graph: Graph, rounds: int) -> None:
-        check_agents("agents", self.agents, graph)
-        check_round("round", self.round, rounds)

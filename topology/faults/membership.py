@@ -11,23 +11,14 @@ import numpy as np
 
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import Round
-from fedftrl.topology.faults.fault import Agents, Fault, check_agents, check_round
-from fedftrl.topology.graph import Graph
+from fedftrl.topology.faults.fault import Fault, SuddenFault
 
 
 @dataclass(frozen=True, kw_only=True)
-class Leave(Fault):
+class Leave(SuddenFault):
     """`round` is the first without them."""
 
     arrives: ClassVar[bool] = False
-
-    agents: Agents
-    round: Round
-
-    def check(self, graph: Graph, rounds: int) -> None:
-        check_agents("agents", self.agents, graph)
-        check_round("round", self.round, rounds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,17 +51,13 @@ class Presence:
         moved_in = np.zeros(agents, dtype=np.int64)
         for t, number, fault in moves:
             for agent in set(fault.agents):
-                if moved_in[agent] == t or present[-1, agent] == fault.arrives:
-                    state = "in the run" if fault.arrives else "out of the run"
-                    raise InputError(
-                        f"faults.{number}.agents: agent {agent} "
-                        + (
-                            "joins and leaves"
-                            if present[-1, agent] != fault.arrives
-                            else f"is already {state}"
-                        )
-                        + f" in round {t}"
-                    )
+                if present[-1, agent] == fault.arrives:
+                    cause = f"is already {'in' if fault.arrives else 'out of'} the run"
+                elif moved_in[agent] == t:
+                    cause = "joins and leaves"
+                else:
+                    continue
+                raise InputError(f"faults.{number}.agents: agent {agent} {cause} in round {t}")
             present[firsts.searchsorted(t) :, fault.agents] = fault.arrives
             moved_in[fault.agents] = t
         return cls(firsts, present)
