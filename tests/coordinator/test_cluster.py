@@ -177,7 +177,7 @@ def test_a_blocked_port_is_named_with_its_node(cluster, tmp_path):
 
 @pytest.mark.long
 def test_a_job_joins_its_cluster_without_an_address(tmp_path):
-    if not importlib.util.find_spec("aiohttp"):
+    if not importlib.util.find_spec("opencensus"):  # no other extra brings it
         pytest.skip("`ray job submit` needs the cluster extra")
     with built(f"job{os.getpid()}", tmp_path, FEDFTRL_DASHBOARD="1") as cluster:
         submit = ["ray", "job", "submit", "--address", "http://10.77.0.10:8265", "--"]

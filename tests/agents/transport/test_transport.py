@@ -138,14 +138,20 @@ def test_wire_bytes_are_what_a_relay_on_the_connection_counts(opened, encrypt):
         server.connect([client.address])
         port = int(server.address.endpoint.rpartition(":")[2])
         with relay.accept()[0] as near, socket.create_connection(("127.0.0.1", port)) as far:
-            for ends in (near, far), (far, near):
-                threading.Thread(target=pump, args=ends, daemon=True).start()
+            pumps = [
+                threading.Thread(target=pump, args=ends, daemon=True)
+                for ends in [(near, far), (far, near)]
+            ]
+            for thread in pumps:
+                thread.start()
             for size in 1, 200, 222, 223, 255, 256, 70_000:
                 client.send(0, bytes(size))
                 assert next(filter(None, (server.receive() for _ in range(300)))) == bytes(size)
             assert sum(counted) == client.wire_bytes
             for end in near, far:
                 end.shutdown(socket.SHUT_RDWR)
+            for thread in pumps:
+                thread.join()
 
 
 def test_a_socket_takes_a_port_from_the_range_or_says_that_none_is_free(opened):

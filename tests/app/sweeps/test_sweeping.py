@@ -181,7 +181,12 @@ def test_no_process_outlives_the_driver(blow, tmp_path, cli):
     spec, out = moody_spec(tmp_path, "calm", "hangs"), tmp_path / "out"
     words = [*FEDFTRL, "sweep", spec, "--out", out, "--jobs", "1"]
     with subprocess.Popen(
-        words, stderr=subprocess.PIPE, text=True, start_new_session=True
+        words,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A shell's background job inherits an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as driver:
         try:
             until((tmp_path / "hanging").exists)
