@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import polars as pl
@@ -16,7 +15,8 @@ import tomli_w
 import fedftrl
 from fedftrl.sweeps import pool
 from fedftrl.sweeps.record import Record, read_as
-from support import FEDFTRL, ROOT, local
+from processes import Driver, is_running
+from support import ROOT, local
 
 pytestmark = pytest.mark.slow
 
@@ -58,21 +58,6 @@ def moody_spec(folder, *moods):
 
 def written(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*/summary.json")}
-
-
-def until(condition):
-    for _ in range(2400):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("waited in vain")
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.fixture(scope="module")
@@ -179,27 +164,17 @@ def test_failed_runs_lose_nothing_else_and_resume_makes_only_those(tmp_path, cli
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "SIGKILL"])
 def test_no_process_outlives_the_driver(blow, tmp_path, cli):
     spec, out = moody_spec(tmp_path, "calm", "hangs"), tmp_path / "out"
-    words = [*FEDFTRL, "sweep", spec, "--out", out, "--jobs", "1"]
-    with subprocess.Popen(
-        words,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        # A shell's background job inherits an ignored Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as driver:
-        try:
-            until((tmp_path / "hanging").exists)
-            (worker,) = psutil.Process(driver.pid).children(recursive=True)
-            assert "another fedftrl command" in cli("resume", out)[2]
-        finally:
-            os.killpg(driver.pid, blow)
-        err = driver.communicate()[1]
-    until(lambda: is_gone(worker))
+    with Driver("sweep", spec, "--out", out, "--jobs", "1") as driver:
+        driver.until((tmp_path / "hanging").exists, "the run that hangs")
+        (worker,) = psutil.Process(driver.process.pid).children(recursive=True)
+        assert "another fedftrl command" in cli("resume", out)[2]
+        os.killpg(driver.process.pid, blow)
+        status, _, err = driver.end()
+        assert not is_running(worker)
     assert "Traceback" not in err
     assert len(written(out)) == 1
     if blow == signal.SIGINT:
-        assert driver.returncode == 130
+        assert status == 130
         assert f"fedftrl resume {out}" in err
         assert len(pl.read_csv(out / "results.csv")) == 1
 
