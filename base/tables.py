@@ -38,7 +38,8 @@ _SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars",
 _BYTES_A_CELL, _BYTES_A_CHARACTER = 60, 6  # at the peak of reading, as measured
 _NO_NUMBER = {"", "-", "--", "–", "—", "na", "n/a", "nan"}
 _MEANT_AS_NUMBER = r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—]+|#.*|n/?a|nan|null|-?inf|true|false)$"
-_SAMPLE_CHARACTERS = 100_000
+_SAMPLE_CHARACTERS, _HEAD_ROWS = 100_000, 50
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -66,6 +67,13 @@ def is_number(cell: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _natural(name: str) -> tuple[float, list[str | tuple[int, str]], str]:
+    """Names that are numbers go by value; in the others, each run of digits does."""
+    value = float(name) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) else np.inf
+    pieces = re.split("0*([0-9]+)", name)
+    return value, [(len(p), p) if place % 2 else p for place, p in enumerate(pieces)], name
 
 
 def are_rounds(numbers: Floats) -> Bools:
@@ -128,6 +136,25 @@ class Sheet:
             stop -= 1
         return self.rows(0, stop)
 
+    def without_totals(self) -> "Sheet":
+        """Drops the last rows while each starts with a word like Total that names nothing above."""
+        stop = len(self)
+        while stop > 1:
+            column, first = next(pair for pair in enumerate(self.row(stop - 1)) if pair[1])
+            if not _TOTAL.fullmatch(first) or (self.column(column) == first).sum() > 1:
+                break
+            stop -= 1
+        return self.rows(0, stop)
+
+    def without_units(self) -> "Sheet":
+        """Drops a first row of units: words above columns of numbers, and no name above names."""
+        if len(self) < 2 or any(map(is_number, self.row(0))):
+            return self
+        pairs = [pair for pair in zip(self.row(0), self.row(1), strict=True) if pair[0].strip("-")]
+        units = sum(is_number(b) and not re.match(_MEANT_AS_NUMBER, a) for a, b in pairs)
+        bracketed = all(above[0] in "([" and below[:1] != above[0] for above, below in pairs)
+        return self.rows(1) if pairs and (bracketed or units >= min(2, len(pairs))) else self
+
     def columns_of_words(self) -> list[int]:
         """Those in which no cell is a number, even a mistyped or a missing one."""
         maybe = [column for column, cell in enumerate(self.row(0)) if not is_number(cell)]
@@ -166,6 +193,22 @@ class Sheet:
             raise self.error(row, f"{title} {cause} {MAX_ROUNDS:,}")
         return rounds.astype(np.int64)
 
+    def names(self, column: int, noun: str, limit: int) -> tuple[tuple[str, ...], Ints]:
+        """The names in natural order, as most rows spell them, and each row's place among them."""
+        cells = self.column(column)
+        if (empty := cells == "").any():
+            raise self.error(empty.arg_true()[0], f"the {noun} is empty")
+        counts = cells.rename("name").value_counts()
+        spellings = counts.sort("count", "name")["name"].to_list()
+        names = {name_key(spelling): spelling for spelling in spellings[-10 * limit :]}
+        if len(names) > limit or len(spellings) > 10 * limit:
+            raise InputError(
+                f"{self.path}: there are {len(counts):,} {noun}s; the limit is {limit:,}"
+            )
+        places = {key: place for place, key in enumerate(sorted(names, key=_natural))}
+        rows = cells.replace_strict(spellings, [places[name_key(name)] for name in spellings])
+        return tuple(names[key] for key in places), rows.to_numpy().astype(np.int64)
+
     def _refuse_ambiguous_marks(self, text: pl.Series) -> None:
         """1,234 is a decimal only where other cells show that the comma is the decimal mark."""
         doubtful = text.str.contains(_MAYBE_THOUSANDS)
@@ -184,6 +227,66 @@ class Sheet:
                 f"{shown(cell)} may mean {re.sub('[.,]', '', cell)} or {cell.replace(',', '.')}; "
                 "write numbers with a decimal point and no thousands separator",
             )
+
+
+@dataclass(frozen=True, eq=False)
+class Headed:
+    """A table with a header, less its titles, units, totals and footnotes."""
+
+    header: Sheet
+    body: Sheet
+    columns: dict[str, int]
+    """By the `name_key` of each heading, in the file's order."""
+
+    def heading(self, column: int) -> str:
+        return self.header.row(0)[column]
+
+    def column(self, heading: str) -> int:
+        if name_key(heading) not in self.columns:
+            found = shown(", ".join(map(self.heading, self.columns.values())))
+            raise self.error(f"there is no column {shown(heading)} among {found}")
+        return self.columns[name_key(heading)]
+
+    def error(self, cause: str) -> InputError:
+        return self.header.error(0, cause)
+
+
+def find_header(sheet: Sheet, headings: Sequence[str]) -> int | None:
+    """The first row that has all of `headings`. With none, the first that is not a title."""
+    rows = [set(map(_heading, sheet.row(row))) - {""} for row in range(min(_HEAD_ROWS, len(sheet)))]
+    wanted = set(map(name_key, headings))
+    least = 0 if wanted else min(2, max(map(len, rows)))
+    return next((row for row, own in enumerate(rows) if wanted <= own and len(own) >= least), None)
+
+
+def headed(sheet: Sheet, headings: Sequence[str] = ()) -> Headed:
+    """The table under the first row that has all of `headings`."""
+    start = find_header(sheet, headings)
+    if start is None:
+        row = find_header(sheet, ()) or 0
+        found = shown(", ".join(cell for cell in sheet.row(row) if cell))
+        wanted = f"column{'s' * (len(headings) > 1)} {' and '.join(headings)}"
+        raise sheet.error(row, f"expected a header with the {wanted}, but found {found}")
+    sheet = sheet.rows(start)
+    if sheet.width > 1:
+        sheet = sheet.without_footnotes()
+    sheet = sheet.without_totals().without_empty_columns()
+    columns: dict[str, int] = {}
+    for column, cell in enumerate(sheet.row(0)):
+        if cell and columns.setdefault(_heading(cell), column) != column:
+            raise sheet.error(0, f"the column {shown(cell)} appears twice")
+        if column and not cell:  # the first may hold the row numbers that pandas and R write
+            row = (sheet.column(column) != "").arg_true()[0]
+            stray = shown(sheet.column(column)[row])
+            raise sheet.error(row, f"{stray} is in a column that has no heading")
+    if len(sheet) == 1:
+        raise sheet.error(0, "there are no rows below the header")
+    return Headed(sheet.rows(0, 1), sheet.rows(1).without_units(), columns)
+
+
+def _heading(cell: str) -> str:
+    """NumPy writes a header as a comment."""
+    return name_key(cell.removeprefix("#")) or cell
 
 
 def read_sheet(path: Path) -> Sheet:
