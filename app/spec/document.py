@@ -26,6 +26,7 @@ SECTIONS = (
     "messages",
     "privacy",
     "output",
+    "report",
     "faults",
     "sweep",
 )

@@ -24,6 +24,7 @@ from fedftrl.spec.budget import Messages
 from fedftrl.spec.document import SECTIONS, Document
 from fedftrl.spec.gossip import RESERVED, AnyAlgorithm
 from fedftrl.spec.privacy import Privacy
+from fedftrl.spec.report import read_report
 from fedftrl.topology import kinds as graphs
 from fedftrl.topology.faults import kinds as faults
 
@@ -100,6 +101,7 @@ class Spec:
     messages: Messages
     privacy: Privacy
     output: Output
+    report: dict[str, Any]
     faults: list[Choice]
     notes: list[str]
 
@@ -136,6 +138,7 @@ class Spec:
             "engine": table(self.engine) | table(self.replay),
             "privacy": table(self.privacy),
             "output": table(self.output),
+            **({"report": self.report} if self.report else {}),
             **(
                 {"faults": [{"kind": f.name} | table(f.parameters) for f in self.faults]}
                 if self.faults
@@ -209,6 +212,7 @@ def parse(document: Document) -> Spec:
             fields.build("messages", Messages, tables["messages"]),
             fields.build("privacy", Privacy, tables["privacy"]),
             fields.build("output", Output, tables["output"]),
+            read_report(values.get("report", {})),
             _faults(values.get("faults", [])),
             notes,
         )
