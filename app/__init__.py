@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fedftrl.audits.auditing import audit as audit
     from fedftrl.base.errors import InputError as InputError
     from fedftrl.base.errors import RunError as RunError
+    from fedftrl.base.ranges import Range as Range
     from fedftrl.conformance import ConformanceError as ConformanceError
     from fedftrl.conformance import check_algorithm as check_algorithm
     from fedftrl.conformance import check_environment as check_environment
@@ -44,6 +45,7 @@ _HOMES = {
     "Environment": "environments.custom",
     "InputError": "base.errors",
     "ManualClock": "live.clock",
+    "Range": "base.ranges",
     "Result": "runs.results",
     "RunError": "base.errors",
     "Site": "environments.custom",

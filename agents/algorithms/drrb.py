@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
 from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.limits import NonNegative
+from fedftrl.base.ranges import Range
 
 _NEVER = 1e18
 
@@ -18,8 +19,8 @@ class DRRB(Algorithm):
     class Parameters:
         """U = radius_scale·√(ln T² / 2Vτ) + consensus_scale·Q / ((1 − σ₂)(τ + 1))"""
 
-        radius_scale: NonNegative = 1.0
-        consensus_scale: NonNegative = 1.0
+        radius_scale: Annotated[NonNegative, Range(1e-3, 2)] = 1.0
+        consensus_scale: Annotated[NonNegative, Range(1e-4, 2)] = 1.0
         q: Literal["auto", "one", "sqrt"] = "auto"
         """Q is 1 or √V. Its paper allows 1 only where the weights are symmetric."""
 

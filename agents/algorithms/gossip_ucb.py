@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -10,14 +10,15 @@ from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative
+from fedftrl.base.ranges import Range
 
 
 class GossipUCB(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        confidence: NonNegative = 2.0
+        confidence: Annotated[NonNegative, Range(1e-6, 2)] = 2.0
         """The bonus is √(confidence·V·ln t / n)."""
-        count_slack: NonNegative = 1.0
+        count_slack: Annotated[NonNegative, Range(0.01, 100)] = 1.0
         """An arm must be pulled while n < ñ − count_slack·V."""
 
     cannot_serve: ClassVar = {"leave": "its sample means would stay in the others' estimates"}
