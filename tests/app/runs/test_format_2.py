@@ -1,0 +1,71 @@
+"""The last release's specs give its actions, and what it stored opens and resumes."""
+
+import json
+import platform
+import runpy
+import shutil
+import tarfile
+
+import pytest
+
+import fedftrl
+from support import ROOT, local
+
+HERE = ROOT / "tests/app/format-2"
+HASHES = json.loads((HERE / "hashes.json").read_text())
+specs = runpy.run_path(str(HERE / "make.py"))["specs"]
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors round differently"),
+]
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    with tarfile.open(HERE / "stored.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def no_plot(monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@pytest.mark.parametrize("name", specs("same"))
+def test_a_released_spec_gives_the_released_actions(name):
+    assert local(specs("same")[name]).summary["actions_sha256"] == HASHES[name]
+
+
+@pytest.mark.parametrize("name", [n for n in specs("same", "changed") if "ray" not in n])
+def test_a_stored_run_resumes_as_it_began(stored, name):
+    assert fedftrl.resume(stored / name).summary["actions_sha256"] == HASHES[name]
+
+
+@pytest.mark.ray
+@pytest.mark.parametrize("name", [name for name in specs("same") if "ray" in name])
+def test_a_stored_run_resumes_on_ray(stored, shared_ray, name):
+    assert fedftrl.resume(stored / name).summary["actions_sha256"] == HASHES[name]
+
+
+@pytest.mark.parametrize("name", specs("mended"))
+def test_a_stored_run_whose_gossip_was_mended_since_resumes_to_its_end(stored, name):
+    assert fedftrl.resume(stored / name).actions.shape == (60, 6)
+
+
+def test_a_finished_run_and_a_sweep_open(stored):
+    assert fedftrl.load(stored / "finished").summary["actions_sha256"] == HASHES["drop"]
+    assert fedftrl.load(stored / "sweep")["actions_sha256"].to_list() == HASHES["sweep"]
+
+
+def test_a_stored_sweep_resumes_as_it_began(stored, cli):
+    assert cli("resume", stored / "begun-sweep")[0] == 0
+    assert fedftrl.load(stored / "begun-sweep")["actions_sha256"].to_list() == HASHES["sweep"]
+
+
+@pytest.mark.long
+def test_a_stored_report_is_replaced_by_a_new_one(stored, tmp_path):
+    folder = shutil.copytree(stored / "finished", tmp_path / "run")
+    assert "base64" in fedftrl.report([folder, stored / "sweep"]).read_text()
