@@ -92,6 +92,9 @@ class _Sockets:
     def list(self, neighbours):
         pass
 
+    def tend(self):
+        pass
+
     def redial(self, name):
         pass
 

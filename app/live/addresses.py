@@ -2,11 +2,13 @@
 
 import ipaddress
 import re
+import socket
 from typing import NamedTuple
 
 from fedftrl.base.errors import InputError
 
-_ADDRESS = re.compile(r"(?:tcp://)?(?:\[([0-9a-f:.]+)\]|(\w[\w.-]*)):(\d{1,5})", re.I | re.A)
+_NAME = r"\w[\w-]{0,62}(?:\.[\w-]{1,63})*\.?"
+_ADDRESS = re.compile(rf"(?:tcp://)?(?:\[([0-9a-f:.]+)\]|({_NAME})):(\d{{1,5}})", re.I | re.A)
 
 
 class Address(NamedTuple):
@@ -16,7 +18,7 @@ class Address(NamedTuple):
     @classmethod
     def read(cls, place: str, text: str, listening: bool = False) -> "Address":
         found = _ADDRESS.fullmatch(text.strip())
-        if not found or not 0 < int(found[3]) < 2**16:
+        if not found or not 0 < int(found[3]) < 2**16 or (found[1] and not _ip(found[1])):
             raise InputError(f"{place}: write HOST:PORT, as in 127.0.0.1:7400, not {text[:60]!r}")
         host = (found[1] or found[2]).lower()
         address = cls("127.0.0.1" if host == "localhost" else host, int(found[3]))
@@ -28,6 +30,25 @@ class Address(NamedTuple):
         if not listening and ip is not None and ip.is_unspecified:
             raise InputError(f"{place}: nobody can connect to {host}; give the machine's address")
         return address
+
+    def listen(self, place: str) -> socket.socket:
+        """A socket that does not block. `[::]` is every address, of either kind."""
+        both = self.host == "::" and socket.has_dualstack_ipv6()
+        host = "0.0.0.0" if self.host == "::" and not both else self.host
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            listener = socket.create_server(
+                (host, self.port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=both
+            )
+        except OSError as error:
+            cause = str(error.strerror).partition(" (")[0].lower()
+            raise InputError(f"{place}: cannot listen on {self}: {cause}") from None
+        listener.setblocking(False)
+        return listener
+
+    @property
+    def is_name(self) -> bool:
+        return _ip(self.host) is None
 
     @property
     def is_loopback(self) -> bool:

@@ -60,7 +60,7 @@ def write_sites(
     }
     files = {}
     for v, (name, place) in enumerate(zip(names, places, strict=True)):
-        everywhere = Address("::" if ":" in place.host else "0.0.0.0", place.port)
+        everywhere = Address("::" if place.is_name or ":" in place.host else "0.0.0.0", place.port)
         own = {
             "name": name,
             "arms": len(arms) if all(map(_is_numbered, enumerate(arms))) else arms,

@@ -11,6 +11,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.files import write_whole
 
 _KEY_BYTES = 32
+_SHORTEST_TOKEN = 16
 _SECRET_MARK = "secret-"
 """So that a secret is never taken for a public key, or a public key for a secret."""
 
@@ -18,8 +19,21 @@ _SECRET_MARK = "secret-"
 def read_secret(path: Path) -> str:
     text = read_text(path, 1_000_000).strip()
     if path.stat().st_mode & stat.S_IRWXO:
-        raise InputError(f"{path}: every user of this machine can reach it; run chmod 600 on it")
+        raise InputError(
+            f"{path}: every user of this machine can reach it; run chmod 600 on it, or mount its "
+            "Secret with defaultMode: 0440 and an fsGroup"
+        )
     return text
+
+
+def read_token(path: Path) -> str:
+    token = read_secret(path)
+    if len(token) < _SHORTEST_TOKEN or not all("!" <= letter <= "~" for letter in token):
+        raise InputError(
+            f"{path}: a token is at least {_SHORTEST_TOKEN} ASCII characters, without spaces; "
+            "`openssl rand -hex 32` prints one"
+        )
+    return token
 
 
 def new_key() -> bytes:

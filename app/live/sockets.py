@@ -4,97 +4,148 @@ An actor must get every frame. A site must never wait or pile frames up, and its
 make up for any that are lost, so a frame that cannot go at once is dropped.
 """
 
+import os
+import socket
 import weakref
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from typing import Protocol
 
 import zmq
 
 from fedftrl.agents.transport.sockets import KeyChecker
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import RunError
 from fedftrl.live import keys
+from fedftrl.live.addresses import Address
+from fedftrl.live.lookups import Lookup
 from fedftrl.live.site import Neighbour, Site
 
 _QUEUED = 16
-_Pushes = dict[str, tuple[Neighbour, "zmq.Socket[bytes]"]]
+_HANDSHAKE_MS = 5000
+_listeners: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def _leave_the_ports_to_the_parent() -> None:
+    for listener in _listeners:
+        listener.close()
+
+
+os.register_at_fork(after_in_child=_leave_the_ports_to_the_parent)
 
 
 class Sockets(Protocol):
     """Real sockets, or a test's. One thread at a time uses them."""
 
     def list(self, neighbours: Iterable[Neighbour]) -> None: ...
+    def tend(self) -> None: ...
     def redial(self, name: str) -> None: ...
     def send(self, name: str, frame: bytes) -> bool: ...
     def receive(self, within_s: float) -> tuple[bytes, bytes | None] | None: ...
     def close(self) -> None: ...
 
 
+class _Line:
+    """To one neighbour. It has no socket until that neighbour's address is known."""
+
+    def __init__(self, neighbour: Neighbour) -> None:
+        self.neighbour, self.lookup = neighbour, Lookup(neighbour.address)
+        self.push: zmq.Socket[bytes] | None = None
+        self.address: Address | None = None
+        self.dialled = 0
+
+    def hang_up(self) -> None:
+        if self.push is not None:
+            self.push.close()
+        self.push = None
+
+
 class SiteSockets:
     def __init__(self, site: Site, longest_frame: int) -> None:
         key_file = site.settings.key_file
         self._secret = None if key_file is None else keys.read_key(key_file)
-        self._context = zmq.Context()
-        for option, value in (
-            (zmq.LINGER, 0),
-            (zmq.SNDHWM, _QUEUED),
-            (zmq.RCVHWM, _QUEUED),
-            (zmq.MAXMSGSIZE, longest_frame),
-            (zmq.TCP_KEEPALIVE, 1),
-        ):
-            self._context.setsockopt(option, value)
-        self._pushes: _Pushes = {}
-        self._pull = self._context.socket(zmq.PULL)
-        # Left to the garbage collector, the context would wait for ever for its own sockets.
-        self._close = weakref.finalize(self, _close, self._context, self._pull, self._pushes)
-        self._close.atexit = False
+        self._lines: dict[str, _Line] = {}
         self._key_checker = None
-        if self._secret:
-            self._key_checker = KeyChecker(self._context)
-            self._key_checker.admit({n.key for n in site.neighbours if n.key})
-            self._pull.zap_domain = b"fedftrl"
-            self._pull.curve_server = True
-            self._pull.curve_secretkey = self._secret
-        try:
+        with ExitStack() as stack:
             if site.listen is not None:
-                self._pull.ipv6 = ":" in site.listen.host
+                listener = site.listen.listen(f"{site.path}: listen" if site.path else "listen")
+                stack.callback(_stop_listening, listener)
+            self._context = zmq.Context()
+            stack.callback(self._context.term)
+            for option, value in (
+                (zmq.LINGER, 0),
+                (zmq.SNDHWM, _QUEUED),
+                (zmq.RCVHWM, _QUEUED),
+                (zmq.MAXMSGSIZE, longest_frame),
+                (zmq.HANDSHAKE_IVL, _HANDSHAKE_MS),
+                (zmq.TCP_KEEPALIVE, 1),
+            ):
+                self._context.setsockopt(option, value)
+            self._pull = stack.enter_context(self._context.socket(zmq.PULL))
+            stack.callback(_hang_up, self._lines)
+            if self._secret:
+                self._key_checker = KeyChecker(self._context)
+                self._key_checker.admit({n.key for n in site.neighbours if n.key})
+                self._pull.zap_domain = b"fedftrl"
+                self._pull.curve_server = True
+                self._pull.curve_secretkey = self._secret
+            if site.listen is not None:
+                lent = listener.dup()
+                stack.callback(lent.detach)  # ZeroMQ closes it
+                _listeners.update([listener, lent])
+                self._pull.use_fd = lent.fileno()
                 self._pull.bind(f"tcp://{site.listen}")
-        except zmq.ZMQError as error:
-            self.close()
-            file = f"{site.path}: " if site.path else ""
-            cause = zmq.strerror(error.errno or 0).lower()
-            raise InputError(f"{file}listen: cannot listen on {site.listen}: {cause}") from None
+            # Left to the garbage collector, the context would wait for ever for its own sockets.
+            self._close = weakref.finalize(self, stack.pop_all().close)
+            self._close.atexit = False
 
     def list(self, neighbours: Iterable[Neighbour]) -> None:
-        before, listed = dict(self._pushes.values()), tuple(neighbours)
+        listed = {n.name: n for n in neighbours}
         if self._key_checker:
-            self._key_checker.admit({n.key for n in listed if n.key})
-        self._pushes.clear()
-        for n in listed:
-            self._pushes[n.name] = n, before.pop(n) if n in before else self._dial(n)
-        for push in before.values():
-            push.close()
+            self._key_checker.admit({n.key for n in listed.values() if n.key})
+        for name, line in tuple(self._lines.items()):
+            if listed.get(name) != line.neighbour:
+                self._lines.pop(name).hang_up()
+        for name in listed.keys() - self._lines.keys():
+            self._lines[name] = _Line(listed[name])
+            self.redial(name)
+
+    def tend(self) -> None:
+        """Dial the names that have been resolved. Raises `RunError` about those that have not."""
+        troubles = []
+        for name, line in self._lines.items():
+            if line.address not in line.lookup.found:
+                self.redial(name)
+            if trouble := line.lookup.trouble:
+                line.lookup.renew()
+                troubles.append(f"neighbour {name}: {trouble}")
+        if troubles:
+            raise RunError("; ".join(troubles))
 
     def redial(self, name: str) -> None:
         """ZeroMQ gives up on a peer that once refused its key, and keeps a connection whose far
-        end has lost power."""
-        neighbour, push = self._pushes[name]
-        self._pushes[name] = neighbour, self._dial(neighbour)
-        push.close()
-
-    def _dial(self, neighbour: Neighbour) -> "zmq.Socket[bytes]":
-        push: zmq.Socket[bytes] = self._context.socket(zmq.PUSH)
+        end has lost power. A name's addresses are tried in turn, until one connects."""
+        line = self._lines[name]
+        line.lookup.renew()
+        if not (found := line.lookup.found):
+            return
+        if line.push is not None and not line.push.poll(0, zmq.POLLOUT):
+            line.dialled += 1
+        line.hang_up()
+        line.address = found[line.dialled % len(found)]
+        push = line.push = self._context.socket(zmq.PUSH)
         push.immediate = True
-        push.ipv6 = ":" in neighbour.address.host
-        if self._secret and neighbour.key:
+        push.ipv6 = ":" in line.address.host
+        if self._secret and line.neighbour.key:
             push.curve_publickey = keys.public_half(self._secret)
             push.curve_secretkey = self._secret
-            push.curve_serverkey = neighbour.key
-        push.connect(f"tcp://{neighbour.address}")
-        return push
+            push.curve_serverkey = line.neighbour.key
+        push.connect(f"tcp://{line.address}")
 
     def send(self, name: str, frame: bytes) -> bool:
+        if (push := self._lines[name].push) is None:
+            return False
         try:
-            self._pushes[name][1].send(frame, zmq.DONTWAIT)
+            push.send(frame, zmq.DONTWAIT)
         except zmq.Again:
             return False
         return True
@@ -110,10 +161,12 @@ class SiteSockets:
         self._close()
 
 
-def _close(
-    context: "zmq.Context[zmq.Socket[bytes]]", pull: "zmq.Socket[bytes]", pushes: _Pushes
-) -> None:
-    pull.close()
-    for _, push in pushes.values():
-        push.close()
-    context.term()
+def _hang_up(lines: dict[str, _Line]) -> None:
+    for line in lines.values():
+        line.hang_up()
+
+
+def _stop_listening(listener: socket.socket) -> None:
+    """Closing would leave the port to a child that has not yet closed its copy."""
+    with listener, suppress(OSError):
+        listener.shutdown(socket.SHUT_RDWR)

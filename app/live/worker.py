@@ -157,6 +157,7 @@ class Worker:
             for name, link in self.neighbourhood.links.items():
                 if link.session is None:
                     self.sockets.redial(name)
+        self._try("names", self.sockets.tend)
         if self.site.path and now - self._reread_at >= _REREAD_S:
             self._reread_at = now
             self._try("file", self._reread)

@@ -110,7 +110,7 @@ def test_a_site_with_its_own_key_gets_no_secret(cli, tmp_path):
         *("--address", "site-0=a.example", "--address", "Site-1=b.example:9000"),
     )
     written = tomllib.loads((tmp_path / "site-0.toml").read_text())
-    assert (status, written["listen"]) == (0, "0.0.0.0:7400")
+    assert (status, written["listen"]) == (0, "[::]:7400")
     assert written["neighbours"] == [{"name": "site-1", "address": "b.example:9000", "key": KEY}]
     assert [path.name for path in tmp_path.glob("*.key")] == ["site-0.key"]
     assert "needs its own key" in out
