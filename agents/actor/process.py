@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from fedftrl.agents.actor.warm_up import warm_up
+from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.host import Briefing, Host
 from fedftrl.agents.transport.lockstep import Halted, SocketTransport, Wiring
 from fedftrl.agents.transport.sockets import Address, Binding, Sockets
@@ -81,7 +82,9 @@ class AgentActor:
         if saved is not None:
             state, self._sockets.wire_bytes, self._transport.rejected = unpack(saved)
             self._host.load(state)
-        return ActorAddress(self._sockets.address, socket.gethostname(), os.getpid())
+        assert isinstance(self._host.gossip, MessageExchange)
+        address = self._sockets.listen(self._host.gossip.longest_entries)
+        return ActorAddress(address, socket.gethostname(), os.getpid())
 
     def connect(self, wiring: Wiring, patience_s: float) -> list[int]:
         assert self._host

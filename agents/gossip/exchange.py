@@ -19,12 +19,15 @@ from fedftrl.agents.gossip.stalls import StallLog
 from fedftrl.agents.gossip.tally import Tally, merge
 from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.privacy.masks import Handshake
-from fedftrl.agents.wire.codec import Codec, fields, spoken
+from fedftrl.agents.wire.codec import RECORD, Codec, fields, spoken
 from fedftrl.agents.wire.parts import Batch, Part, Receipts, RecordsPart, Routes
 from fedftrl.base.arrays import Bools
 from fedftrl.base.packing import Memory
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
+
+_GREETING = 64
+"""What a greeting, with its public key, can take beyond a message."""
 
 
 class MessageExchange:
@@ -56,6 +59,12 @@ class MessageExchange:
             next((part for part in parts if isinstance(part, RecordsPart)), None),
             self._receipts if mixing.acknowledges else None,
         )
+        # An origin makes one record a round. On a lossy network all of them may be unacknowledged.
+        rounds = block.world.rounds if mixing.network == "lossy" else mixing.period
+        floods = any(isinstance(part, RecordsPart) for part in parts)
+        records = floods * block.world.agents * rounds * RECORD.itemsize
+        self.longest_entries = self._codec.room + len(links) * (records + _GREETING)
+        """The most bytes that the block's neighbours can send it in one round, or as greetings."""
         self._schedule = Schedule(mixing.period, block) if mixing.period > 1 else None
         self.inbox = Inbox(links, block.world.rounds)
         self._stalls = StallLog(context, self.carriers)

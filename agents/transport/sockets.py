@@ -34,6 +34,8 @@ _send = zmq.backend.Socket.send  # without the Python wrapper, which only sorts 
 # From ZeroMQ's RFCs 23 and 26. A handshake is two greetings and the mechanism's commands.
 _HANDSHAKE = {False: 2 * 64 + 2 * 28, True: 2 * 64 + 202 + 170 + 286 + 52}
 _CURVE_BOX = 33
+_OVERHEAD = 1024
+"""Room for a frame's head and its box, or for a command of the handshake."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Sockets:
         self._box = _CURVE_BOX if binding.encrypt else 0
         self._pushes: list[zmq.Socket[bytes]] = []
         self._endpoints: list[str] = []
-        self._in_flight = binding.in_flight
+        self._binding = binding
         self._kept: list[deque[bytes]] = []
         self._sending = threading.Lock()
         """Guards the PUSH sockets, the kept frames and `wire_bytes`."""
@@ -79,19 +81,19 @@ class Sockets:
             self._pull.curve_secretkey = self._keys[1]
         self.wire_bytes = 0
         """All that was handed to TCP: frames, ZeroMQ's framing, encryption and handshakes."""
-        try:
-            self.address = Address(self._bind(binding), self._keys and self._keys[0])
-        except InputError:
-            self.close()
-            raise
 
-    def _bind(self, binding: Binding) -> str:
+    def listen(self, longest_entries: int) -> Address:
+        """A connection that announces a longer frame is cut before any of it is buffered."""
+        binding = self._binding
+        self._pull.maxmsgsize = longest_entries + _OVERHEAD
         host = f"[{binding.ip}]" if ":" in binding.ip else binding.ip
         first, last = binding.ports or (0, 0)
         for port in random.sample(range(first, last + 1), last - first + 1):
             with suppress(zmq.ZMQError):
                 self._pull.bind(f"tcp://{host}:{port}")
-                return self._pull.getsockopt_string(zmq.LAST_ENDPOINT)
+                endpoint = self._pull.getsockopt_string(zmq.LAST_ENDPOINT)
+                self.address = Address(endpoint, self._keys and self._keys[0])
+                return self.address
         raise InputError(
             f"engine.ports: node {binding.ip} has no free port"
             + (f" from {first} to {last}; each actor on it needs one" if binding.ports else "")
@@ -119,7 +121,7 @@ class Sockets:
             push.connect(peer.endpoint)
             self._pushes.append(push)
             self._endpoints.append(peer.endpoint)
-            self._kept.append(deque(maxlen=self._in_flight))
+            self._kept.append(deque(maxlen=self._binding.in_flight))
             self.wire_bytes += _HANDSHAKE[self._keys is not None]
         if monitors:
             threading.Thread(

@@ -46,9 +46,10 @@ class Codec:
         """The payload of the last round."""
         self._kept = parts, receipts  # the tables below hold their arrays' addresses
         self._layout = packer.layout(parts, records, receipts, self._by_link, self._counts)
-        widest = 4 + 4 * _WIDEST_HEADER + sum(p.said[:1].nbytes + _WIDEST_HEADER for p in parts)
-        self._room = links * (widest + _WIDEST_HEADER)
-        self._allocate(self._room)
+        widest = 4 + 4 * _WIDEST_HEADER + sum(p.heard[:1].nbytes + _WIDEST_HEADER for p in parts)
+        self.room = links * (widest + _WIDEST_HEADER)
+        """The most that a round's messages take, without their records."""
+        self._allocate(self.room)
         self._ends = np.zeros(links + 3, dtype=np.int64)
 
     def _allocate(self, size: int) -> None:
@@ -72,7 +73,7 @@ class Codec:
         records, said = self._records, 0
         if records is not None and records.going:
             said = records.said.array.ctypes.data
-            if (room := self._room + RECORD.itemsize * records.going) > len(self._buffer):
+            if (room := self.room + RECORD.itemsize * records.going) > len(self._buffer):
                 self._allocate(2 * room)
         self.last_bytes = packer.encode(
             self._layout, t, live, routes.links, routes.bounds, said, self._buffer, self._ends

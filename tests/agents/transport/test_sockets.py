@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -20,6 +20,12 @@ pytestmark = pytest.mark.slow
 def keep():
     with ExitStack() as stack:
         yield lambda thing: stack.enter_context(closing(thing))
+
+
+def listening(*binding):
+    sockets = Sockets(Binding("127.0.0.1", *binding))
+    sockets.listen(1000)
+    return sockets
 
 
 def frame(number):
@@ -42,7 +48,7 @@ def heard(server, last):
     "budgets", [[0], [70], [1500], [5500, 100, 2500, 9500]], ids=["opening", "handshake", "1", "4"]
 )
 def test_frames_lost_with_a_connection_come_in_order_from_an_idle_sender(keep, encrypt, budgets):
-    server, client = (keep(Sockets(Binding("127.0.0.1", None, encrypt, 10))) for _ in range(2))
+    server, client = (keep(listening(None, encrypt, 10)) for _ in range(2))
     relay = keep(Relay(server.address, budgets))
     server.connect([client.address])
     client.connect([relay.address])
@@ -57,18 +63,32 @@ def test_a_peer_that_cannot_be_reached_for_a_while_gets_its_frames_counted_once(
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         port = reserved.getsockname()[1]
-        client = keep(Sockets(Binding("127.0.0.1", None, False)))
+        client = keep(listening(None, False))
         client.connect([Address(f"tcp://127.0.0.1:{port}", None)])
         for number in range(2):
             client.send(0, frame(number))
         counted = client.wire_bytes
         time.sleep(0.2)
-    assert heard(keep(Sockets(Binding("127.0.0.1", (port, port), False))), 1) == [0, 1]
+    assert heard(keep(listening((port, port), False)), 1) == [0, 1]
     assert client.wire_bytes == counted
 
 
 def test_an_encrypted_socket_names_a_domain_so_that_keys_are_always_checked(keep):
-    assert keep(Sockets(Binding("127.0.0.1", None, True)))._pull.zap_domain
+    assert keep(listening(None, True))._pull.zap_domain
+
+
+@pytest.mark.parametrize("encrypt", [False, True])
+def test_a_peer_that_announces_a_huge_frame_is_cut_off_before_it_sends_it(keep, encrypt):
+    server = keep(listening(None, encrypt))
+    server.connect([])
+    port = int(server.address.endpoint.rpartition(":")[2])
+    mechanism = (b"CURVE" if encrypt else b"NULL").ljust(52, b"\0")
+    with socket.create_connection(("127.0.0.1", port), timeout=10) as stranger:
+        stranger.sendall(b"\xff" + bytes(8) + b"\x7f\3\0" + mechanism)
+        stranger.sendall(b"\6" + (200 * 10**6).to_bytes(8))
+        with suppress(ConnectionResetError):
+            while stranger.recv(1000):  # times out if the actor waits for the frame
+                pass
 
 
 HUB = """
@@ -76,7 +96,7 @@ import resource
 from fedftrl.agents.transport.sockets import Binding, Sockets
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 5800))
 hub = Sockets(Binding("127.0.0.1", None, False))
-hub.connect([hub.address] * 1100)
+hub.connect([hub.listen(4)] * 1100)
 for peer in range(1100):
     hub.send(peer, b"%d" % peer)
 came = set()
@@ -94,6 +114,6 @@ def test_an_actor_reaches_1100_neighbours_from_a_low_limit_on_open_files():
 
 def test_more_neighbours_than_the_hard_limit_allows_are_refused_with_the_cure(keep, monkeypatch):
     monkeypatch.setattr(resource, "getrlimit", lambda _: (1024, 1024))
-    hub = keep(Sockets(Binding("127.0.0.1", None, False)))
+    hub = keep(listening(None, False))
     with pytest.raises(InputError, match=r"500 neighbours needs about 2,700 .* raise `ulimit -n`"):
         hub.connect([hub.address] * 500)

@@ -26,9 +26,13 @@ TOKENS = b"from-one", b"from-two"
 @pytest.fixture
 def opened():
     with ExitStack() as stack:
-        yield lambda encrypt=False, ports=None: stack.enter_context(
-            closing(Sockets(Binding("127.0.0.1", ports, encrypt)))
-        )
+
+        def open_(encrypt=False, ports=None):
+            sockets = stack.enter_context(closing(Sockets(Binding("127.0.0.1", ports, encrypt))))
+            sockets.listen(10**6)
+            return sockets
+
+        yield open_
 
 
 class End:
@@ -159,3 +163,25 @@ def test_a_socket_takes_a_port_from_the_range_or_says_that_none_is_free(opened):
     with pytest.raises(InputError, match=f"node 127.0.0.1 has no free port from {port} to {port}"):
         opened(ports=(port, port))
     assert 21_000 <= int(opened(ports=(21_000, 21_050)).address.endpoint[-5:]) <= 21_050
+
+
+FLOOD = {"algorithm": {"records": "flood", "rates": "paper"}}
+CUT = {"kind": "partition", "groups": [[0, 1, 2], [3, 4, 5]], "rounds": [5, 250]}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        FLOOD,
+        FLOOD | {"messages": {"every": 25}},
+        FLOOD | {"faults": [CUT]},
+        {"algorithm": {"name": "adaptive"}, "privacy": {"masks": True}},
+    ],
+    ids=["flood", "rare messages", "backlog", "masks"],
+)
+def test_an_actor_admits_the_longest_message_of_a_run_on_every_link(keys):
+    spec = {"rounds": 300, "topology": {"kind": "ring", "agents": 6}} | keys
+    (briefing,) = plan_of(spec).briefings([np.array([0])])
+    exchange = Host.with_messages(briefing, InProcess(briefing.links)).gossip
+    longest = local(spec, measure_traffic=True).summary["traffic"]["largest_message"]
+    assert 0 < 2 * longest < exchange.longest_entries < 100_000
