@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from fedftrl.plots.pens import colours
 from fedftrl.runs.results import Result
 
 _POINTS = 2000
@@ -19,15 +20,13 @@ def plot_regret(result: Result) -> Figure:
     curves = curves.reverse().gather_every(max(1, len(curves) // _POINTS)).reverse()
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
+    algorithm = summary["algorithm"].rpartition(":")[2]
+    colour = colours([algorithm], result.spec.get("report", {}).get("colours", {}))[algorithm]
     rounds, marker = curves["round"], "o" if len(curves) == 1 else None
     axes.plot(rounds, curves["regret_uniform"], "--", color="0.35", label="uniform play")
-    axes.plot(
-        rounds, curves["regret_mean"], color="#0b5394", marker=marker, label="mean over agents"
-    )
+    axes.plot(rounds, curves["regret_mean"], color=colour, marker=marker, label="mean over agents")
     low, high = curves["regret_min"], curves["regret_max"]
-    axes.fill_between(
-        rounds, low, high, color="#0b5394", alpha=0.2, lw=0, label="best to worst agent"
-    )
+    axes.fill_between(rounds, low, high, color=colour, alpha=0.2, lw=0, label="best to worst agent")
     shade_faults(axes, summary["fault_windows"], summary["rounds"])
     axes.set(xlabel="round", ylabel="regret", xlim=(0, summary["rounds"]))
     axes.set_title(

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from pathlib import Path
@@ -12,11 +12,13 @@ import numpy as np
 
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
-from fedftrl.reports import likeness
+from fedftrl.plots.pens import colours
+from fedftrl.reports import inputs
+from fedftrl.reports.inputs import Inputs
 from fedftrl.reports.stored import Run
+from fedftrl.reports.words import Name, Wording, worded
 from fedftrl.runs import contents
 from fedftrl.runs.locking import in_use, mend, why_no_result
-from fedftrl.sweeps.naming import case_name
 from fedftrl.sweeps.record import (
     RECORD,
     Record,
@@ -40,11 +42,27 @@ class Case:
     runs: list[Run]
     variant_keys: list[str] = field(default_factory=list)
     """The keys for which `variant` stands."""
-    inputs: likeness.Inputs = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=dict)
+    wording: Wording = field(default_factory=Wording)
 
     @property
-    def name(self) -> str:
-        return case_name(self.variant, self.values) or self.first.algorithm
+    def name(self) -> Name:
+        return self.named(self.variant, self.values)
+
+    def named(self, variant: str | None, values: Mapping[str, Any]) -> Name:
+        """By these, or else by its algorithm."""
+        own = self.first.algorithm
+        name = self.wording.name(variant, values, self.spec)
+        return name or worded(own, self.wording.value("algorithm.name", own).words)
+
+    @property
+    def algorithm(self) -> str:
+        """A plug-in's is its class."""
+        return self.first.algorithm.rpartition(":")[2]
+
+    @property
+    def colour(self) -> str:
+        return colours([self.algorithm], self.wording.options.colours)[self.algorithm]
 
     @property
     def first(self) -> Summary:
@@ -64,7 +82,7 @@ class Case:
     def is_like(self, other: "Case") -> bool:
         """Whether their regrets can be compared: they are of one size, and on the same data."""
         sizes = attrgetter("agents", "arms", "rounds")
-        ours, theirs = (likeness.files_named(c.spec.get("environment")) for c in (self, other))
+        ours, theirs = (inputs.files_named(c.spec.get("environment")) for c in (self, other))
         digests = [self.inputs.get(n) for n in ours], [other.inputs.get(n) for n in theirs]
         same = ours == theirs if None in digests[0] + digests[1] else digests[0] == digests[1]
         return same and sizes(self.first) == sizes(other.first)
@@ -126,7 +144,7 @@ def _run(folder: Path, notes: list[str]) -> Case:
         notes.append(
             f"The run in {folder} is {state}. It is drawn {variant} of {spec.get('rounds', 0):,}."
         )
-    return Case(variant, {}, spec, [run], inputs=likeness.inputs_of(spec, run.summary.inputs))
+    return Case(variant, {}, spec, [run], inputs=inputs.inputs_of(spec, run.summary.inputs))
 
 
 def _sweep(folder: Path, notes: list[str]) -> list[Case]:
@@ -138,7 +156,7 @@ def _sweep(folder: Path, notes: list[str]) -> list[Case]:
             c.spec,
             [],
             record.variant_keys,
-            likeness.inputs_of(c.spec, record.inputs),
+            inputs.inputs_of(c.spec, record.inputs),
         )
         for c in record.cases
     ]
@@ -155,7 +173,7 @@ def _sweep(folder: Path, notes: list[str]) -> list[Case]:
 
 def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
     """Specs then differ where the runs did, and only there."""
-    changed = likeness.changed([case.inputs for case in cases])
+    changed = inputs.changed([case.inputs for case in cases])
     if changed:
         notes.append(
             f"These runs did not all read the same {', '.join(changed)}, or cannot show that they "
@@ -169,10 +187,10 @@ def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
     by_tree = any(case.first.records == "tree" for case in cases)
     comparable = []
     for case in cases:
-        spec = likeness.with_defaults(case.spec)
+        spec = inputs.with_defaults(case.spec)
         if by_tree and case.first.format == 1 and case.first.traffic.records:
             spec = spec | {"algorithm": spec.get("algorithm", {}) | {"records": "flood"}}
-        if version := likeness.versions(case.inputs, changed):
+        if version := inputs.versions(case.inputs, changed):
             spec = spec | {"files": {"input": version}}
         comparable.append(replace(case, spec=spec))
     return comparable
@@ -182,7 +200,7 @@ def _merged(cases: list[Case]) -> list[Case]:
     """A seed counts once in a case, so the same run made twice gives two cases."""
     alike: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
-        kin = alike[identity([case.variant, case.spec | {"seed": None}])]
+        kin = alike[identity([case.variant, case.spec | {"seed": None, "report": None}])]
         seeds = {run.summary.seed for run in case.runs}
         home = next((c for c in kin if seeds.isdisjoint(r.summary.seed for r in c.runs)), None)
         if home is None:
@@ -218,8 +236,8 @@ def _in_variant(key: str, case: Case) -> bool:
 
 
 def _leaves(spec: dict[str, Any], open_faults: bool) -> dict[str, Any]:
-    sections = {name: table for name, table in spec.items() if isinstance(table, dict)}
-    leaves = {"rounds": spec.get("rounds")}
+    sections = {k: table for k, table in spec.items() if isinstance(table, dict) and k != "report"}
+    leaves = {key: spec.get(key) for key in ("rounds", "aim")}
     if open_faults:
         sections |= {f"faults.{n}": fault for n, fault in enumerate(spec.get("faults", []))}
     else:
@@ -239,6 +257,13 @@ def _differs(key: str, leaves: list[dict[str, Any]]) -> bool:
     if any(len(values) > 1 for values in by_kind.values()):
         return True
     return all(key in own for own in leaves) and len(set().union(*by_kind.values())) > 1
+
+
+def grouped(cases: Iterable[Case], by: Callable[[Case], Any]) -> list[list[Case]]:
+    groups = defaultdict(list)
+    for case in cases:
+        groups[identity(by(case))].append(case)
+    return list(groups.values())
 
 
 def identity(value: Any) -> str:

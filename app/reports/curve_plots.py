@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from fedftrl.plots.regret import shade_faults
 from fedftrl.reports.cases import one_problem
 from fedftrl.reports.intervals import band
-from fedftrl.reports.panels import Panel
-from fedftrl.reports.style import Pens, add_legend, grid, level
+from fedftrl.reports.panels import Panel, all_lines
+from fedftrl.reports.style import Pens, add_legend, grid, label_axes, level, spread_out
 
 _MARKS = 5
 
@@ -33,21 +33,27 @@ DISAGREEMENT = Curve("disagreement", "disagreement", bounds=(0, 1))
 
 def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
     figure, all_axes = grid([panel.title for panel in panels])
-    keys = pens.keys(name for panel in panels for name, _ in panel.lines)
+    keys, wording = pens.keys(dict(all_lines(panels))), panels[0].cases[0].wording
     for axes, panel in zip(all_axes, panels, strict=True):
         _draw_lines(axes, panel, pens, curve)
         if not curve.timed:
             _draw_faults(axes, panel)
+        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        if wording.options.x_scale == "log":
+            axes.set_xscale("log")
+        else:
+            axes.set_xlim(left=0)
+        if curve.column != "disagreement":
+            finals = [case.curves(curve.column)[:, -1].mean() for case in panel.cases]
+            spread_out(axes, finals, wording.options.y_scale)
         if curve.uniform:
             _draw_uniform(axes, panel)
-        axes.set_xlim(left=0)
-        axes.locator_params(nbins=5)
         handles: list[Artist]
         handles, labels = axes.get_legend_handles_labels()
-        keys = keys | {k: v for k, v in zip(labels, handles, strict=True) if k not in keys}
+        keys |= {wording.label(k): v for k, v in zip(labels, handles, strict=True) if k not in keys}
     level(all_axes)
-    figure.supxlabel("wall time (s)" if curve.timed else "round")
-    figure.supylabel(curve.label)
+    across = "wall time (s)" if curve.timed else "round"
+    label_axes(figure, wording.label(across), wording.label(curve.label))
     add_legend(figure, keys)
     return figure
 
@@ -68,9 +74,8 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
 
 def _draw_uniform(axes: Axes, panel: Panel) -> None:
     """Only where it is the same for every line, and so a fair yardstick for each."""
-    cases = [case for _, case in panel.lines]
-    if one_problem(cases):
-        fullest = max(cases, key=lambda case: len(case.runs))
+    if one_problem(panel.cases):
+        fullest = max(panel.cases, key=lambda case: len(case.runs))
         uniform = fullest.curves("regret_uniform").mean(axis=0)
         if uniform.max() > 2 * axes.get_ylim()[1]:
             axes.set_autoscaley_on(False)  # it may leave the panel, rather than flatten the rest
@@ -78,6 +83,6 @@ def _draw_uniform(axes: Axes, panel: Panel) -> None:
 
 
 def _draw_faults(axes: Axes, panel: Panel) -> None:
-    windows = [window for _, case in panel.lines for window in case.windows]
-    rounds = max(case.first.rounds for _, case in panel.lines)
+    windows = [window for case in panel.cases for window in case.windows]
+    rounds = max(case.first.rounds for case in panel.cases)
     shade_faults(axes, [vars(window) for window in windows], rounds)

@@ -1,21 +1,19 @@
 """The figures of a report, each with its caption. Call these under `paper_style`."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from matplotlib.figure import Figure
 
-from fedftrl.base.errors import InputError, suggestion
 from fedftrl.reports import curve_plots, final_plots
-from fedftrl.reports.cases import Case, identity
+from fedftrl.reports.cases import Case, grouped
 from fedftrl.reports.intervals import paired_difference
 from fedftrl.reports.link_plots import Drawing, plot_links
-from fedftrl.reports.panels import Panel
+from fedftrl.reports.panels import Panel, all_lines, arrange
 from fedftrl.reports.style import MOST_LINES, Pens, Picture, picture
 from fedftrl.reports.tables import HARMS
 from fedftrl.reports.trade_offs import BYTES, PREDICTED, TradeOffs
-from fedftrl.sweeps.naming import case_name
 
 _MOST_PANELS = 9
 _MOST_FIGURES = 3
@@ -27,8 +25,8 @@ _BARS = "Bars are 95% t-intervals over seeds, where there are two or more."
 class Exhibits:
     def __init__(self, panels: list[Panel]) -> None:
         self._panels = panels
-        self._cases = [case for panel in panels for _, case in panel.lines]
-        self._pens = Pens(name for panel in panels for name, _ in panel.lines)
+        self._cases = [case for _, case in all_lines(panels)]
+        self._pens = Pens.of(all_lines(panels))
         self.traffic = TradeOffs(self._cases, BYTES)
 
     def regret(self) -> list[Picture]:
@@ -68,7 +66,33 @@ class Exhibits:
             for panel in self._panels
             if any(paired_difference(case, panel.lines[0][1]) for _, case in panel.lines[1:])
         ]
-        return self._figures("differences", caption, final_plots.plot_differences, paired, keep=1)
+        plot = partial(final_plots.plot_differences, pens=self._pens)
+        return _figures("differences", caption, plot, paired, keep=1)
+
+    def against(self, key: str) -> list[Picture]:
+        """Variants that set the key are the points of one line, unless they differ in more."""
+
+        def line_of(case: Case) -> Case:
+            rest = {other: value for other, value in case.values.items() if other != key}
+            if key not in case.variant_keys:
+                return replace(case, values=rest)
+            others = {other: case.value(other) for other in case.variant_keys if other != key}
+            return replace(case, variant=None, values=others | rest)
+
+        groups = grouped(self._cases, lambda case: [line_of(case).variant, line_of(case).values])
+        points = {line_of(group[0]): group for group in groups}
+        panels = arrange(list(points))
+        if key == "algorithm.name":  # a line then runs through them all
+            names = (c.wording.name(c.variant, c.values, c.spec) or "all cases" for c in points)
+            panels = [Panel("", list(zip(names, points, strict=True)))]
+        lines = all_lines(panels)
+        pens = Pens(name for name, _ in lines) if key == "algorithm.name" else Pens.of(lines)
+        pictures = []
+        for name, what in ("against", "Final regret"), ("against-bytes", "Payload"):
+            plot = partial(final_plots.plot_against, key=key, points=points, sent=name != "against")
+            caption = f"{what} against {key}. {_BARS}"
+            pictures += _figures(name, caption, partial(plot, pens=pens), panels)
+        return pictures
 
     def cost(self) -> list[Picture]:
         caption = "Final regret against the payload that all agents sent."
@@ -85,14 +109,12 @@ class Exhibits:
         if any(not found.cost.of(case).mean for case in found.lines):
             caption += " A case that costs nothing is a line across the panel."
         caption = f"{caption} {_BARS}"
-        return self._figures(name, caption, lambda sheet, _: found.plot(sheet), found.panels)
+        return _figures(name, caption, found.plot, found.panels)
 
     def graphs(self) -> list[Picture]:
         """Each graph is drawn once before any is drawn twice."""
-        by_graph = defaultdict(list)
-        for case in self._cases:
-            by_graph[identity(case.spec.get("topology"))].append(case)
-        ranks = {case: rank for cases in by_graph.values() for rank, case in enumerate(cases)}
+        by_graph = grouped(self._cases, lambda case: case.spec.get("topology"))
+        ranks = {case: rank for cases in by_graph for rank, case in enumerate(cases)}
         first = sorted(self._cases, key=ranks.__getitem__)[:_MOST_GRAPHS]
         chosen = [case for case in self._cases if case in first]
         caption = (
@@ -100,7 +122,8 @@ class Exhibits:
             "links are too many to draw, each agent is shaded by all that it sent."
         )
         drawings = [Drawing(case.name, case.runs[0], "payload_bytes") for case in chosen]
-        return [picture("graph", caption + _share(chosen, self._cases), plot_links(drawings))]
+        caption += _share(len(chosen), len(self._cases))
+        return [picture("graph", caption, plot_links(drawings))]
 
     def harm(self) -> list[Picture]:
         drawings = [
@@ -117,23 +140,24 @@ class Exhibits:
     def _curves(
         self, name: str, caption: str, curve: curve_plots.Curve, panels: list[Panel]
     ) -> list[Picture]:
-        return self._figures(name, caption, partial(curve_plots.plot_curves, curve=curve), panels)
+        plot = partial(curve_plots.plot_curves, pens=self._pens, curve=curve)
+        return _figures(name, caption, plot, panels)
 
-    def _figures(
-        self,
-        name: str,
-        caption: str,
-        plot: Callable[[list[Panel], Pens], Figure],
-        panels: list[Panel],
-        keep: int = 0,
-    ) -> list[Picture]:
-        sheets = list(_sheets(panels, keep))
-        drawn = {case for s in sheets[:_MOST_FIGURES] for panel in s for _, case in panel.lines}
-        caption += _share(list(drawn), [case for panel in panels for _, case in panel.lines])
-        return [
-            picture(_numbered(name, number), caption, plot(sheet, self._pens))
-            for number, sheet in enumerate(sheets[:_MOST_FIGURES])
-        ]
+
+def _figures(
+    name: str,
+    caption: str,
+    plot: Callable[[list[Panel]], Figure],
+    panels: list[Panel],
+    keep: int = 0,
+) -> list[Picture]:
+    sheets = list(_sheets(panels, keep))[:_MOST_FIGURES]
+    drawn = {case for sheet in sheets for _, case in all_lines(sheet)}
+    caption += _share(len(drawn), len(all_lines(panels)))
+    return [
+        picture(f"{name}-{number}" if number > 1 else name, caption, plot(sheet))
+        for number, sheet in enumerate(sheets, 1)
+    ]
 
 
 def _sheets(panels: list[Panel], keep: int) -> Iterator[list[Panel]]:
@@ -153,46 +177,5 @@ def _sheets(panels: list[Panel], keep: int) -> Iterator[list[Panel]]:
         yield sheet
 
 
-def against(key: str, cases: list[Case]) -> list[Picture]:
-    series: dict[str, list[Case]] = defaultdict(list)
-    # Variants that set the key are the points of one line, unless they differ in more than that.
-    for case in cases:
-        rest = {other: value for other, value in case.values.items() if other != key}
-        variant = case.variant
-        if key in case.variant_keys:
-            others = {other: case.value(other) for other in case.variant_keys if other != key}
-            variant, rest = None, others | rest
-        series[case_name(variant, rest) or _algorithms(key, case)].append(case)
-    names = list(series)[: MOST_LINES * _MOST_FIGURES]
-    caption = f"Final regret and payload against {key}. {_BARS}"
-    caption += _share([case for name in names for case in series[name]], cases)
-    sheets = [names[first : first + MOST_LINES] for first in range(0, len(names), MOST_LINES)]
-    return [
-        picture(
-            _numbered("against", n),
-            caption,
-            final_plots.plot_against(key, {s: series[s] for s in sheet}),
-        )
-        for n, sheet in enumerate(sheets)
-    ]
-
-
-def check_swept(key: str, cases: list[Case]) -> None:
-    known = {own for case in cases for own in (*case.values, *case.variant_keys)}
-    if key not in known:
-        hint = suggestion(key, known) if known else "they differ in no key but the seed"
-        raise InputError(f"--x {key}: these runs do not sweep this key; {hint}")
-
-
-def _algorithms(key: str, case: Case) -> str:
-    return "all cases" if key == "algorithm.name" else case.first.algorithm
-
-
-def _numbered(name: str, number: int) -> str:
-    return f"{name}-{number + 1}" if number else name
-
-
-def _share(drawn: list[Case], cases: list[Case]) -> str:
-    if len(drawn) == len(cases):
-        return ""
-    return f" {len(drawn):,} of the {len(cases):,} cases are drawn; the tables have all."
+def _share(drawn: int, cases: int) -> str:
+    return f" {drawn:,} of the {cases:,} cases are drawn; the tables have all." * (drawn < cases)

@@ -9,8 +9,10 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from fedftrl.reports.cases import Case
 from fedftrl.reports.intervals import Interval, interval, paired_difference
-from fedftrl.reports.panels import Panel
-from fedftrl.reports.style import WIDTH, Pens, add_legend, grid, wrapped
+from fedftrl.reports.intervals import regret_of as regret_of
+from fedftrl.reports.panels import Panel, all_lines
+from fedftrl.reports.style import Pens, add_legend, grid, label_axes, letters, spread_out, wrapped
+from fedftrl.reports.words import Wording, worded, words
 from fedftrl.sweeps.naming import shown
 
 BARS: dict[str, Any] = {"capsize": 2, "elinewidth": 0.8}
@@ -19,20 +21,25 @@ _WIDE_RANGE = 20
 _MOST_TICKS = 8
 
 
-def regret_of(case: Case) -> Interval:
-    return interval(case.finals(lambda summary: summary.regret.mean))
-
-
 def bytes_of(case: Case) -> Interval:
     return interval(case.finals(lambda summary: summary.traffic.payload_bytes))
+
+
+def regret_label(case: Case) -> str:
+    return case.wording.label("final mean regret")
+
+
+def bytes_label(cases: list[Case]) -> str:
+    computed = not all(case.measured for case in cases)
+    return cases[0].wording.label("payload sent", "payload sent" + " (hollow: computed)" * computed)
 
 
 def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
     alike = (name for p in panels for name, case in p.lines[1:] if case.is_like(p.lines[0][1]))
     rows = list(dict.fromkeys(alike))
-    labels = [wrapped(name, 26) for name in rows]
+    labels = [wrapped(name, min(26, letters() // 3)) for name in rows]
     lines = max(label.count("\n") + 1 for label in labels)
-    height = 0.55 + (0.08 + 0.12 * lines) * len(rows)
+    height = (0.55 + (0.08 + 0.12 * lines) * len(rows)) * (1.3 if letters() < 72 else 1)
     figure, all_axes = grid([panel.title for panel in panels], height, sharey=True)
     references = {panel.lines[0][0] for panel in panels}
     for axes, panel in zip(all_axes, panels, strict=True):
@@ -47,60 +54,70 @@ def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
         axes.grid(axis="y", color="0.92")
         axes.locator_params(axis="x", nbins=4, min_n_ticks=3)
         if len(references) > 1:
-            axes.set_xlabel(wrapped(f"less {reference_name}", 28))
-    against = f"that of “{references.pop()}”" if len(references) == 1 else "the reference's"
-    figure.supxlabel(wrapped(f"final mean regret, less {against} under the same seed", 100))
+            axes.set_xlabel(wrapped(worded("", f"less {words(reference_name)}"), 28))
+    against = f"that of “{words(references.pop())}”" if len(references) == 1 else "the reference's"
+    what = words(regret_label(panels[0].cases[0]))
+    label_axes(figure, worded("", f"{what}, less {against} under the same seed"))
     return figure
 
 
-def plot_against(key: str, series: dict[str, list[Case]]) -> Figure:
-    """Final regret and bytes against a key, with one line for each series."""
-    figure = Figure((WIDTH, 2.8), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    pens, everyone = Pens(series), [case for cases in series.values() for case in cases]
-    places = key_axis([left, right], key, [case.value(key) for case in everyone])
-    for name, cases in series.items():
-        cases = sorted(cases, key=lambda case: places[shown(case.value(key))])
-        across = [places[shown(case.value(key))] for case in cases]
-        for axes, measure in (left, regret_of), (right, bytes_of):
-            found = [measure(case) for case in cases]
-            means, pen = [each.mean for each in found], pens[name]
-            axes.errorbar(across, means, [f.half_width for f in found], **pen | BARS)
-        for place, mean, case in zip(across, means, cases, strict=True):
-            right.plot(place, mean, zorder=3, **pen | _fill(case))
-    _scale_for_bytes(right, [bytes_of(case).mean for case in everyone])
-    left.set_ylabel("final mean regret")
-    right.set_ylabel(
-        "payload sent" + "\n(hollow: computed)" * any(not c.measured for c in everyone)
-    )
-    add_legend(figure, pens.keys(series))
+def plot_against(
+    panels: list[Panel], pens: Pens, key: str, points: dict[Case, list[Case]], sent: bool
+) -> Figure:
+    """Final regret, or the bytes `sent`, against a key. A line's case stands for its `points`."""
+    figure, all_axes = grid([panel.title for panel in panels])
+    first = panels[0].cases[0]
+    wording, measure = first.wording, bytes_of if sent else regret_of
+    everyone = [case for _, line in all_lines(panels) for case in points[line]]
+    places = _key_axis(all_axes, key, [case.value(key) for case in everyone], wording)
+    for axes, panel in zip(all_axes, panels, strict=True):
+        heights: list[float] = []
+        for name, line in panel.lines:
+            cases = sorted(points[line], key=lambda case: places[shown(case.value(key))])
+            across = [places[shown(case.value(key))] for case in cases]
+            means, bars = zip(*((f.mean, f.half_width) for f in map(measure, cases)), strict=True)
+            axes.errorbar(across, means, bars, **pens[name] | BARS)
+            for place, mean, case in zip(across, means, cases, strict=True):
+                axes.plot(place, mean, zorder=3, **pens[name] | (hollow(case) if sent else {}))
+            heights += means
+        if sent:
+            _scale_for_bytes(axes, heights)
+        else:
+            spread_out(axes, heights, wording.options.y_scale)
+    up = bytes_label(everyone) if sent else regret_label(first)
+    label_axes(figure, wording.key(key, first.spec), up)
+    add_legend(figure, pens.keys(dict(all_lines(panels))))
     return figure
 
 
-def key_axis(all_axes: list[Axes], label: str, values: list[Any]) -> dict[str, float]:
+def _key_axis(
+    all_axes: list[Axes], key: str, values: list[Any], wording: Wording
+) -> dict[str, float]:
     """Set up the horizontal axes for these values. Returns where each lies, by its name."""
     numeric = all(type(value) in (int, float) for value in values)
-    places = {shown(value): float(value) if numeric else 0 for value in values}
-    if not numeric:
-        places = {name: number for number, name in enumerate(places)}
+    named, scale = {shown(value): value for value in values}, wording.options.x_scale
+    places = {name: float(named[name]) if numeric else n for n, name in enumerate(named)}
     spread = sorted(places.values())
-    logarithmic = numeric and 0 < _WIDE_RANGE * spread[0] <= spread[-1]
+    wide = scale == "log" or (scale == "auto" and 0 < _WIDE_RANGE * spread[0] <= spread[-1])
     for axes in all_axes:
-        axes.set_xlabel(wrapped(label, 44))
-        if logarithmic:
-            axes.set_xscale("log")
+        if not numeric:
+            ticks = [wrapped(wording.value(key, value), 22) for value in named.values()]
+            crowded = len(ticks) * max(map(len, ticks)) > 0.7 * letters() / min(3, len(all_axes))
+            slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
+            axes.set_xticks(spread, ticks, **slant)
+        elif wide:
+            if spread[0] > 0:
+                axes.set_xscale("log")
+            else:
+                axes.set_xscale("symlog", linthresh=min(filter(None, map(abs, spread)), default=1))
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_locator(NullLocator())
-        if not numeric:
-            crowded = len(places) * max(map(len, places)) > 40
-            slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
-            axes.set_xticks(spread, [wrapped(name, 22) for name in places], **slant)
-        elif logarithmic and len(places) <= _MOST_TICKS:
-            axes.set_xticks(spread)
+            if len(places) <= _MOST_TICKS:
+                axes.set_xticks(spread)
     return places
 
 
-def _fill(case: Case) -> dict[str, Any]:
+def hollow(case: Case) -> dict[str, Any]:
     return {} if case.measured else {"markerfacecolor": "white"}
 
 

@@ -49,6 +49,16 @@ def interval(samples: Floats) -> Interval:
     return Interval(float(mean), float(half_width), len(samples))
 
 
+def regret_of(case: Case) -> Interval:
+    return interval(case.finals(lambda summary: summary.regret.mean))
+
+
+def is_tied(case: Case, best: Case) -> bool:
+    """Without two common seeds there is no test, and only an equal regret is a tie."""
+    found = paired_difference(case, best)
+    return regret_of(case).mean == regret_of(best).mean or (found is not None and found.low <= 0)
+
+
 def paired_difference(case: Case, reference: Case) -> Interval | None:
     """Final mean regret, less the reference's under the same seed.
 

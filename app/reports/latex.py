@@ -1,11 +1,14 @@
 """Tables as LaTeX that plain pdflatex compiles, whatever text they hold."""
 
 import unicodedata
+from itertools import product
 
 from fedftrl.reports.tables import Table
+from fedftrl.reports.words import MATH
 
 _ROWS_A_PAGE = 40
 _WIDE = 48
+_SETTINGS_ACROSS = 6
 _SPECIAL = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
     **{letter: f"{{{letter}}}" for letter in "[]*-`'"},  # else read as arguments, or as ligatures
@@ -35,14 +38,18 @@ _SPECIAL = {
     },
     **{letter: f"$\\{unicodedata.name(letter).split()[-1].title()}$" for letter in "ΓΔΘΞΠΣΦΨΩ"},
 }
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+_MARKS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_MARKS, "`'^~\"rHvc", strict=True))
 _RULES = "".join(
     f"\\providecommand{{\\{rule}rule}}{{\\hline}}%\n" for rule in ("top", "mid", "bottom")
 )
 
 
 def escaped(text: str) -> str:
-    return "".join(map(_escaped_letter, unicodedata.normalize("NFC", " ".join(text.split()))))
+    parts = unicodedata.normalize("NFC", " ".join(text.split())).split(MATH)
+    parts[::2] = ["".join(map(_escaped_letter, part)) for part in parts[::2]]
+    parts[1::2] = [f"${formula}$".replace(r"\text{", r"\mbox{") for formula in parts[1::2]]
+    return "".join(parts).replace(r" $\pm$ ", r"\,$\pm$\,")
 
 
 def _escaped_letter(letter: str) -> str:
@@ -59,19 +66,26 @@ def _escaped_letter(letter: str) -> str:
 def tabulars(table: Table) -> list[str]:
     """Each fits on a page. Columns of long text wrap."""
     text = table.text
-    columns = "".join(
+    kinds = [
         "r" if numeric else "p{6.5cm}" if max(map(len, cells)) > _WIDE else "l"
-        for numeric, cells in zip(table.numeric, zip(*text, strict=True), strict=True)
-    )
-    step = _ROWS_A_PAGE // (3 if "p" in columns else 1)
-    head, *rows = (
-        " & ".join(map(escaped, row)) + " \\\\\n" for row in [table.headings.values(), *text]
-    )
-    return [
-        f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{head}\\midrule\n"
-        f"{''.join(rows[first : first + step])}\\bottomrule\n\\end{{tabular}}"
-        for first in range(0, len(rows), step)
+        for numeric, cells in zip(table.numeric, zip(*text[1:], strict=True), strict=True)
     ]
+    head, *rows = [list(map(escaped, row)) for row in text]
+    for row, place in table.bold:
+        for cells in rows[row : row + 1]:
+            cells[place] = rf"{{\bfseries\boldmath {cells[place]}}}"
+    down = _ROWS_A_PAGE // (3 if "p{6.5cm}" in kinds else 1)
+    across = _SETTINGS_ACROSS if table.bold else len(kinds)
+    pieces = []
+    for left, top in product(range(1, len(kinds), across), range(0, len(rows), down)):
+        chosen = [kinds, head, *rows[top : top + down]]
+        columns, *cut = ([cells[0], *cells[left : left + across]] for cells in chosen)
+        heading, *body = (" & ".join(cells) + " \\\\\n" for cells in cut)
+        pieces.append(
+            f"\\begin{{tabular}}{{@{{}}{''.join(columns)}@{{}}}}\n\\toprule\n{heading}\\midrule\n"
+            f"{''.join(body)}\\bottomrule\n\\end{{tabular}}"
+        )
+    return pieces
 
 
 def fragment(table: Table) -> str:
@@ -86,7 +100,7 @@ def document(tables: list[Table]) -> str:
         body += [f"\\fit{{{tabular}}}" for tabular in tabulars(table)]
     head = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
-\usepackage{booktabs,graphicx}
+\usepackage{amssymb,booktabs,graphicx}
 \newcommand{\fit}[1]{\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}\bigskip}
 \begin{document}"""
     return "\n\n".join([head, *body, "\\end{document}\n"])

@@ -16,6 +16,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.plots.graph import lay_out
 from fedftrl.reports.stored import Run
 from fedftrl.reports.style import grid
+from fedftrl.reports.words import worded, words
 
 _MOST_EDGES = 10_000
 _MOST_LABELS = 36
@@ -41,7 +42,8 @@ class _Amounts:
 def plot_links(drawings: list[Drawing]) -> Figure:
     """All drawings share one colour scale, so they hold either all bytes or all messages."""
     harms = len({drawing.column for drawing in drawings}) > 1
-    figure, all_axes = grid([d.title + f": {d.column}" * harms for d in drawings], height=2.4)
+    titles = [worded("", words(d.title) + f": {d.column}" * harms) for d in drawings]
+    figure, all_axes = grid(titles, height=2.4)
     found = [_amounts(drawing) for drawing in drawings]
     for by_sender in False, True:  # an agent's total is no link's, and has a scale of its own
         own = [n for n, each in enumerate(found) if (each.ends is None) == by_sender]

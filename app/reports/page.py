@@ -11,6 +11,7 @@ from fedftrl.base.files import write_whole
 from fedftrl.reports import latex
 from fedftrl.reports.style import Picture
 from fedftrl.reports.tables import Table
+from fedftrl.reports.words import MATH
 from fedftrl.runs import contents
 from fedftrl.runs.csv_files import write_csv
 
@@ -62,4 +63,4 @@ def _page(title: str, lead: list[str], notes: list[str], sections: list[Section]
     page = pages.get_template("report.html.j2").render(
         title=title, lead=lead, notes=notes, sections=sections, version=VERSION
     )
-    return page.encode(errors="replace")
+    return page.replace(MATH, "$").encode(errors="replace")

@@ -1,11 +1,9 @@
 """Decides which cases are compared: those that meet the same setting share a panel."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from fedftrl.reports.cases import Case, identity
-from fedftrl.sweeps.naming import case_name
+from fedftrl.reports.cases import Case, grouped
 
 Line = tuple[str, Case]
 
@@ -15,6 +13,10 @@ class Panel:
     title: str
     lines: list[Line]
     """The first is the one from which differences are taken."""
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for _, case in self.lines]
 
 
 def arrange(cases: list[Case]) -> list[Panel]:
@@ -28,13 +30,19 @@ def arrange(cases: list[Case]) -> list[Panel]:
 
 
 def split(cases: list[Case], setting_keys: Collection[str]) -> list[Panel]:
-    groups: dict[str, list[Line]] = defaultdict(list)
-    titles = {}
-    for case in cases:
-        setting = {key: case.values.get(key) for key in setting_keys}
+    def name(case: Case) -> str:
         own = {key: value for key, value in case.values.items() if key not in setting_keys}
-        titles[identity(setting)] = case_name(None, setting)
-        groups[identity(setting)].append(
-            (case_name(case.variant, own) or case.first.algorithm, case)
-        )
-    return [Panel(titles[setting], lines) for setting, lines in groups.items()]
+        return case.named(case.variant, own)
+
+    return [
+        Panel(title(group[0], setting_keys), [(name(case), case) for case in group])
+        for group in grouped(cases, lambda case: [case.values.get(key) for key in setting_keys])
+    ]
+
+
+def title(case: Case, keys: Collection[str]) -> str:
+    return case.wording.name(None, {key: case.values.get(key) for key in keys}, case.spec)
+
+
+def all_lines(panels: list[Panel]) -> list[Line]:
+    return [line for panel in panels for line in panel.lines]

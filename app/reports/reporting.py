@@ -2,21 +2,27 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import polars as pl
 
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.files import fresh_folder
+from fedftrl.plots.pens import colours
 from fedftrl.reports import tables
-from fedftrl.reports.cases import Case, gather
-from fedftrl.reports.exhibits import Exhibits, against, check_swept
+from fedftrl.reports.cases import Case, gather, identity
+from fedftrl.reports.exhibits import Exhibits
 from fedftrl.reports.page import Section, write_report
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import paper_style
+from fedftrl.reports.words import Wording
 from fedftrl.runs.files import write_run
 from fedftrl.runs.results import Result
+from fedftrl.spec.document import Document, SpecLike
+from fedftrl.spec.report import NAMED, Report, read_report
 
 Folder = str | os.PathLike[str]
 
@@ -26,11 +32,14 @@ def report(
     out: Folder | None = None,
     *,
     x: str | None = None,
+    spec: SpecLike = None,
+    sets: Iterable[str] = (),
 ) -> Path:
     """Write `report.html`, `figures/` and `tables/` on runs, sweeps and results, in any mix.
 
     They go into `out`, or else the first folder, or else `runs/DATE-TIME`. `x` is a swept key to
-    plot final regret and bytes against. Returns the page's path.
+    plot final regret and bytes against. The `[report]` table of `spec`, and then `sets`, change
+    the one that is stored with the runs. Returns the page's path.
     """
     if isinstance(folders, pl.DataFrame):
         raise InputError("report: give the sweep's folder; its table lacks the curves")
@@ -41,6 +50,7 @@ def report(
     home = Path(out) if out is not None else stored[0] or fresh_folder()
     if home.exists() and not home.is_dir():
         raise InputError(f"{home}: this is a file, not a folder")
+    asked = _asked_for(Document.read(spec, sets))
     with TemporaryDirectory() as scratch:
         paths, names = [], {}
         for number, each in enumerate(given, 1):
@@ -49,22 +59,49 @@ def report(
                 write_run(paths[-1], each, plot=False)
                 names[paths[-1]] = str(each.folder or f"result {number}")
         cases, notes = gather(paths, names)
-        if x is not None:
-            check_swept(x, cases)
+        wording = Wording(options := _options(cases, asked | ({"x": x} if x else {})))
+        cases = [replace(case, wording=wording) for case in cases]
+        swept = {key for case in cases for key in (*case.values, *case.variant_keys)}
+        if (x := x or asked.get("x")) and x not in swept:
+            hint = suggestion(x, swept) if swept else "they differ in no key but the seed"
+            raise InputError(f"--x {x}: these runs do not sweep this key; {hint}")
         panels = arrange(cases)
-        with paper_style():
-            sections = [Section(f"Against {x}", pictures=against(x, cases))] if x else []
-            sections += _sections(cases, panels)
+        with paper_style(options.width):
+            sections = _sections(cases, panels, options.x if options.x in swept else None)
+    if unused := sorted({*options.labels, *options.math} - wording.asked):
+        notes.append(f"[report] has labels for what no figure or table names: {', '.join(unused)}.")
     first = stored[0].resolve().name if stored[0] else cases[0].first.algorithm
     title = f"Report on {first}" + f" and {len(paths) - 1} more" * (len(paths) > 1)
     return write_report(home, title, _lead(cases), notes + _caveats(cases, panels), sections)
 
 
-def _sections(cases: list[Case], panels: list[Panel]) -> list[Section]:
+def _asked_for(document: Document) -> dict[str, Any]:
+    for key in document.overridden:
+        if key.partition(".")[0] != "report":
+            raise InputError(f"--set {key}: a report can change only the keys of [report]")
+    with document.blamed():
+        return read_report(document.values.get("report", {}))
+
+
+def _options(cases: list[Case], asked: dict[str, Any]) -> Report:
+    """What is asked for now comes first, and then what is stored, in the order of the folders."""
+    stored = {identity(own := case.spec.get("report", {})): own for case in cases}.values()
+    options: dict[str, Any] = {"labels": {}, "math": {}, "colours": {}}
+    for table in reversed([asked, *map(read_report, stored)]):
+        for name in table.get("labels", {}):
+            options["math"].pop(name, None)
+        options |= table | {key: options[key] | table.get(key, {}) for key in NAMED}
+    options["colours"] = colours((case.algorithm for case in cases), options["colours"])
+    return Report(**options)
+
+
+def _sections(cases: list[Case], panels: list[Panel], x: str | None) -> list[Section]:
     show = Exhibits(panels)
+    regrets = [tables.comparison_table(panels), tables.regret_table(cases)]
     harmed = [c for c in cases if any(getattr(c.first.traffic, harm) for harm in tables.HARMS)]
     return [
-        Section("Regret", [], show.regret(), [tables.regret_table(cases)]),
+        Section(f"Against {x}", [], show.against(x) if x else []),
+        Section("Regret", [], show.regret(), regrets),
         Section("Differences", [], show.differences(), [tables.difference_table(panels)]),
         Section("Worst agent", [], show.worst_agent()),
         Section("Disagreement", [], show.disagreement()),

@@ -1,10 +1,11 @@
-"""How figures look: sized for a paper's page, and with lines that differ in more than colour."""
+"""How figures look: sized for a paper's page or column, with text that stays text."""
 
 import io
 import math
+import re
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +15,14 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-WIDTH = 7.0
+from fedftrl.plots.pens import Pens as Pens
+from fedftrl.reports.words import MATH, words
+from fedftrl.spec.report import Scale
+
+_INCHES = {"page": 7.0, "column": 3.3}
 _SETTINGS: Any = {
-    "text.parse_math": False,  # a user's "$x$" is text
     "font.size": 8,
     "axes.titlesize": 8.5,
     "figure.labelsize": 8.5,
@@ -30,15 +34,12 @@ _SETTINGS: Any = {
     "lines.markersize": 4.2,
     "hatch.linewidth": 0.6,
     "legend.frameon": False,
-    "legend.handlelength": 3.6,
+    "legend.handlelength": 3.2,
+    "legend.columnspacing": 1.2,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
-# Okabe and Ito's colours, with a brown for the yellow.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9", "#8c6d31")
-_MARKERS = "os^DvPX*"
-_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1.2)), (0, (5, 1, 1, 1, 1, 1)))
 MOST_LINES = 10
-_PAGE_LETTERS, _KEY_LETTERS = 112, 11  # the widths of a legend, and of a line's sample in it
+_KEY_LETTERS = 10  # the width of a line's sample in a legend
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,11 @@ class Picture:
 
 
 @contextmanager
-def paper_style() -> Iterator[None]:
+def paper_style(width: str | float = "page") -> Iterator[None]:
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_SETTINGS)
+        mpl.rcParams["figure.figsize"] = _INCHES.get(str(width), width), 1
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
@@ -66,22 +68,61 @@ def picture(name: str, caption: str, figure: Figure) -> Picture:
     return Picture(name, caption, png.getvalue(), pdf.getvalue())
 
 
+def letters() -> int:
+    """How many fit across a figure."""
+    return round(16 * float(mpl.rcParams["figure.figsize"][0]))
+
+
 def grid(titles: Sequence[str], height: float = 2.3, **sharing: Any) -> tuple[Figure, list[Axes]]:
     """One titled panel each, in rows of up to three."""
-    columns = 2 if len(titles) == 4 else min(3, len(titles))
+    width = mpl.rcParams["figure.figsize"][0]
+    fit = 3 if width >= 6 else 2 if width >= 4.5 or (len(titles) > 3 and not sharing) else 1
+    columns = min(2 if len(titles) == 4 else 3, fit, len(titles))
     rows = math.ceil(len(titles) / columns)
-    figure = Figure((WIDTH, rows * height + (0.4 if columns > 1 else 0.9)), layout="constrained")
+    if width < 4.5:
+        height *= 0.7
+    figure = Figure((width, rows * height + (0.4 if columns > 1 else 0.1 * width + 0.2)))
+    figure.set_layout_engine("constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for axes, title in zip(panels, titles, strict=False):
-        axes.set_title(wrapped(title, 96 // columns))
+        axes.set_title(wrapped(title, int(0.8 * letters() / columns)))
     for spare in panels[len(titles) :]:
         spare.remove()
     return figure, panels[: len(titles)]
 
 
+def label_axes(figure: Figure, across: str, up: str = "") -> None:
+    lone = figure.axes[0] if len(figure.axes) == 1 and not figure.axes[0].get_xlabel() else None
+    (lone.set_xlabel if lone else figure.supxlabel)(wrapped(across, int(0.9 * letters())))
+    if up:
+        (lone.set_ylabel if lone else figure.supylabel)(wrapped(up, 36))
+
+
+def spread_out(axes: Axes, values: Sequence[float], scale: Scale) -> None:
+    """A log scale, if it is asked for or two of the values would share the bottom quarter.
+
+    Where one is not above zero, the scale is linear from −1 to 1 times a power of ten.
+    """
+    sizes = np.abs(values)
+    crowded = (sizes < sizes.max() / 4).sum() > 1 and min(values) > -sizes.max() / 20
+    if scale == "linear" or not sizes.any() or (scale == "auto" and not crowded):
+        return
+    bottom, top = axes.get_ylim()
+    if (least := min(values)) > 0:
+        axes.set(yscale="log", ylim=(least / 3, 1.2 * top))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1,) if top > 100 * least else (1, 2, 5)))
+    else:
+        linear = 10 ** math.floor(math.log10(sizes.max() / 10))
+        axes.set_yscale("symlog", linthresh=linear)
+        axes.set_ylim(bottom, 1.2 * max(top, linear))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:,.10g}".replace("-", "−")))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
 def level(panels: list[Axes]) -> None:
     """Panels of like height get one vertical scale. One far taller would flatten the others."""
-    left = sorted(panels, key=lambda axes: np.ptp(axes.get_ylim()))
+    linear = (axes for axes in panels if axes.get_yscale() == "linear")
+    left = sorted(linear, key=lambda axes: np.ptp(axes.get_ylim()))
     while left:
         limits = np.array([axes.get_ylim() for axes in left])
         alike = limits[np.ptp(limits, axis=1) <= 3 * np.ptp(limits[0])]
@@ -91,38 +132,27 @@ def level(panels: list[Axes]) -> None:
 
 
 def wrapped(text: str, width: int) -> str:
-    """At most three lines. A longer text loses its middle, since names often differ at the end."""
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    if len(text) > 2.4 * width:
+    """Its words, as Matplotlib takes them, in at most three lines. A formula is kept on one.
+
+    A longer text loses its middle, since names often differ at the end.
+    """
+    text = "".join(each if each.isprintable() or each == MATH else " " for each in words(text))
+    parts = text.split(MATH)
+    text = MATH.join(parts[::2])
+    if len(parts) == 1 and len(text) > 2.4 * width:
         text = f"{text[: round(1.2 * width)]}…{text[-round(1.2 * width) :]}"
-    return "\n".join(textwrap.wrap(text, width))
-
-
-class Pens:
-    """Gives each name its own colour, dashes and marker, the same in every figure."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-
-    def __getitem__(self, name: str) -> dict[str, Any]:
-        number = self._numbers[name]
-        return {
-            "color": _COLOURS[number % len(_COLOURS)],
-            "marker": _MARKERS[number % len(_MARKERS)],
-            "linestyle": _DASHES[number % len(_DASHES)],
-        }
-
-    def keys(self, names: Iterable[str], **changes: Any) -> dict[str, Artist]:
-        return {name: Line2D([], [], **self[name] | changes) for name in names}
+    parts[::2] = textwrap.fill(text, width).replace("$", r"\$").split(MATH)
+    return "$".join(parts)
 
 
 def add_legend(figure: Figure, keys: dict[str, Artist]) -> None:
-    labels = [wrapped(name, 44) for name in keys]
-    widths = np.array([_KEY_LETTERS + max(map(len, label.split("\n"))) for label in labels])
+    labels = [wrapped(name, min(44, letters() - _KEY_LETTERS)) for name in keys]
+    seen = [re.sub(r"\\[a-z]+|[${}_^]", "", label).split("\n") for label in labels]
+    widths = np.array([_KEY_LETTERS + max(map(len, lines)) for lines in seen])
     columns = max(
         count
         for count in range(1, min(6, len(labels)) + 1)
-        if sum(column.max() for column in np.array_split(widths, count)) <= _PAGE_LETTERS
+        if count == 1 or sum(each.max() for each in np.array_split(widths, count)) <= letters()
     )
     lines = math.ceil(len(labels) / columns) * max(label.count("\n") + 1 for label in labels)
     figure.set_figheight(figure.get_figheight() + 0.17 * lines)

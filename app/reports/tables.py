@@ -6,13 +6,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import compress
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fedftrl.reports.cases import Case
-from fedftrl.reports.intervals import Interval, interval, number, paired_difference
-from fedftrl.reports.panels import Panel
+from fedftrl.reports.intervals import (
+    Interval,
+    interval,
+    is_tied,
+    number,
+    paired_difference,
+    regret_of,
+)
+from fedftrl.reports.panels import Panel, all_lines
+from fedftrl.reports.words import worded, words
 from fedftrl.sweeps.results_table import column
 
 Cell = str | int | float | Interval | None
@@ -29,10 +38,14 @@ class Table:
     rows: list[tuple[Cell, ...]]
     shown: int = 300
     """How many rows the page and the LaTeX have. The CSV file has all."""
+    bold: Collection[tuple[int, int]] = ()
+    """Cells, by row and column."""
 
     @property
     def text(self) -> list[list[str]]:
-        return [[_text(cell) for cell in row] for row in self.rows[: self.shown]]
+        """With the headings first."""
+        rows = [self.headings.values(), *self.rows[: self.shown]]
+        return [[_text(cell) for cell in row] for row in rows]
 
     @property
     def numeric(self) -> list[bool]:
@@ -54,6 +67,8 @@ class Table:
 def _text(cell: Cell) -> str:
     if cell is None or (isinstance(cell, Interval) and math.isnan(cell.mean)):
         return "–"
+    if isinstance(cell, str):
+        return words(cell)
     if isinstance(cell, float):
         return number(cell)
     return f"{cell:,}" if isinstance(cell, int) else str(cell)
@@ -77,6 +92,26 @@ def regret_table(cases: list[Case]) -> Table:
             )
             for c in cases
         ],
+    )
+
+
+def comparison_table(panels: list[Panel]) -> Table:
+    """Algorithms by settings. A case is tied with the best unless it is surely worse."""
+    names = list(dict(all_lines(panels)))
+    columns, bold = [], set()
+    for place, panel in enumerate(panels, 1):
+        finals = {name: regret_of(case) for name, case in panel.lines}
+        columns.append([finals.get(name) for name in names])
+        _, best = min(panel.lines, key=lambda line: finals[line[0]].mean)
+        if all(case.is_like(best) for case in panel.cases):
+            bold |= {(names.index(n), place) for n, case in panel.lines if is_tied(case, best)}
+    return Table(
+        "comparison",
+        "Final regret, ± a 95% t-interval. Bold marks each column's best, and those that a "
+        "t-test paired by seed cannot tell from it at 5%.",
+        {"case": ""} | {panel.title or "regret": panel.title or "Regret" for panel in panels},
+        list(zip(names, *columns, strict=True)) if len(names) > 1 else [],
+        bold=bold,
     )
 
 
@@ -147,16 +182,20 @@ def timing_table(cases: list[Case]) -> Table:
 
 def privacy_table(cases: list[Case]) -> Table:
     """One row for each statement."""
-    by_statement = defaultdict(list)
+    by_statement: dict[str, list[str]] = defaultdict(list)
     for case in cases:
         if case.first.privacy and case.first.privacy.statement:
             by_statement[case.first.privacy.statement].append(case.name)
     rows: list[tuple[Cell, ...]] = [
-        ("all" if len(names) == len(cases) else "; ".join(names), statement)
+        ("all" if len(names) == len(cases) else _listed(names), statement)
         for statement, names in by_statement.items()
     ]
     headings = {"cases": "Cases", "statement": "Guarantee"}
     return Table("privacy", "What each run promises, taken alone.", headings, rows)
+
+
+def _listed(names: list[str]) -> str:
+    return worded("; ".join(names), "; ".join(map(words, names)))
 
 
 def _unless_empty(table: Table, *optional: str) -> Table:
@@ -172,20 +211,12 @@ def _unless_empty(table: Table, *optional: str) -> Table:
 def link_table(harmed: list[Case]) -> Table:
     counts = ["sender", "receiver", "messages", *HARMS]
     harm = pl.sum_horizontal(HARMS)
-    links = [
-        case.runs[0]
-        .links()
-        .filter(harm > 0)
-        .sort(harm, descending=True, maintain_order=True)
-        .head(max(10, _MOST_LINKS // len(harmed)))
-        .select(
-            pl.lit(case.name).alias("case"),
-            pl.lit(case.first.seed, pl.Int64).alias("seed"),
-            *counts,
-        )
-        for case in harmed
-    ]
-    rows = pl.concat(links).sort(harm, descending=True, maintain_order=True).rows() if links else []
+    rows: list[tuple[Any, ...]] = []
+    for case in harmed:
+        links = case.runs[0].links().filter(harm > 0).sort(-harm, maintain_order=True)
+        worst, name = links.head(max(10, _MOST_LINKS // len(harmed))).select(counts), case.name
+        rows += [(name, case.first.seed, *row) for row in worst.rows()]
+    rows.sort(key=lambda row: -sum(row[-len(HARMS) :]))
     return Table(
         "links",
         "Messages lost, late and repeated by link, worst first, under each case's first seed.",

@@ -1,6 +1,5 @@
 """Final regret against what it cost, in bytes or seconds: a line for each algorithm."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations, pairwise
@@ -13,12 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from fedftrl.reports.cases import Case, identity, one_problem
-from fedftrl.reports.final_plots import BARS, bytes_of, regret_of
+from fedftrl.reports.cases import Case, grouped, identity, one_problem
+from fedftrl.reports.final_plots import BARS, bytes_label, bytes_of, hollow, regret_label, regret_of
 from fedftrl.reports.intervals import Interval, interval
-from fedftrl.reports.panels import Panel
-from fedftrl.reports.style import Pens, add_legend, grid, wrapped
-from fedftrl.sweeps.naming import case_name
+from fedftrl.reports.panels import Panel, all_lines, title
+from fedftrl.reports.style import Pens, add_legend, grid, label_axes, spread_out, wrapped
+from fedftrl.reports.words import worded
 
 _STEPS: dict[str, Any] = {"color": "0.86", "linewidth": 5, "solid_capstyle": "butt"}
 _RINGS: dict[str, Any] = {
@@ -57,15 +56,15 @@ class TradeOffs:
         self.cost = cost
         keys = dict.fromkeys(key for case in cases for key in (*case.variant_keys, *case.values))
         differing = [key for key in keys if _varies(key, cases)]
-        algorithms = _grouped(cases, lambda case: case.value("algorithm.name"))
+        algorithms = grouped(cases, lambda case: case.value("algorithm.name"))
         within = [key for key in differing if any(_varies(key, own) for own in algorithms)]
         self._along = list(filter(_is_a_budget, within)) or list(filter(_is_a_graph, within))
         rest = [key for key in differing if key not in self._along]
         settings = [
             k for k in rest if not k.startswith("algorithm") and any(k in c.values for c in cases)
         ]
-        groups = _grouped(cases, lambda case: [case.values.get(key) for key in settings])
-        if len(groups) == len(cases):
+        groups = grouped(cases, lambda case: [case.values.get(key) for key in settings])
+        if cases and len(groups) == len(cases):
             settings, groups = [], [cases]
         own = [key for key in rest if key not in settings]
         self.lines: dict[Case, list[Case]] = {}
@@ -73,11 +72,11 @@ class TradeOffs:
         self.frontier: set[Case] = set()
         self._panel_of: dict[Case, list[Case]] = {}
         for group in groups:
-            lines = _grouped(group, lambda case: self._line_of(case, own))
+            lines = grouped(group, lambda case: self._line_of(case, own))
             self.lines |= {line[0]: line for line in lines}
             self._panel_of |= dict.fromkeys(group, group)
-            title = case_name(None, {key: group[0].values.get(key) for key in settings})
-            self.panels.append(Panel(title, [(_name(line, own), line[0]) for line in lines]))
+            named = [(_name(line, own), line[0]) for line in lines]
+            self.panels.append(Panel(title(group[0], settings), named))
             if len(group) > 1 and one_problem(group):
                 self.frontier |= set(self._unbeaten(group))
 
@@ -100,19 +99,18 @@ class TradeOffs:
 
     def plot(self, panels: list[Panel]) -> Figure:
         figure, all_axes = grid([panel.title for panel in panels], height=2.8)
-        names = [name for panel in panels for name, _ in panel.lines]
-        pens = Pens(name for panel in self.panels for name, _ in panel.lines)
+        pens, first = Pens.of(all_lines(self.panels)), panels[0].cases[0]
+        wording = first.wording
         for axes, panel in zip(all_axes, panels, strict=True):
             cases = self._panel_of[panel.lines[0][1]]
             self._set_scale(axes, cases)
-            for name, first in panel.lines:
-                self._draw_line(axes, self.lines[first], pens[name])
+            for name, line in panel.lines:
+                self._draw_line(axes, self.lines[line], pens[name])
+            spread_out(axes, [regret_of(case).mean for case in cases], wording.options.y_scale)
             self._draw_frontier(axes, [case for case in cases if case in self.frontier])
-        computed = self.cost is BYTES and not all(case.measured for case in self._panel_of)
-        hollow = " (hollow markers: computed, not measured)" * computed
-        figure.supxlabel(self.cost.label + hollow)
-        figure.supylabel("final mean regret")
-        keys: dict[str, Artist] = pens.keys(names)
+        across = bytes_label(list(self._panel_of)) if self.cost is BYTES else self.cost.label
+        label_axes(figure, across, regret_label(first))
+        keys: dict[str, Artist] = pens.keys(dict(all_lines(panels)))
         if self.frontier:
             keys.setdefault("frontier", Line2D([], [], **_STEPS | _RINGS))
         add_legend(figure, keys)
@@ -146,8 +144,8 @@ class TradeOffs:
         bare: dict[str, Any] = pen | {"marker": ""}
         axes.plot([p[0] for p in joined], [p[1] for p in joined], **bare)
         for cost, regret, case in points:
-            hollow = {} if case.measured or self.cost is not BYTES else {"mfc": "white"}
-            style: dict[str, Any] = pen | BARS | hollow | {"linestyle": "none"}
+            fill = hollow(case) if self.cost is BYTES else {}
+            style: dict[str, Any] = pen | BARS | fill | {"linestyle": "none"}
             axes.errorbar(cost.mean, regret.mean, regret.half_width, cost.half_width, **style)
 
     def _draw_frontier(self, axes: Axes, cases: list[Case]) -> None:
@@ -161,14 +159,15 @@ class TradeOffs:
         # Algorithms cost much the same under one setting, so it is named once, under the best.
         named = {self._setting(points[p]): p for p in sorted(points) if p[0] > left}
         for setting, point in named.items() if len(named) <= _MOST_LABELS else ():
-            text = "\n".join(wrapped(part, 16) for part in setting.split(", "))
+            text = wrapped(worded("", setting), 18)
             axes.annotate(text, point, (0, -10), **_LABELS).set_in_layout(False)
 
     def _setting(self, case: Case) -> str:
         """A variant that a whole line has is in the legend already."""
         line = next(line for line in self.lines.values() if case in line)
         variant = case.variant if any(other.variant != case.variant for other in line) else None
-        return case_name(variant, {k: v for k, v in case.values.items() if k in self._along})
+        values = {key: value for key, value in case.values.items() if key in self._along}
+        return case.wording.name(variant, values, case.spec).words
 
 
 def _untangle(labels: list[Text]) -> None:
@@ -198,16 +197,9 @@ def _is_a_graph(key: str) -> bool:
     return key.partition(".")[0] == "topology" and key != "topology.agents"
 
 
-def _grouped(cases: list[Case], by: Callable[[Case], Any]) -> list[list[Case]]:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[identity(by(case))].append(case)
-    return list(groups.values())
-
-
 def _name(line: list[Case], keys: list[str]) -> str:
     """A variant's label names the line only if all its points have it."""
     case = line[0]
     variant = case.variant if all(other.variant == case.variant for other in line) else None
     values = {k: case.values.get(k, case.value(k)) for k in keys if k in case.values or not variant}
-    return case_name(variant, values) or case.first.algorithm
+    return case.named(variant, values)

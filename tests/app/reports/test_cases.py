@@ -140,5 +140,5 @@ def test_a_case_of_another_size_has_no_row_among_the_differences(stored):
     larger = stored("c", "algorithm.name=drrb", "rounds=31")
     cases, _ = gather([stored("a"), rival, larger])
     panel = Panel("", [(case.first.algorithm, case) for case in cases])
-    (axes,) = plot_differences([panel], Pens(dict(panel.lines))).axes
+    (axes,) = plot_differences([panel], Pens.of(panel.lines)).axes
     assert [label.get_text() for label in axes.get_yticklabels()] == ["fedexp3"]

@@ -65,9 +65,8 @@ def test_a_report_runs_no_plugin(sweep):
 
 
 def test_every_figure_is_there_as_png_and_pdf(sweep):
-    figures = (
-        "against regret differences worst-agent disagreement regret-bytes graph harm wall-time"
-    )
+    figures = "against against-bytes regret differences worst-agent disagreement "
+    figures += "regret-bytes graph harm wall-time"
     for name in figures.split():
         assert (sweep / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         pdf = (sweep / "figures" / f"{name}.pdf").read_bytes()
@@ -118,7 +117,7 @@ def test_a_browser_logs_no_error_and_the_page_requests_nothing(sweep, tmp_path):
         text=True,
         check=True,
     )
-    assert browser.stdout.count("<img") == 9
+    assert browser.stdout.count("<img") == 10
     assert "CONSOLE" not in browser.stderr
     events = [
         event.get("params", {})
@@ -145,7 +144,7 @@ def test_fault_windows_are_shaded_and_lines_differ_without_colour(sweep):
     figure = curve_plots.plot_curves(panels, Pens(LABELS), curve_plots.REGRET)
     (shade,) = figure.axes[0].patches
     assert (shade.get_x(), shade.get_x() + shade.get_width()) == (11, 20)
-    assert [text.get_text() for text in figure.legends[0].texts][:3] == LABELS
+    assert [t.get_text().replace("\\$", "$") for t in figure.legends[0].texts][:3] == LABELS
     pens = Pens(names := list(map(str, range(MOST_LINES))))
     assert len({(pens[name]["marker"], pens[name]["linestyle"]) for name in names}) == MOST_LINES
 

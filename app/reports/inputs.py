@@ -1,4 +1,4 @@
-"""Makes stored specs comparable, though some are older, or their files changed in between."""
+"""What went into stored runs: specs of any age, and files that may have changed in between."""
 
 import hashlib
 from collections import defaultdict
