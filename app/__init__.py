@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fedftrl.live.agent import Agent as Agent
     from fedftrl.live.agent import Choice as Choice
     from fedftrl.live.clock import ManualClock as ManualClock
+    from fedftrl.live.decisions import read_decisions as read_decisions
     from fedftrl.live.tickets import TicketError as TicketError
     from fedftrl.loading import load as load
     from fedftrl.reports.reporting import report as report
@@ -55,6 +56,7 @@ _HOMES = {
     "check_algorithm": "conformance",
     "check_environment": "conformance",
     "load": "loading",
+    "read_decisions": "live.decisions",
     "report": "reports.reporting",
     "resume": "runs.running",
     "run": "runs.running",

@@ -5,9 +5,30 @@ import socket
 from collections import deque
 from contextlib import ExitStack
 
+import pytest
+
 import fedftrl
 
 TICK = 0.1
+SITE = {"name": "paris", "arms": ["a", "b", "=c, d"]}
+
+
+def reason(agent, ticket):
+    with pytest.raises(fedftrl.TicketError) as refused:
+        agent.report(ticket, 0.5)
+    return refused.value.reason
+
+
+def play(agent, clock, ticks, requests=1):
+    for _ in range(ticks):
+        for _ in range(requests):
+            choice = agent.choose()
+            agent.report(choice.ticket, 0.2 + 0.3 * choice.arm)
+        clock.advance(TICK)
+
+
+def odds(agent):
+    return [arm["probability"] for arm in agent.status()["arms"]]
 
 
 def free_ports(count):

@@ -2,16 +2,16 @@
 
 import atexit
 import os
-import random
 import threading
 import time
-from bisect import bisect_right
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, SupportsFloat
 
 from fedftrl.base.errors import RunError
 from fedftrl.live.clock import ManualClock
+from fedftrl.live.estimates import estimates, own_beliefs
 from fedftrl.live.neighbourhood import Link
 from fedftrl.live.site import Site, SiteLike, read_site
 from fedftrl.live.sockets import SiteSockets, Sockets
@@ -43,17 +43,17 @@ class Agent:
         sockets: Callable[[Site, int], Sockets] = SiteSockets,
     ) -> None:
         self._site = read_site(site)
-        self.name, self.arms = self._site.name, self._site.arms
-        self._dice = random.Random(self._site.settings.seed)
+        self.name = self._site.name
         self._choosing = threading.Lock()
         """Never held for more than a count and a draw."""
         self._closing = threading.Lock()
-        self._choices = [0] * len(self.arms)
+        self._choices: Counter[int] = Counter()
+        """By the arm's key."""
         self._process: int | None = os.getpid()
         """None once closed."""
         self._time, steady = (time.time, time.monotonic) if clock is None else (clock, clock)
         with ExitStack() as stack:
-            worker = self._worker = Worker(self._site, self._dice, sockets, stack)
+            worker = self._worker = Worker(self._site, sockets, stack)
             started = steady()
             self._uptime: Callable[[], float] = lambda: steady() - started
             stack.callback(worker.save)
@@ -68,43 +68,64 @@ class Agent:
                 stack.callback(clock.agents.remove, self._work)
             self._stack = stack.pop_all()
 
-    def choose(self) -> Choice:
-        """An arm. It waits for neither the network nor the disk."""
+    @property
+    def arms(self) -> tuple[str, ...]:
+        return self._worker.policy.arms.names
+
+    def choose(
+        self, arms: Iterable[str | int] | None = None, user: str | int | None = None
+    ) -> Choice:
+        """An arm, among `arms` if they are given. A `user` gets the same one at every site and
+        call, as far as the probabilities allow. It waits for neither the network nor the disk."""
         if self._process != os.getpid():
             raise self._unusable()
         worker = self._worker
+        policy = worker.policy
+        distribution = policy.overall if arms is None else policy.among(arms)
+        arm = distribution.draw(worker.dice.random()) if user is None else distribution.arm_of(user)
+        probability = distribution.probabilities[arm]
+        if worker.sweep and arms is None and user is None:
+            with suppress(IndexError):  # the worker may have cleared it
+                arm, probability = worker.sweep.pop(), 1 / len(policy.arms)
+        key, now = policy.arms.keys[arm], self._time()
         with self._choosing:
-            probabilities, bounds = worker.distribution
-            arm = bisect_right(bounds, self._dice.random())
-            probability = probabilities[arm]
-            if worker.sweep:
-                with suppress(IndexError):  # the worker may have cleared it
-                    arm, probability = worker.sweep.pop(), 1 / len(probabilities)
-            self._choices[arm] += 1
-            count = worker.tickets.issued
-            worker.tickets.issued = count + 1
-        ticket = worker.tickets.write(count, arm, probability, self._time())
-        return Choice(arm, self.arms[arm], probability, ticket)
+            self._choices[key] += 1
+            serial = worker.tickets.next_serial()
+        if worker.decisions:
+            worker.decisions.unwritten[serial] = policy.arms, arm, probability, now, distribution
+        ticket = worker.tickets.write(serial, key, probability, now)
+        return Choice(arm, policy.arms.names[arm], probability, ticket)
 
-    def report(self, ticket: str, loss: float) -> None:
-        """The loss of a choice, from 0 to 1. A bad loss raises `InputError`, and a ticket that is
-        unknown, expired or reported already raises `TicketError`. Neither changes anything."""
+    def report(
+        self, ticket: str, loss: SupportsFloat | None = None, *, reward: SupportsFloat | None = None
+    ) -> None:
+        """The loss of a choice, or its reward, which is 1 less the loss. A number that is not from
+        0 to 1 raises `InputError`, and a ticket that is unknown, expired or reported already raises
+        `TicketError`. Neither changes anything."""
         if self._process != os.getpid():
             raise self._unusable()
-        self._worker.report_queue.report(ticket, loss, self._time())
+        self._worker.report_queue.report(ticket, loss, reward, self._time())
 
     def status(self) -> dict[str, Any]:
         """Plain data. Its counts are since this start."""
         worker = self._worker
         learner, neighbourhood = worker.learner, worker.neighbourhood
-        arms = zip(self.arms, worker.distribution.probabilities, self._choices, strict=True)
+        policy, queue = worker.policy, worker.report_queue
+        reports, losses = Counter(queue.reports.copy()), queue.losses.copy()
+        keys, probabilities = policy.arms.keys, policy.overall.probabilities
+        beliefs = own_beliefs([reports[k] for k in keys], [losses.get(k, 0) for k in keys])
+        arms = zip(policy.arms.names, keys, probabilities, estimates(*beliefs), strict=True)
         return {
             "name": self.name,
             "algorithm": self._site.recipe.name,
-            "arms": [{"name": name, "probability": p, "choices": n} for name, p, n in arms],
+            "arms": [
+                {"name": name, "probability": p, "choices": self._choices[key]}
+                | {"reports": reports[key], **estimate}
+                for name, key, p, estimate in arms
+            ],
             "choices": worker.tickets.issued,
-            "reports": worker.report_queue.reports,
-            "total_loss": worker.report_queue.total_loss,
+            "reports": reports.total(),
+            "total_loss": sum(losses.values(), 0.0),
             "age": learner.age,
             "sites": neighbourhood.site_counter.count,
             "counts": learner.counts,

@@ -1,63 +1,169 @@
-"""The decision log: a CSV row for each report, for evaluating other policies offline."""
+"""The decision log: every choice in CSV, for evaluating other policies offline.
+
+A choice is written at the next tick, or with its report if that comes first. A later report gets a
+row of its own, under the same id.
+"""
 
 import csv
+import errno
 import io
-from collections.abc import Sequence
+import json
+import os
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.live.store import append_whole, open_private
+from fedftrl.base.files import replacing
+from fedftrl.live.arms import Arms
+from fedftrl.live.policy import Distribution
 from fedftrl.live.tickets import Ticket
 
-_HEADER = b"time,arm,name,probability,loss\n"
+if TYPE_CHECKING:
+    import polars as pl
+
+_COLUMNS = "time", "arm", "name", "probability", "loss", "id", "available"
+_HEADER = ",".join(_COLUMNS).encode() + b"\n"
+_FIRST_LINE = re.compile(rb"time,arm,name,probability,loss\n|[\d-]{10}T[\d:.]{15}\+00:00,\d+,")
+"""Of format 1, which had five columns, and no header after a rotation by copy and truncate."""
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_Choice = tuple[Arms, int, float, float, Distribution | None]
 
 
 class DecisionLog:
-    def __init__(self, path: Path, arms: Sequence[str]) -> None:
-        self._path = path
-        self._cells = [_cell(name) for name in arms]
-        try:
-            self._file = self._open()
-        except RunError as error:
-            raise InputError(error) from None
+    """But for `unwritten`, it is for one thread at a time."""
 
-    def write(self, ticket: Ticket, loss: float) -> None:
-        when = datetime.fromtimestamp(ticket.time, UTC).isoformat(timespec="microseconds")
-        row = f"{when},{ticket.arm},{self._cells[ticket.arm]},{ticket.probability!r},{loss!r}\n"
+    def __init__(self, path: Path, arms: Arms) -> None:
+        self._path, self.arms = path, arms
+        self.unwritten: dict[int, _Choice] = {}
+        """By serial: the arms, the one chosen, its probability, the time and the distribution."""
+        self._file: io.FileIO | None = None
+        self.failure: RunError | None = None
         try:
-            append_whole(self._file, row.encode())
+            self.reopen()
+        except RunError as error:
+            if getattr(error.__context__, "errno", 0) not in _NO_ROOM:
+                raise InputError(error) from None
+            self.failure = error
+
+    def reported(self, ticket: Ticket, loss: float) -> None:
+        serial, key, probability, time = ticket
+        late = self.arms, self.arms.numbers.get(key, -1), probability, time, None
+        self._append(_row(serial, self.unwritten.pop(serial, late), repr(loss)))
+
+    def write_choices(self) -> None:
+        if serials := list(self.unwritten):
+            self._append("".join([_row(one, self.unwritten.pop(one), "") for one in serials]))
+
+    def _append(self, rows: str) -> None:
+        """All of them, or none."""
+        if (file := self._file) is None:
+            raise self.failure or RunError(f"{self._path}: cannot write")
+        try:
+            end = file.seek(0, os.SEEK_END)
+            data = _HEADER * (end == 0) + rows.encode()
+            if file.write(data) < len(data):
+                file.truncate(end)
+                raise OSError(errno.ENOSPC, "the disk is full")
         except OSError as error:
             raise self._failure(error) from None
 
     def reopen(self) -> None:
         """So that a log which was moved away is followed by a new one."""
-        before, self._file = self._file, self._open()
-        before.close()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _open(self) -> io.FileIO:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             if self._path.is_file():
-                with self._path.open("rb") as existing:
-                    if existing.read(len(_HEADER)) not in (b"", _HEADER):
-                        raise RunError(f"{self._path}: this file is not a decision log")
-            file = open_private(self._path)
-            if self._path.stat().st_size == 0:
-                append_whole(file, _HEADER)
+                self._bring_up_to_date()
+            file = io.FileIO(self._path, "a", opener=lambda name, how: os.open(name, how, 0o600))
         except OSError as error:
             raise self._failure(error) from None
-        return file
+        self.close()
+        self._file = file
+        self._append("")
+
+    def _bring_up_to_date(self) -> None:
+        with self._path.open("rb") as existing:
+            start = existing.read(len(_HEADER))
+        if start in (b"", _HEADER):
+            return
+        if not _FIRST_LINE.match(start):
+            raise RunError(f"{self._path}: this file is not a decision log")
+        text = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
+        with self._path.open(**text) as old, replacing(self._path.resolve(), 0o600) as new:  # type: ignore[call-overload]
+            new.write(_HEADER)
+            for row in csv.reader(old):
+                if row and row[0] != "time":
+                    cells = row + [""] * (len(_COLUMNS) - len(row))
+                    new.write(_line(cells).encode(errors="surrogateescape") + b"\n")
+
+    def close(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):
+                self._file.close()
 
     def _failure(self, error: OSError) -> RunError:
         return RunError(f"{self._path}: cannot write: {error.strerror or error}")
 
 
+def _row(serial: int, choice: _Choice, loss: str) -> str:
+    arms, arm, probability, time, distribution = choice
+    when = datetime.fromtimestamp(time, UTC).isoformat(timespec="microseconds")
+    named = f"{arm},{_cell(arms.names[arm])}" if arm >= 0 else ","  # it has been removed since
+    available = ""
+    if distribution is not None and distribution.available is not None:
+        names = list(compress(arms.names, distribution.available))
+        available = _cell(json.dumps(names, ensure_ascii=False))
+    return f"{when},{named},{probability!r},{loss},{serial:016x},{available}\n"
+
+
+@lru_cache(1024)
 def _cell(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    return _line(["'" * text.startswith(tuple("=+-@\t\r")) + text])
+
+
+def _line(cells: list[str]) -> str:
     row = io.StringIO()
-    csv.writer(row).writerow(["'" * text.startswith(tuple("=+-@\t\r")) + text])
+    csv.writer(row).writerow(cells)
     return row.getvalue().removesuffix("\r\n")
+
+
+def read_decisions(*paths: str | os.PathLike[str]) -> "pl.DataFrame":
+    """The logs as one table with a row for each choice. Its loss is null if none was reported."""
+    import polars as pl
+
+    kinds = pl.String, pl.Int64, pl.String, pl.Float64, pl.Float64, pl.String, pl.String
+    schema = dict(zip(_COLUMNS, kinds, strict=True))
+    tables = [pl.DataFrame(schema=schema)]
+    for path in map(Path, paths):
+        try:
+            with path.open("rb") as file:
+                start = file.read(len(_HEADER))
+            if start and start != _HEADER and not _FIRST_LINE.match(start):
+                raise InputError(f"{path}: this file is not a decision log")
+            header = start.startswith(b"time")
+            cells = pl.read_csv(
+                path, has_header=header, infer_schema=False, raise_if_empty=False, glob=False
+            )
+            cells.columns = list(_COLUMNS[: cells.width])
+            tables.append(cells.cast({name: schema[name] for name in cells.columns}))
+        except (OSError, pl.exceptions.PolarsError) as error:
+            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+            raise InputError(f"{path}: cannot read: {cause}") from None
+    rows = pl.concat(tables, how="diagonal")
+    identity = pl.col("id").fill_null(pl.row_index().cast(pl.String) + " without an id")
+    return (
+        rows.group_by(identity.alias("choice"), maintain_order=True)
+        .agg(pl.all().drop_nulls().first())
+        .drop("choice")
+        .with_columns(
+            pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", time_zone="UTC"),
+            pl.col("name").str.replace(r"^'([=+\-@\t\r])", "$1"),
+            pl.col("available").str.json_decode(pl.List(pl.String)),
+        )
+        .sort("time", maintain_order=True)
+    )

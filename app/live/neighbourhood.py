@@ -9,6 +9,7 @@
 
 import logging
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -27,6 +28,7 @@ log = logging.getLogger("fedftrl.live")
 _GREET_S = 0.2
 _MESSAGES_TO_WAIT = 4
 _MOST_STRANGERS = 100
+_RESTARTS_OF_A_TWIN = 3
 
 
 def _nonce() -> int:
@@ -47,6 +49,9 @@ class Link:
     """The sites' hashes as they last went out."""
     bytes_sent: int = 0
     bytes_received: int = 0
+    intruders: deque[int] = field(default_factory=lambda: deque(maxlen=16))
+    """The last nonces to have ended a session. One that restarts has a new nonce each time."""
+    twin_heard_at: float | None = None
 
 
 class Neighbourhood:
@@ -101,7 +106,11 @@ class Neighbourhood:
         raise Malformed
 
     def _take_hello(self, link: Link, hello: Hello, now: float) -> None:
+        if hello.heard != link.nonce and link.intruders.count(hello.nonce) >= _RESTARTS_OF_A_TWIN:
+            link.twin_heard_at = now
+            return
         if link.session is not None and hello.nonce != link.theirs:
+            link.intruders.append(hello.nonce)
             self._end(link, "it has started anew")
         if self._refuses(link, hello.terms):
             return
@@ -155,6 +164,11 @@ class Neighbourhood:
 
     def _open_links(self) -> tuple[tuple[Link, Session], ...]:
         return tuple((link, link.session) for link in self.links.values() if link.session)
+
+    def twins(self, now: float) -> tuple[str, ...]:
+        """The neighbours' names under which a second site has spoken lately."""
+        heard = ((name, link.twin_heard_at) for name, link in self.links.items())
+        return tuple(name for name, at in heard if at is not None and now - at <= self.timeout)
 
     def tend(self, now: float) -> None:
         """End the sessions that are over, and greet where there is none."""

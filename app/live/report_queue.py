@@ -4,16 +4,23 @@ import logging
 import numbers
 import random
 import threading
-from array import array
+from collections import defaultdict
+from decimal import Decimal
 from typing import Any
+
+import numpy as np
 
 from fedftrl.agents.privacy.local import flip_chance
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live.decisions import DecisionLog
-from fedftrl.live.store import REPORT, TICK, Store
+from fedftrl.live.journal import REPORT, TICK
+from fedftrl.live.store import Store
 from fedftrl.live.tickets import Tickets
 
 log = logging.getLogger("fedftrl.live")
+
+Reports = list[tuple[int, float, float]]
+"""The arm's key, the probability and the loss of each."""
 
 
 class Troubles:
@@ -46,14 +53,15 @@ class ReportQueue:
         self._secret_draw = random.SystemRandom().random
         self.lock = threading.Lock()
         self.open = True
-        self.waiting = array("d")
-        """Arm, probability and loss of each report since the last tick."""
-        self.reports = 0
-        self.total_loss = 0.0
+        self.waiting: Reports = []
+        """Since the last tick."""
+        self.reports: dict[int, int] = defaultdict(int)
+        self.losses: dict[int, float] = defaultdict(float)
+        """With `reports`, the totals of each arm since the start, by its key."""
 
-    def report(self, text: str, loss: Any, now: float) -> None:
-        if type(loss) is not float or not 0 <= loss <= 1:
-            loss = _checked(loss)
+    def report(self, text: str, loss: Any, reward: Any, now: float) -> None:
+        if type(loss) is not float or not 0 <= loss <= 1 or reward is not None:
+            loss = _loss(loss, reward)
         seen = loss
         if self._flip is not None:
             seen = float(self._secret_draw() < self._flip + (1 - 2 * self._flip) * loss)
@@ -65,19 +73,19 @@ class ReportQueue:
             if self._store:
                 self._store.note(REPORT, serial, arm, probability, seen)
             self.accept(serial, arm, probability, seen)
-            self.reports += 1
-            self.total_loss += loss
+            self.reports[arm] += 1
+            self.losses[arm] += loss
             if self._decisions:
                 try:
-                    self._decisions.write(ticket, loss)
+                    self._decisions.reported(ticket, loss)
                 except RunError as error:  # the report has counted, so it must not seem to fail
                     self._troubles.note("log", error)
 
     def accept(self, serial: int, arm: int, probability: float, loss: float) -> None:
         self._tickets.spend(serial)
-        self.waiting.extend((arm, probability, loss))
+        self.waiting.append((arm, probability, loss))
 
-    def hand_over(self, tick: int | None) -> "array[float]":
+    def hand_over(self, tick: int | None) -> Reports:
         """The reports for a tick. None for one that the journal already has."""
         with self.lock:
             if self._store and self.waiting and tick is not None:
@@ -85,11 +93,21 @@ class ReportQueue:
                     self._store.note(TICK, tick)
                 except RunError as error:
                     self._troubles.note("state", error)
-            taken, self.waiting = self.waiting, array("d")
+            taken, self.waiting = self.waiting, []
         return taken
 
 
-def _checked(loss: Any) -> float:
-    if isinstance(loss, numbers.Real) and not isinstance(loss, bool) and 0 <= loss <= 1:  # type: ignore[operator]
-        return float(loss)
-    raise InputError(f"loss: must be a number from 0 to 1, not {repr(loss)[:60]}")
+def _loss(loss: Any, reward: Any) -> float:
+    if reward is None:
+        return _from_0_to_1("loss", loss)
+    if loss is not None:
+        raise InputError("give a loss or a reward, not both")
+    return 1 - _from_0_to_1("reward", reward)
+
+
+def _from_0_to_1(name: str, given: Any) -> float:
+    number: Any = np.asarray(given).item() if getattr(given, "ndim", None) == 0 else given
+    real = isinstance(number, numbers.Real) and not isinstance(number, bool)
+    if (real or (isinstance(number, Decimal) and number.is_finite())) and 0 <= number <= 1:
+        return float(number)
+    raise InputError(f"{name}: must be a number from 0 to 1, not {repr(given)[:60]}")

@@ -1,15 +1,12 @@
 """A site's state folder: the last save, and a journal of the reports and ticks since.
 
 A report is handed to the operating system before it is accepted, so it outlives the process. Each
-save begins a new journal and names it, so a kill at any moment leaves every entry in just one of
-the two.
+save names the place in the journals up to which it holds, so a kill at any moment leaves every
+entry in just one of the two.
 """
 
-import io
-import os
-import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +15,9 @@ import filelock
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import write_whole
 from fedftrl.base.packing import pack, unpack
+from fedftrl.live.journal import Entry, Journal
 
-FORMAT = 1
-REPORT, TICK = 1, 2
-_ENTRY = struct.Struct("<BQHdd")
-"""REPORT, serial, arm, probability, loss; or TICK, and the tick that took the reports before it."""
-
-
-def open_private(path: Path) -> io.FileIO:
-    """For appending, with no buffer."""
-    return io.FileIO(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600))
-
-
-def append_whole(file: io.FileIO, data: bytes) -> None:
-    """All of it, or an `OSError` and none."""
-    written = file.write(data)
-    if written < len(data):
-        file.truncate(file.tell() - written)
-        raise OSError("the disk is full")
+FORMAT = 2
 
 
 class Store:
@@ -43,8 +25,12 @@ class Store:
         self._folder = folder
         self.file = folder / "saved"
         self._lock = filelock.FileLock(folder / ".lock", blocking=False, thread_local=False)
-        self._journal: io.FileIO | None = None
-        self._named = 0
+        self._journal: Journal | None = None
+        self._named = False
+        """Whether the last save that was tried names the open journal."""
+        self._accepting = False
+        """Until a save of this start is on disk, a later start could not read its reports."""
+        self.damage: list[str] = []
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             self._lock.acquire()
@@ -55,13 +41,11 @@ class Store:
         self._number = max(self._journals(), default=0)
 
     def load(self) -> dict[str, Any] | None:
-        try:
-            data = self.file.read_bytes()
-        except FileNotFoundError:
-            self._named = self._number + 1  # journals mean nothing without their save
+        if not self.file.exists():
+            if self._number > 1 or any(p.stat().st_size > 4 for p in self._journals().values()):
+                self.damage.append(f"{self.file} is missing, so the site has started afresh")
             return None
-        except OSError as error:
-            raise InputError(f"{self.file}: cannot read: {error.strerror}") from None
+        data = self._read(self.file)
         if len(data) < 5 or zlib.crc32(data[4:]).to_bytes(4) != data[:4]:
             raise InputError(
                 f"{self.file}: this state is damaged; remove its folder to start afresh and learn "
@@ -70,39 +54,49 @@ class Store:
         state: dict[str, Any] = unpack(data[4:])
         if state["format"] > FORMAT:
             raise InputError(f"{self.file}: a newer fedftrl saved this state")
-        self._named = state["journal"]
-        self._number = max(self._number, self._named)
+        self._number = max(self._number, state["journal"])
         return state
 
-    def entries(self) -> Iterator[tuple[Any, ...]]:
-        """What came after the save that was loaded. A power cut can leave a torn end."""
-        for number, path in sorted(self._journals().items()):
-            if number >= self._named:
-                data = path.read_bytes()
-                yield from _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size])
+    def entries(
+        self, saved: dict[str, Any], read: Callable[[bytes], tuple[list[Entry], str | None]]
+    ) -> Iterator[Entry]:
+        """What came after that save, as far as it is sound. The rest is named in `damage`."""
+        for number in range(saved["journal"], self._number + 1):
+            path, start = self._path(number), saved.get("place", 0) * (number == saved["journal"])
+            entries, damage = (
+                read(self._read(path)[start:]) if path.exists() else ([], "is missing")
+            )
+            if damage:
+                self.damage.append(f"{path} {damage}, so reports may be lost; the rest is kept")
+            yield from entries
 
     def note(
-        self, kind: int, number: int, arm: int = 0, chance: float = 0, loss: float = 0
+        self, kind: int, number: int, arm: int = 0, probability: float = 0, loss: float = 0
     ) -> None:
-        assert self._journal is not None
+        if self._journal is None or not self._accepting:
+            raise RunError(f"{self._folder}: cannot write: no save has succeeded since the start")
         try:
-            append_whole(self._journal, _ENTRY.pack(kind, number, arm, chance, loss))
+            self._journal.add(kind, number, arm, probability, loss)
         except OSError as error:
             raise self._failure(error) from None
 
-    def begin_journal(self) -> None:
-        """Call it at the moment at which the state for `save` is taken."""
-        try:
-            journal = open_private(self._folder / f"journal-{self._number + 1}")
-        except OSError as error:
-            raise self._failure(error) from None
-        if self._journal is not None:
-            self._journal.close()
-        self._journal, self._number = journal, self._number + 1
+    def place(self) -> dict[str, int]:
+        """For `save`. Call it at the moment at which the state is taken."""
+        if self._journal is None or (self._named and self._journal.size):
+            try:
+                journal = Journal(self._path(self._number + 1))
+            except OSError as error:
+                raise self._failure(error) from None
+            if self._journal is not None:
+                self._journal.close()
+            self._journal, self._number = journal, self._number + 1
+        self._named = False
+        return {"journal": self._number, "place": self._journal.size}
 
     def save(self, state: dict[str, Any]) -> None:
-        data = pack(state | {"format": FORMAT, "journal": self._number})
+        data = pack(state | {"format": FORMAT})
         write_whole(self.file, zlib.crc32(data).to_bytes(4), data, mode=0o600)
+        self._named = self._accepting = True
         for number, path in self._journals().items():
             if number < self._number:
                 path.unlink()
@@ -110,11 +104,23 @@ class Store:
     def close(self) -> None:
         if self._journal is not None:
             self._journal.close()
+            if not self._accepting:
+                self._path(self._number).unlink()
         self._lock.release()
+
+    def _path(self, number: int) -> Path:
+        return self._folder / f"journal-{number}"
 
     def _journals(self) -> dict[int, Path]:
         named = {path.name.partition("-")[2]: path for path in self._folder.glob("journal-*")}
         return {int(number): path for number, path in named.items() if number.isdecimal()}
+
+    @staticmethod
+    def _read(path: Path) -> bytes:
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            raise InputError(f"{path}: cannot read: {error.strerror}") from None
 
     def _failure(self, error: OSError) -> RunError:
         return RunError(f"{self._folder}: cannot write: {error.strerror or error}")

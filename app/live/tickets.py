@@ -1,23 +1,26 @@
 """Tickets. Each holds its own choice under a MAC, so issuing one stores nothing.
 
-A ticket's serial is (the agent's start, a count). Only reports are remembered, one bit each, and
-every serial below `floor` has expired.
+Serials count up from the nanosecond of the agent's start, so that not even a start from a restored
+backup repeats one. Only reports are remembered, one bit each, and every serial below `floor` has
+expired.
 """
 
 import hashlib
 import hmac
-import os
+import secrets
 import struct
+import time
 from typing import Any, Literal, NamedTuple
 
 from fedftrl.base.errors import InputError
+from fedftrl.live import format_1
 from fedftrl.live.site import TicketLimits
 
 Reason = Literal["unknown", "expired", "repeated"]
 
-_BODY = struct.Struct(">QHdd")
+_BODY = struct.Struct(">QQdd")
 _MAC_BYTES = 12
-_COUNT_BITS = 42
+_LEAP_BITS = 42
 _PAGE = 4096
 _SPARE_PAGES = 256  # each start leaves one part-filled
 
@@ -33,25 +36,35 @@ class TicketError(InputError):
 class Ticket(NamedTuple):
     serial: int
     arm: int
+    """Its key."""
     probability: float
     time: float
 
 
 class Tickets:
     def __init__(self, limits: TicketLimits, saved: dict[str, Any] | None) -> None:
-        saved = saved or {"secret": os.urandom(32), "start": 0, "floor": 0, "pages": {}}
+        saved = saved or {"secret": secrets.token_bytes(), "start": 0, "next": 0, "floor": 0}
         self._limits = limits
         self._secret: bytes = saved["secret"]
         self._mac = hashlib.blake2b(key=self._secret, digest_size=_MAC_BYTES)
-        self._start: int = saved["start"] + 1
-        self._first = self._start << _COUNT_BITS
+        self.start: int = saved["start"] + 1
+        self._first = time.time_ns()
+        if self._first < saved["next"]:  # the clock has been set back
+            self._first = saved["next"] + 2**_LEAP_BITS + secrets.randbits(_LEAP_BITS)
+        self._numbered: list[int] = saved.get("numbered", [])
+        """The arms' keys, for tickets of format 1."""
         self._floor: int = saved["floor"]
-        self._pages = {page: bytearray(bits) for page, bits in saved["pages"].items()}
+        self._pages = {page: bytearray(bits) for page, bits in saved.get("pages", {}).items()}
         self.issued = 0
-        """Since this start. Whoever issues a ticket counts it."""
+        """Since this start."""
 
-    def write(self, count: int, arm: int, probability: float, now: float) -> str:
-        body = _BODY.pack(self._first + count, arm, probability, now)
+    def next_serial(self) -> int:
+        """For one thread at a time."""
+        self.issued += 1
+        return self._first + self.issued - 1
+
+    def write(self, serial: int, arm: int, probability: float, now: float) -> str:
+        body = _BODY.pack(serial, arm, probability, now)
         mac = self._mac.copy()
         mac.update(body)
         return (body + mac.digest()).hex()
@@ -66,7 +79,11 @@ class Tickets:
         mac.update(body)
         if not hmac.compare_digest(raw[-_MAC_BYTES:], mac.digest()):
             raise TicketError("ticket: this site did not issue it")
-        ticket = Ticket._make(_BODY.unpack(body))
+        if len(body) == _BODY.size:
+            ticket = Ticket._make(_BODY.unpack(body))
+        else:
+            serial, number, *rest = format_1.TICKET.unpack(body)
+            ticket = Ticket(serial, self._numbered[number], *rest)
         if now - ticket.time > self._limits.expire_s:
             raise TicketError(
                 f"ticket: it has expired, after tickets.expire_s = {self._limits.expire_s:g}",
@@ -107,7 +124,9 @@ class Tickets:
         pages = {page: bytes(bits) for page, bits in self._pages.items()}
         return {
             "secret": self._secret,
-            "start": self._start,
+            "start": self.start,
+            "next": self._first + self.issued,
+            "numbered": self._numbered,
             "floor": self._lowest(),
             "pages": pages,
         }

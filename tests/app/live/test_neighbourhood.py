@@ -135,6 +135,23 @@ def test_a_site_that_is_not_listed_is_refused_by_name(caplog):
     assert agent.status()["rejected_frames"] > 1
 
 
+def test_a_second_site_under_one_name_is_a_trouble_and_the_link_holds():
+    network = Network()
+    agent, _ = network.start_all(nx.path_graph(2))
+    twin = network.start(2, [0], name="twin")
+    twin._worker.neighbourhood._site = network.agents[1]._site  # it speaks as s1, and hears nothing
+    network.play(60, MEANS)
+    assert agent.status()["troubles"] == [
+        "two sites run under the name s1; give each a name of its own"
+    ]
+    session = agent._worker.neighbourhood.links["s1"].session
+    network.play(20, MEANS)
+    assert agent._worker.neighbourhood.links["s1"].session is session is not None
+    network.stop(2)
+    network.play(60, MEANS)
+    assert agent.status()["troubles"] == []
+
+
 def test_a_budget_cuts_the_bytes():
     def sent(messages):
         network = Network()

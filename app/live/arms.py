@@ -1,0 +1,46 @@
+"""Arms are known by name. Tickets, journals and frames bear a hash of it: the arm's *key*."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fedftrl.base.arrays import Bools
+from fedftrl.base.draws import derive_key
+from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.printable import printable
+from fedftrl.base.tables import name_key
+
+
+def arm_key(name: str) -> int:
+    return derive_key("arm", name_key(name))
+
+
+class Arms:
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = tuple(names)
+        self.keys = [arm_key(name) for name in self.names]
+        self.numbers = {key: number for number, key in enumerate(self.keys)}
+        self._by_name = {name: number for number, name in enumerate(self.names)}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def among(self, listed: tuple[Any, ...]) -> Bools:
+        """(K,) which of them a caller has listed, by name or by number."""
+        if not listed:
+            raise InputError("arms: list at least one arm")
+        available = np.zeros(len(self), dtype=bool)
+        available[[self._number(arm) for arm in listed]] = True
+        return available
+
+    def _number(self, arm: Any) -> int:
+        if isinstance(arm, Integral) and not isinstance(arm, bool) and 0 <= int(arm) < len(self):
+            return int(arm)
+        if isinstance(arm, str) and arm in self._by_name:
+            return self._by_name[arm]
+        text = printable(str(arm)[:200])
+        if isinstance(arm, str) and (key := arm_key(text)) in self.numbers:
+            return self.numbers[key]
+        raise InputError(f"arms: there is no arm {text}; {suggestion(text, self.names[:20])}")

@@ -1,0 +1,68 @@
+"""A journal: entries of one size, each under a checksum, and then a mark that shows the end."""
+
+import os
+import struct
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+REPORT, TICK = 1, 2
+END = b"\0end"
+_BODY = struct.Struct("<BQQdd")
+_ENTRY_SIZE = _BODY.size + 4
+
+
+class Entry(NamedTuple):
+    kind: int
+    number: int
+    """A report's serial, or the tick that took the reports before it."""
+    arm: int
+    probability: float
+    loss: float
+
+
+class Journal:
+    """A new one, for writing. A failure is an `OSError`, and leaves it as it was."""
+
+    def __init__(self, path: Path) -> None:
+        self.size = 0
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        try:
+            self._write(END)
+        except OSError:
+            self.close()
+            path.unlink()
+            raise
+
+    def add(self, kind: int, number: int, arm: int, probability: float, loss: float) -> None:
+        body = _BODY.pack(kind, number, arm, probability, loss)
+        try:
+            self._write(body + zlib.crc32(body).to_bytes(4) + END)
+        except OSError:
+            os.ftruncate(self._file, self.size + len(END))
+            self._write(END)
+            raise
+        self.size += _ENTRY_SIZE
+
+    def _write(self, data: bytes) -> None:
+        if os.pwrite(self._file, data, self.size) < len(data):
+            raise OSError("the disk is full")
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+def read(data: bytes) -> tuple[list[Entry], str | None]:
+    """The entries that are sound, and what is wrong with the rest."""
+    entries, place = [], 0
+    while (end := place + _ENTRY_SIZE) <= len(data):
+        body = data[place : end - 4]
+        if zlib.crc32(body).to_bytes(4) == data[end - 4 : end]:
+            entries.append(Entry._make(_BODY.unpack(body)))
+            place = end
+        else:
+            place += 1
+    if not data.endswith(END):
+        return entries, "has lost its end"
+    unsound = len(data) - len(END) - len(entries) * _ENTRY_SIZE
+    return entries, f"is damaged in {unsound:,} bytes" if unsound else None
