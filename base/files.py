@@ -1,14 +1,14 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Writing files so that a crash or a full disk never leaves half of one, and no other is lost."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from fedftrl.base.errors import RunError
+from fedftrl.base.errors import InputError, RunError
 
 
 def partial_of(path: Path) -> Path:
@@ -56,8 +56,48 @@ def write_whole(path: Path, *pieces: bytes, mode: int = 0o666) -> None:
         file.writelines(pieces)
 
 
+def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+    """No file takes its place before all are on disk. Then they do, in order."""
+    with ExitStack() as renames:
+        for name in reversed(list(files)):
+            file = renames.enter_context(replacing(folder / name))
+            file.write(files[name])
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def through_a_link(folder: Path, name: str) -> Path | None:
+    """The symbolic link that leads to this file, if one does. What lies beyond is never ours."""
+    steps = (folder / step for step in (Path(name), *Path(name).parents[:-1]))
+    return next((step for step in steps if step.is_symlink()), None)
+
+
+def refuse_to_replace(folder: Path, names: Iterable[str], ours: Collection[str] = ()) -> None:
+    """Call it with all that a command may write, before it writes any."""
+    for name in names:
+        if link := through_a_link(folder, name):
+            raise InputError(
+                f"{link}: this is a symbolic link, and nothing is written through one; "
+                "remove it, or choose another folder"
+            )
+        blocking = [folder / up for up in Path(name).parents if (folder / up).is_file()]
+        if blocking or (name not in ours and (folder / name).exists()):
+            raise InputError(
+                f"{(*blocking, folder / name)[0]}: this would be replaced, and no record here says "
+                "that fedftrl wrote it; move it, or choose another folder"
+            )
+
+
 def fresh_folder() -> Path:
-    """Where results go when no folder is named."""
+    """Where results go when no folder is named. It is made here, so no other command gets it."""
     now = datetime.now().strftime("%Y%m%d-%H%M%S")
-    names = (Path("runs", now + (f"-{n}" if n > 1 else "")) for n in count(1))
-    return next(name for name in names if not name.exists())
+    for number in count(1):
+        folder = Path("runs", now + f"-{number}" * (number > 1))
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            if not os.path.lexists(folder):
+                raise InputError(f"{folder}: cannot make this folder: {error.strerror}") from None
+        else:
+            break
+    return folder

@@ -17,11 +17,13 @@ from fedftrl.audits.recording import record
 from fedftrl.audits.scoring import Scoreboard
 from fedftrl.audits.unmasking import parts
 from fedftrl.base.errors import InputError
+from fedftrl.base.files import refuse_to_replace
 from fedftrl.base.plugins import names_a_plugin
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.plan import Plan
+from fedftrl.runs import contents
 from fedftrl.runs.files import write_json
-from fedftrl.runs.folder import locked
+from fedftrl.runs.locking import locked
 from fedftrl.runs.results import FORMAT
 from fedftrl.runs.running import Logged
 from fedftrl.spec.agent_names import AgentNames
@@ -68,7 +70,9 @@ def audit(
             return _audit(document, setup, compare, pool, watcher)
         path = Path(out, "audit.json")
         with locked(path.parent):
-            if path.exists() and not overwrite:
+            ours = contents.record(path.parent, path.name, "recovered")
+            refuse_to_replace(path.parent, [path.name], [path.name] if ours else [])
+            if ours and not overwrite:
                 raise InputError(
                     f"{out}: this folder holds an audit; choose another, or pass --overwrite"
                 )

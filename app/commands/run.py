@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,12 @@ def command(
         from fedftrl.commands.terminal import closing_summary, progress_bar
         from fedftrl.runs.running import run
 
-        with progress_bar() as watcher:
-            result = run(spec, folder, sets=sets or (), overwrite=overwrite, watcher=watcher)
+        try:
+            with progress_bar() as watcher:
+                result = run(spec, folder, sets=sets or (), overwrite=overwrite, watcher=watcher)
+        finally:
+            if out is None:
+                with suppress(OSError):  # it is empty only after a bad spec
+                    folder.rmdir()
+                    folder.parent.rmdir()
     print(closing_summary(result))

@@ -1,4 +1,4 @@
-"""Which files in a folder fedftrl wrote, by the folder's own records. No other is ever deleted.
+"""Which files in a folder fedftrl wrote, by the folder's own records. No other is ever changed.
 
 Names are relative to the folder. In a list, a record comes after the files that it vouches for, so
 a removal that is cut short can go on later.
@@ -11,20 +11,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fedftrl.base.errors import InputError
-from fedftrl.base.files import partial_of
+from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.files import partial_of, through_a_link
+from fedftrl.base.files import refuse_to_replace as refuse_to_replace
 from fedftrl.runs.files import outputs, read_json
 
 PAGE = "report.html"
-# Each record, and a field by which it is told from a user's file of that name.
-RECORDS = {"run.json": "sigma2", "summary.json": "actions_sha256", "sweep.json": "cases"}
+# Each record: what it stands for, and a field by which it is told from a user's file of that name.
+RECORDS = {
+    "run.json": ("run", "sigma2"),
+    "summary.json": ("run", "actions_sha256"),
+    "sweep.json": ("sweep", "cases"),
+    "tune.json": ("search", "budget"),
+    "study.json": ("study", "size"),
+}
 _CHECKPOINT = re.compile(r"\.?(round-\d{8}\.ckpt)(\.partial)?")
 
 
-def record(folder: Path, name: str) -> dict[str, Any] | None:
+def record(folder: Path, name: str, field: str | None = None) -> dict[str, Any] | None:
     """None if it is missing, damaged, or not ours."""
     with suppress(InputError):
-        if RECORDS[name] in (found := read_json(folder / name)):
+        if (field or RECORDS[name][1]) in (found := read_json(folder / name)):
             return found
     return None
 
@@ -39,7 +46,7 @@ def run_place(case: int, seed: int) -> str:
 
 
 def owned(folder: Path) -> list[str]:
-    """The run or sweep here, with any report on it."""
+    """The run, sweep or search here, with any report on it."""
     names: list[str] = []
     if unfinished := record(folder, "run.json"):
         names += [*checkpoints(folder), *outputs(unfinished.get("spec")), "run.json"]
@@ -50,8 +57,22 @@ def owned(folder: Path) -> list[str]:
             written = [*outputs(spec, plot=False), "summary.json"]
             names += [f"{place}/{name}" for name in owned(folder / place) or written]
         names += ["results.csv", "failures.csv", "sweep.json"]
-    names = report_files(folder) + names if names else []
-    return [name for name in dict.fromkeys(names) if (folder / name).is_file()]
+    if record(folder, "tune.json"):
+        names += ["trials.csv", "best.toml", "tune.json"]
+    return _present(folder, report_files(folder) + names if names else [])
+
+
+def progress(folder: Path) -> list[bool]:
+    """The steps of the work here, each made or not. With none made, starting anew loses nothing."""
+    if sweep := record(folder, "sweep.json"):
+        return [(folder / place / "summary.json").exists() for place, _ in sweep_runs(sweep)]
+    if search := record(folder, "tune.json"):
+        regrets = (each for trial in search["trials"] for each in trial["regrets"].values())
+        return [any(isinstance(each, float) for each in regrets), (folder / "best.toml").exists()]
+    if record(folder, "summary.json"):
+        return [True]
+    whole = (name for name in checkpoints(folder) if name.endswith(".ckpt"))
+    return [any(not name.endswith("-00000000.ckpt") for name in whole), False]
 
 
 def sweep_runs(sweep: dict[str, Any]) -> list[tuple[str, Any]]:
@@ -80,26 +101,22 @@ def report_files(folder: Path) -> list[str]:
     with suppress(OSError):
         if b"<footer>Made by fedftrl " in (page := (folder / PAGE).read_bytes()):
             linked = re.findall(rb'href="((?:figures|tables)/[\w-]+\.\w+)"', page)
-            return [*map(bytes.decode, linked), "tables/all.tex", PAGE]
+            return _present(folder, [*map(bytes.decode, linked), "tables/all.tex", PAGE])
     return []
 
 
-def refuse_to_replace(folder: Path, names: Iterable[str], ours: Collection[str]) -> None:
-    """Call it with all that a command may write, before it writes any."""
-    for name in names:
-        path = folder / name
-        blocking = [folder / up for up in Path(name).parents if (folder / up).is_file()]
-        if blocking or (name not in ours and (path.exists() or path.is_symlink())):
-            raise InputError(
-                f"{(*blocking, path)[0]}: this would be replaced, and no record here says that "
-                "fedftrl wrote it; move it, or choose another folder"
-            )
+def _present(folder: Path, names: Iterable[str]) -> list[str]:
+    files = (name for name in dict.fromkeys(names) if (folder / name).is_file())
+    return [name for name in files if not through_a_link(folder, name)]
 
 
 def remove(folder: Path, names: Collection[str]) -> None:
-    for name in names:
-        partial_of(folder / name).unlink(missing_ok=True)
-        (folder / name).unlink(missing_ok=True)
+    for name in _present(folder, names):
+        try:
+            partial_of(folder / name).unlink(missing_ok=True)
+            (folder / name).unlink()
+        except OSError as error:
+            raise RunError(f"{folder / name}: cannot remove: {error.strerror}") from None
     prune(folder, names)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError
+from fedftrl.base.files import refuse_to_replace
 from fedftrl.base.tables import unreadable
 from fedftrl.coordinator.barriers import Outcome, RecoveryLog
 from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
@@ -22,8 +23,7 @@ from fedftrl.runs.files import (
     write_tables,
     write_toml,
 )
-from fedftrl.runs.locking import locked as locked
-from fedftrl.runs.overwriting import has_work, set_aside, settle
+from fedftrl.runs.overwriting import claim
 from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.summary import assemble
 from fedftrl.spec.resolve import Setup
@@ -68,29 +68,21 @@ class RunFolder:
         return (self.path / "summary.json").exists()
 
     def begin(self, setup: Setup, spec_file: Path | None, overwrite: bool) -> None:
-        for other in "sweep", "study":
-            if (self.path / f"{other}.json").exists():
-                raise InputError(f"{self.path}: this folder holds a {other}; choose another")
-        if (old := contents.owned(self.path)) and not overwrite:
-            held = "a run" if self.finished else "an unfinished run (see `fedftrl resume`)"
-            raise InputError(
-                f"{self.path}: this folder already holds {held}; "
-                "choose another, or pass --overwrite"
-            )
-        saved = ["checkpoints/round-00000000.ckpt", *contents.checkpoints(self.path)]
-        written = ["summary.json", "run.json", *outputs(setup.filled), *saved]
-        contents.refuse_to_replace(self.path, written, old)
         self._state = Unfinished(setup.filled, setup.plan.world.sigma2, fingerprints(setup.files))
         self._setup = setup
-        if "summary.json" in old and "run.json" in old:  # the move needs one record to go by
-            self.tidy()
-        set_aside(self.path, contents.owned(self.path), [*filter(None, [spec_file]), *setup.files])
+        if contents.record(self.path, "summary.json"):
+            self.tidy()  # the old run's move needs one record to go by
+        claim(self.path, "run", self._writes(), [spec_file, *setup.files], overwrite)
         write_json(self.path / "run.json", asdict(self._state))
         write_toml(self.path / "spec.toml", setup.filled)
 
+    def _writes(self) -> list[str]:
+        saved = ["checkpoints/round-00000000.ckpt", *contents.checkpoints(self.path)]
+        return ["summary.json", "run.json", *outputs(self._setup.filled), *saved]
+
     def abandon(self) -> None:
         """Remove the run, unless it has work worth resuming."""
-        if not has_work(self.path):
+        if not any(contents.progress(self.path)):
             contents.remove(self.path, contents.owned(self.path))
 
     def reopen(self) -> Unfinished:
@@ -110,6 +102,7 @@ class RunFolder:
     def go_on(self, setup: Setup) -> None:
         self._setup = setup
         self._state.spec = setup.filled
+        refuse_to_replace(self.path, self._writes(), ours=self._writes())
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -117,7 +110,6 @@ class RunFolder:
 
     def store(self, checkpoint: Checkpoint) -> None:
         self.checkpoints.store(checkpoint)
-        settle(self.path, keep_new=True)
 
     def record(self, recovery_log: RecoveryLog, locations: list[BlockLocation]) -> None:
         self._state.recoveries, self._state.kills_fired = (

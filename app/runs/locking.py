@@ -7,55 +7,69 @@ from pathlib import Path
 import filelock
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.files import make_folder, refuse_to_replace
 from fedftrl.base.tables import unreadable
-from fedftrl.runs.overwriting import ASIDE, settle
+from fedftrl.runs.contents import has_record, progress
+from fedftrl.runs.overwriting import settle, waiting
 
 Note = Callable[[str], None]
 
 
-class InUse(InputError):
-    pass
+def _lock(folder: Path) -> filelock.BaseFileLock:
+    """Locking empties the file, so one that holds anything is another program's."""
+    file = folder / ".lock"
+    theirs = file.exists() and file.stat().st_size
+    refuse_to_replace(folder, [file.name], ours=[] if theirs else [file.name])
+    return filelock.FileLock(file, blocking=False)
 
 
 @contextmanager
 def locked(folder: Path, note: Note | None = None, resuming: bool = False) -> Iterator[None]:
-    """Makes the folder, and keeps other commands out of it. A process that dies lets go."""
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    """Makes the folder, and keeps other commands out of it. A process that dies lets go.
+
+    A `RunError` from inside gains what became of the folder, and how to go on.
+    """
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        make_folder(folder)
+        holding = _lock(folder).acquire()
     except filelock.Timeout:
-        raise InUse(f"{folder}: another fedftrl command is working in this folder") from None
+        raise InputError(f"{folder}: another fedftrl command is working in this folder") from None
     except FileExistsError:
         raise InputError(f"{folder}: this is a file, not a folder") from None
     except OSError as error:
         raise unreadable(folder, error) from None
-    try:
+    with holding:
         if settle(folder, resuming) and note:
             note(f"an interrupted --overwrite is undone: {folder} holds its earlier results again")
         try:
             yield
-        except RunError:
-            resuming = True  # its message says how to go on
-            raise
+        except RunError as error:
+            raise RunError("; ".join([str(error), *_aftermath(folder, str(error))])) from None
         finally:
             settle(folder, resuming)
-    finally:
-        lock.release()
+
+
+def _aftermath(folder: Path, said: str) -> Iterator[str]:
+    if settle(folder):
+        yield f"{folder} holds its earlier results again"
+    elif has_record(folder) and not all(progress(folder)):
+        if "`fedftrl resume" not in said:
+            yield f"`fedftrl resume {folder}` goes on from there"
+        yield from (f"the earlier results wait in {aside}" for aside in waiting(folder)[-1:])
 
 
 def mend(folder: Path, note: Note | None = None, resuming: bool = False) -> None:
     """For a command that looks into a folder without holding it."""
-    if (folder / ASIDE).is_dir():
-        with suppress(InUse), locked(folder, note, resuming):
+    if waiting(folder):
+        with suppress(InputError), locked(folder, note, resuming):
             pass
 
 
 def in_use(folder: Path) -> bool:
     try:
-        with filelock.FileLock(folder / ".lock", blocking=False):
+        with _lock(folder):
             return False
-    except OSError as error:
+    except (OSError, InputError) as error:
         return isinstance(error, filelock.Timeout)
 
 

@@ -1,77 +1,102 @@
-"""Replacing a run or sweep so that a kill at any moment loses neither the old nor the new.
+"""The rule for every command that writes a folder: nothing that is not ours changes, and the old
+result stays until a new one stands.
 
-The old one waits in `.replaced/` until the new one has work worth keeping. Its record is the first
-file to leave and the last to come back, and the new record is written only after the move. So where
-the two records are says how far a command got, and `settle` can go on from there.
+`claim` moves the old result into a subfolder, where it waits until the new one is finished. Its
+record is the first file to leave and the last to come back, and the new record is written only
+after the move. So the records' places say how far a command got, and `settle` can go on from there.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.files import refuse_to_replace, sync_folder, write_together
 from fedftrl.runs import contents
 
-ASIDE = ".replaced"
+_ASIDE = ".fedftrl-replaced-"
 
 
-def set_aside(folder: Path, names: list[str], reads: Collection[Path]) -> None:
-    """`names` are those of `contents.owned`, and `reads` the files that the new work reads."""
-    moved = {folder.resolve() / name for name in names}
-    for file in reads:
+def claim(
+    folder: Path, kind: str, writes: Iterable[str], reads: Iterable[Path | None], overwrite: bool
+) -> None:
+    """Make room in a `locked` folder for a new run, sweep or search. Write its record next."""
+    for name, (other, _) in contents.RECORDS.items():
+        if other != kind and contents.record(folder, name):
+            raise InputError(f"{folder}: this folder holds a {other}; choose another")
+    _refuse_a_sweeps_place(folder)
+    if (old := contents.owned(folder)) and not overwrite:
+        unfinished = f"an unfinished {kind} (see `fedftrl resume`)"
+        held = f"a {kind}" if all(contents.progress(folder)) else unfinished
+        raise InputError(
+            f"{folder}: this folder already holds {held}; choose another, or pass --overwrite"
+        )
+    refuse_to_replace(folder, writes, set(old))
+    moved = {folder.resolve() / name for name in old}
+    for file in filter(None, reads):
         if file.resolve() in moved:
             raise InputError(f"{file}: this is read, and would be replaced; choose another folder")
-    if (folder / ASIDE).exists():
-        raise InputError(
-            f"{folder / ASIDE}: no record says that fedftrl wrote what is in here; "
-            "move it, or choose another folder"
-        )
-    _move(names[::-1], folder, folder / ASIDE)
+    if old:
+        _move(old[::-1], folder, folder / f"{_ASIDE}{len(waiting(folder)) + 1:03}")
+
+
+def _refuse_a_sweeps_place(folder: Path) -> None:
+    for above in folder.resolve().parents[2:3]:
+        runs = contents.sweep_runs(contents.record(above, "sweep.json") or {})
+        if any(above / place == folder.resolve() for place, _ in runs):
+            raise InputError(f"{folder}: this is a run of the sweep {above}; choose another folder")
+
+
+def replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A report needs no lock, so that it can be made while a run goes. `files` has the page."""
+    old = contents.report_files(folder)
+    refuse_to_replace(folder, files, old)
+    write_together(folder, {contents.PAGE: b"", **files})  # the record comes first
+    contents.remove(folder, [name for name in old if name not in files])
+
+
+def waiting(folder: Path) -> list[Path]:
+    """Where replaced results wait, the latest last. Formats 1 and 2 kept one in `.replaced`."""
+    earlier = (contents.record(folder / ".replaced", name) for name in contents.RECORDS)
+    ours = any(found and found["format"] <= 2 for found in earlier)
+    found = [folder / ".replaced"] * ours + sorted(folder.glob(f"{_ASIDE}{'[0-9]' * 3}"))
+    return [aside for aside in found if not aside.is_symlink()]
 
 
 def settle(folder: Path, keep_new: bool = False) -> bool:
-    """Finish or undo a replacement. Returns whether the old run or sweep came back.
+    """Finish or undo a replacement. Returns whether the old result came back.
 
-    With `keep_new`, a new one that has no work yet stays, and the old one goes on waiting.
+    It waits on beside new work that is unfinished, and with `keep_new` beside any.
     """
-    aside = folder / ASIDE
-    if not aside.is_dir():
+    if not (asides := waiting(folder)):
         return False
-    try:
-        if contents.has_record(folder) and contents.has_record(aside):
-            if has_work(folder):
-                contents.remove(aside, contents.owned(aside))
-            elif keep_new:
-                return False
-            else:
-                contents.remove(folder, contents.owned(folder))
-        restored = contents.has_record(aside)
-        left = [str(path.relative_to(aside)) for path in aside.rglob("*") if not path.is_dir()]
-        free = [name for name in left if not (folder / name).exists()]
-        _move(sorted(free, key=lambda name: name in contents.RECORDS), aside, folder)
-        for empty in [*sorted(aside.rglob("*"), reverse=True), aside]:
+    steps = contents.progress(folder) if contents.has_record(folder) else []
+    undo = not any(steps) and not (steps and keep_new) and contents.has_record(asides[-1])
+    if undo:
+        contents.remove(folder, contents.owned(folder))
+        _bring_back(asides[-1], folder)
+    for aside in asides if undo else (each for each in asides if each.name.startswith(_ASIDE)):
+        if steps and all(steps):
+            contents.remove(aside, contents.owned(aside))
+        for empty in *sorted(aside.rglob("*"), reverse=True), aside:
             with suppress(OSError):
                 empty.rmdir()
-    except OSError as error:
-        raise RunError(f"{error.filename}: cannot remove: {error.strerror}") from None
-    return restored
+    return undo
 
 
-def has_work(folder: Path) -> bool:
-    """Whether the run or sweep here has got further than starting it again would."""
-    if sweep := contents.record(folder, "sweep.json"):
-        ended = (f"{place}/summary.json" for place, _ in contents.sweep_runs(sweep))
-        return any((folder / name).exists() for name in ("failures.csv", *ended))
-    whole = (name for name in contents.checkpoints(folder) if name.endswith(".ckpt"))
-    played = any(not name.endswith("-00000000.ckpt") for name in whole)
-    return played or (folder / "summary.json").exists()
+def _bring_back(aside: Path, folder: Path) -> None:
+    left = [str(path.relative_to(aside)) for path in aside.rglob("*") if path.is_file()]
+    free = [name for name in left if not (folder / name).exists()]
+    _move(sorted(free, key=lambda name: name in contents.RECORDS), aside, folder)
 
 
-def _move(names: list[str], source: Path, target: Path) -> None:
-    for name in names:
-        try:
+def _move(names: Collection[str], source: Path, target: Path) -> None:
+    try:
+        for name in names:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).replace(target / name)
-        except OSError as error:
-            raise RunError(f"{source / name}: cannot move: {error.strerror}") from None
+            if name in contents.RECORDS:
+                sync_folder(target)
+    except OSError as error:
+        raise RunError(f"{source / name}: cannot move: {error.strerror}") from None
     contents.prune(source, names)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.errors import InputError
 from fedftrl.base.printable import printable
 from fedftrl.coordinator.barriers import Coordinator, RecoveryLog, Watcher
 from fedftrl.coordinator.checkpoints import Checkpoint
@@ -127,12 +127,9 @@ def _complete(
     resumed: Checkpoint | None = None,
     recovery_log: RecoveryLog | None = None,
 ) -> Result:
-    try:
-        result = execute(setup, watcher, folder, resumed, recovery_log)
-        watcher.stage("Writing the results")
-        return folder.finish(with_inputs(result, folder.inputs))
-    except RunError as error:
-        raise RunError(f"{error}; `fedftrl resume {folder.path}` goes on from there") from None
+    result = execute(setup, watcher, folder, resumed, recovery_log)
+    watcher.stage("Writing the results")
+    return folder.finish(with_inputs(result, folder.inputs))
 
 
 def with_inputs(result: Result, inputs: dict[str, str]) -> Result:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError
-from fedftrl.runs.contents import run_place
+from fedftrl.runs.contents import run_place, stored_spec
 from fedftrl.runs.files import read_json
 from fedftrl.runs.files import value_at as value_at
 from fedftrl.runs.results import FORMAT
@@ -44,6 +44,21 @@ class Job:
     def place(self) -> str:
         """Its folder, within the sweep's."""
         return run_place(self.number, self.seed)
+
+    def summary(self, sweep: Path) -> "Summary | None":
+        """None if it is not finished, or if another run has been put in its place."""
+        ours = self.case.spec | {"seed": self.seed, "engine": {}, "report": {}}  # these may change
+        same = _agree(ours, stored_spec(sweep / self.place))
+        return finished(sweep / self.place) if same else None
+
+
+def _agree(one: Any, other: Any) -> bool:
+    """In the keys that both have, since a later format has more."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_agree(one[key], other[key]) for key in one.keys() & other.keys())
+    if isinstance(one, list | tuple) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_agree, one, other))
+    return bool(one == other)
 
 
 @dataclass(frozen=True)

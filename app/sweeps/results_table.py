@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.record import Record, Regret, Timing, Traffic, finished, value_at
+from fedftrl.sweeps.record import Record, Regret, Timing, Traffic, value_at
 
 _MEASURES = [
     *(f"regret_{field.name}" for field in fields(Regret)),
@@ -23,7 +23,7 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
     keys = [*record.keys, *record.variant_keys]
     rows = []
     for job in record.jobs():
-        if summary := finished(folder / job.place):
+        if summary := job.summary(folder):
             case = job.case
             rows.append(
                 {key: case.values.get(key, value_at(case.spec, key)) for key in keys}

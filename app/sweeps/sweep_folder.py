@@ -1,47 +1,32 @@
 """A sweep's folder: claiming it, and opening it again. Use these while it is `locked`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from fedftrl.base.errors import InputError
-from fedftrl.runs import contents
 from fedftrl.runs.files import outputs, write_json
 from fedftrl.runs.folder import fingerprints
-from fedftrl.runs.overwriting import set_aside
+from fedftrl.runs.overwriting import claim
 from fedftrl.runs.running import FREE_ON_RESUME
 from fedftrl.runs.upgrades import from_format_1, refilled
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import parse
-from fedftrl.sweeps.record import RECORD, Record, read_as
-
-_RUN_MARKS = "summary.json", "run.json"
-_TABLES = "results.csv", "failures.csv"
+from fedftrl.sweeps.record import RECORD, Job, Record, read_as
 
 
 def begin(folder: Path, record: Record, spec_file: Path | None, overwrite: bool) -> None:
-    if any((folder / name).exists() for name in _RUN_MARKS):
-        raise InputError(f"{folder}: this folder holds a run; choose another")
-    if not (folder / RECORD).exists():
-        for name in "runs", *_TABLES:
-            if (folder / name).exists():
-                raise InputError(f"{folder}: this folder already holds {name}; choose another")
-    elif not overwrite:
-        raise InputError(
-            f"{folder}: this folder already holds a sweep; choose another, pass --overwrite, "
-            f"or finish it with `fedftrl resume {folder}`"
-        )
-    old = contents.owned(folder)
-    in_runs = (
-        f"{job.place}/{name}"
-        for job in record.jobs()
-        if (folder / job.place).exists()
-        for name in (*_RUN_MARKS, *outputs(job.case.spec, plot=False))
-    )
-    contents.refuse_to_replace(folder, [RECORD, *_TABLES, *in_runs], set(old))
-    set_aside(folder, old, [*filter(None, [spec_file]), *map(Path, record.inputs)])
+    writes = [RECORD, "results.csv", "failures.csv", *files_of(folder, record.jobs())]
+    claim(folder, "sweep", writes, [spec_file, *map(Path, record.inputs)], overwrite)
     write_json(folder / RECORD, asdict(record))
+
+
+def files_of(folder: Path, jobs: Iterable[Job]) -> Iterator[str]:
+    """What these runs write. Where a run has no folder yet, its summary stands for all."""
+    for job in jobs:
+        others = outputs(job.case.spec, plot=False) if (folder / job.place).exists() else []
+        yield from (f"{job.place}/{name}" for name in ("summary.json", *others))
 
 
 def same_sweep(folder: Path, record: Record) -> Record:
@@ -83,5 +68,5 @@ def _refuse_changed_inputs(folder: Path, record: Record) -> None:
 
 
 def _identity(record: Record) -> str:
-    cases = [(case.variant, case.values, case.spec) for case in record.cases]
+    cases = [(case.variant, case.values, case.spec | {"report": None}) for case in record.cases]
     return json.dumps([record.seeds, cases], sort_keys=True)

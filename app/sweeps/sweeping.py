@@ -9,11 +9,11 @@ from pathlib import Path
 import polars as pl
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.files import refuse_to_replace
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.locking import locked
 from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
-from fedftrl.runs.overwriting import settle
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.sweeps import sweep_folder
 from fedftrl.sweeps.checking import check
@@ -71,7 +71,10 @@ def _complete(
 ) -> pl.DataFrame:
     """`earlier` is the sweep that the folder held before this command."""
     total = len(record.cases) * len(record.seeds)
-    left = [job for job in record.jobs() if not finished(folder / job.place)]
+    left = [job for job in record.jobs() if not job.summary(folder)]
+    writes = {"results.csv", "failures.csv", *sweep_folder.files_of(folder, left)}
+    strays = {f"{job.place}/summary.json" for job in left if finished(folder / job.place)}
+    refuse_to_replace(folder, sorted(writes), ours=writes - strays)
     if before := total - len(left):
         watcher.note(f"{before:,} of the {total:,} runs in {folder} are already finished")
     for job in left:
@@ -84,8 +87,6 @@ def _complete(
     try:
         with closing(_make(left, JobContext(folder, record), most)) as endings:
             for done, (job, failure) in enumerate(endings, before + 1):
-                if done == before + 1:
-                    settle(folder, keep_new=True)
                 if failure is not None:
                     name = case_name(job.case.variant, job.case.values)
                     failures.append((name, job.seed, failure))
@@ -99,6 +100,8 @@ def _complete(
         if failures:
             table = pl.DataFrame(sorted(failures), ["case", "seed", "cause"], orient="row")
             write_csv(folder / "failures.csv", table)
+    if len(failures) == total:
+        raise RunError(f"all {total:,} runs failed, the first with: {failures[0][2]}")
     if failures:
         raise RunError(
             f"{len(failures):,} of {total:,} runs failed (see {folder / 'failures.csv'}); the "

@@ -15,7 +15,7 @@ from fedftrl import InputError
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.local_engine import local_host
 from fedftrl.runs.files import read_run
-from fedftrl.runs.folder import locked
+from fedftrl.runs.locking import locked
 from strategies import plan_of, reproducible, specs
 from support import ROOT, command, local, shared
 

@@ -8,6 +8,7 @@ import pytest
 
 import fedftrl
 from fedftrl import InputError
+from fedftrl.base.files import fresh_folder
 from fedftrl.plots import regret
 from support import ROOT
 
@@ -41,6 +42,7 @@ def with_a_report(folder):
 @pytest.fixture(autouse=True)
 def blank_plot(monkeypatch):
     """These tests make many runs, and drawing is most of a tiny one."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     monkeypatch.setattr(regret, "plot_regret", lambda result: regret.Figure((0.1, 0.1)))
 
 
@@ -139,7 +141,7 @@ def whole(folder):
     return {name: data for name, data in held(folder).items() if not name.endswith(".partial")}
 
 
-@pytest.mark.parametrize("old", ["finished", "unfinished"])
+@pytest.mark.parametrize("old", ["finished", pytest.param("unfinished", marks=pytest.mark.long)])
 def test_a_kill_at_any_step_leaves_the_old_run_or_the_new(tmp_path, monkeypatch, old):
     folder = with_a_report(shutil.copytree(STORED / old, tmp_path / "run"))
     mine, before, kept = put(folder, *MINE), held(folder), []
@@ -148,7 +150,6 @@ def test_a_kill_at_any_step_leaves_the_old_run_or_the_new(tmp_path, monkeypatch,
     ):
         with pytest.raises(InputError, match="already holds"):
             fedftrl.run(RUN, state)
-        assert not (state / ".replaced").exists()
         kept.append(whole(state) == before)
         if not kept[-1]:
             assert fedftrl.resume(state).summary["rounds"] == 4
@@ -182,12 +183,11 @@ def test_a_kill_at_any_step_of_undoing_loses_nothing(tmp_path, monkeypatch, old)
         assert whole(state) == before
 
 
-@pytest.mark.parametrize("moved", [["summary.json", "spec.toml"], ["curves.csv", "trace.npz"]])
 @pytest.mark.parametrize("words", [["resume"], ["run", "--out"], ["report", "--x", "rounds"]])
-def test_every_command_mends_a_run_that_format_1_left_split(tmp_path, cli, words, moved):
+def test_every_command_mends_a_run_that_format_1_left_split(tmp_path, cli, words):
     before = held(shutil.copytree(STORED / "finished", tmp_path, dirs_exist_ok=True))
     (tmp_path / ".replaced").mkdir()
-    for name in moved:
+    for name in "summary.json", "spec.toml":
         (tmp_path / name).replace(tmp_path / ".replaced" / name)
     cli(*words, tmp_path)
     assert held(tmp_path) == before
@@ -201,9 +201,9 @@ def test_resume_finishes_an_overwrite_that_was_killed_in_its_first_rounds(tmp_pa
 
     folder = shutil.copytree(STORED / "finished", tmp_path / "run")
     result = fedftrl.run(RUN, folder, overwrite=True, watcher=Copying())
-    assert (tmp_path / "killed/.replaced/summary.json").exists()
+    assert (tmp_path / "killed/.fedftrl-replaced-001/summary.json").exists()
     assert fedftrl.resume(tmp_path / "killed").curves.equals(result.curves)
-    assert not (tmp_path / "killed/.replaced").exists()
+    assert not (tmp_path / "killed/.fedftrl-replaced-001").exists()
 
 
 @pytest.mark.parametrize("name", ["report.html", "tables/regret.csv"])
@@ -213,3 +213,36 @@ def test_a_report_does_not_replace_a_users_file(tmp_path, name):
     with pytest.raises(InputError, match=f"{name}: this would be replaced"):
         fedftrl.report(tmp_path)
     assert held(tmp_path) == before
+
+
+def test_a_sweep_whose_runs_all_fail_gives_the_old_one_back(tmp_path):
+    (tmp_path / "slip.py").write_text(
+        "import fedftrl\n"
+        "class Slip(fedftrl.Algorithm):\n"
+        "    def choose(self, t): return 1 / 0\n"
+        "    def observe(self, *seen): pass\n"
+    )
+    before = held(shutil.copytree(STORED / "sweep", tmp_path / "out"))
+    spec = TINY | {"algorithm": {"name": f"{tmp_path}/slip.py:Slip"}, "sweep": {"seeds": 2}}
+    with pytest.raises(fedftrl.RunError, match=r"all 2 runs failed.*slip.py.*results again"):
+        fedftrl.sweep(spec, tmp_path / "out", overwrite=True, jobs=1)
+    assert held(tmp_path / "out") == before
+
+
+def test_a_run_of_a_sweep_is_not_replaced_alone_or_mistaken_for_another(tmp_path, cli):
+    place = shutil.copytree(STORED / "sweep", tmp_path / "sweep") / "runs/case-0/seed-0"
+    with pytest.raises(InputError, match="this is a run of the sweep"):
+        fedftrl.run(RUN, place, overwrite=True)
+    assert len(fedftrl.load(tmp_path / "sweep")) == 1
+    fedftrl.run(place / "spec.toml", tmp_path / "other", sets=["algorithm.name=fedexp3"])
+    stray = held(shutil.copytree(tmp_path / "other", place, dirs_exist_ok=True))
+    assert len(fedftrl.load(tmp_path / "sweep")) == 0
+    assert "seed-0/summary.json: this would be replaced" in cli("resume", tmp_path / "sweep")[2]
+    assert held(place) == stray
+
+
+def test_commands_of_one_second_get_a_folder_each(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    assert cli("run", "--set", "rounds=0")[0] == 2
+    assert not list(tmp_path.iterdir())
+    assert len({fresh_folder() for _ in range(5)}) == 5

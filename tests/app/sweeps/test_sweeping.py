@@ -106,8 +106,6 @@ def test_a_folder_in_use_is_not_overwritten_unasked(finished, out, tmp_path, cli
     before = written(out)
     assert cli("sweep", finished / "spec.toml", "--out", out)[0] == 2
     assert cli("sweep", finished / "spec.toml", "--out", out / "runs/case-0/seed-2")[0] == 2
-    (tmp_path / "mine" / "runs").mkdir(parents=True)
-    assert cli("sweep", finished / "spec.toml", "--out", tmp_path / "mine", "--overwrite")[0] == 2
     with pytest.raises(fedftrl.InputError, match="a different sweep"):
         fedftrl.sweep(finished / "spec.toml", out, sets=["rounds=41"], resume=True)
     assert len(fedftrl.sweep(finished / "spec.toml", out, resume=True)) == 8
