@@ -1,13 +1,12 @@
 """The one reader of tables, as people and spreadsheets save them.
 
-A file becomes a `Sheet` of text cells that remember their lines. What the cells mean, and which
-row is the header, is for the caller to say; `read_matrix` does so for square tables of numbers.
+A file becomes a `Sheet` of text cells that remember their lines, and `headed` finds its header.
 """
 
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +14,6 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.base.contents import MAX_FILE_BYTES as MAX_FILE_BYTES
 from fedftrl.base.contents import NPY, PARQUET, as_array, as_text, read_bytes, refuse_unless_room
 from fedftrl.base.contents import read_text as read_text
 from fedftrl.base.contents import stamp as stamp
@@ -25,6 +23,8 @@ from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS
 
 MAX_CELLS = 60_000_000
 MAX_COLUMNS = 2 * MAX_ARMS
+HEAD_ROWS = 50
+"""A header is looked for among these."""
 
 # In order of precedence: a file with semicolons has commas too, as its decimal marks.
 _SEPARATORS = {
@@ -36,9 +36,8 @@ _SEPARATORS = {
 }
 _SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _BYTES_A_CELL, _BYTES_A_CHARACTER = 60, 6  # at the peak of reading, as measured
-_NO_NUMBER = {"", "-", "--", "–", "—", "na", "n/a", "nan"}
 _MEANT_AS_NUMBER = r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—]+|#.*|n/?a|nan|null|-?inf|true|false)$"
-_SAMPLE_CHARACTERS, _HEAD_ROWS = 100_000, 50
+_SAMPLE_CHARACTERS = 100_000
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -76,6 +75,10 @@ def _natural(name: str) -> tuple[float, list[str | tuple[int, str]], str]:
     return value, [(len(p), p) if place % 2 else p for place, p in enumerate(pieces)], name
 
 
+def is_counting(cells: list[str]) -> bool:
+    return any(all(cell == str(n) for n, cell in enumerate(cells, first)) for first in (0, 1))
+
+
 def are_rounds(numbers: Floats) -> Bools:
     whole: Bools = numbers == np.floor(numbers)
     return whole & (numbers >= 1) & (numbers <= MAX_ROUNDS)
@@ -92,6 +95,8 @@ class Sheet:
     form: str
     """As in "split at commas"."""
     unit: str = "line"
+    trimmed: bool = False
+    """Whether it had empty columns."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -114,7 +119,11 @@ class Sheet:
         return replace(self, cells=self.cells[start:stop], lines=self.lines[start:stop])
 
     def without_empty_columns(self) -> "Sheet":
-        return replace(self, cells=pl.DataFrame([c for c in self.cells if (c != "").any()]))
+        used = pl.DataFrame([column for column in self.cells if (column != "").any()])
+        return replace(self, cells=used, trimmed=self.trimmed or used.width < self.width)
+
+    def take(self, rows: Sequence[int]) -> "Sheet":
+        return replace(self, cells=self.cells[list(rows)], lines=self.lines[list(rows)])
 
     def without_empty_rows(self) -> "Sheet":
         used = self.filled().sum(axis=1) > 0
@@ -137,23 +146,22 @@ class Sheet:
         return self.rows(0, stop)
 
     def without_totals(self) -> "Sheet":
-        """Drops the last rows while each starts with a word like Total that names nothing above."""
-        stop = len(self)
-        while stop > 1:
-            column, first = next(pair for pair in enumerate(self.row(stop - 1)) if pair[1])
-            if not _TOTAL.fullmatch(first) or (self.column(column) == first).sum() > 1:
-                break
-            stop -= 1
-        return self.rows(0, stop)
+        """Drops the last rows while each starts with a word like Total, and names nothing above."""
+        cells = [cell for cell in self.row(-1) if cell] if len(self) > 1 else []
+        if not (cells and _TOTAL.fullmatch(cells[0])):
+            return self
+        above, words = self.rows(0, -1), [cell for cell in cells if not is_number(cell)]
+        return self if any(c.is_in(words).any() for c in above.cells) else above.without_totals()
 
     def without_units(self) -> "Sheet":
-        """Drops a first row of units: words above columns of numbers, and no name above names."""
+        """Drops a first row of units: words in brackets, or above columns of numbers."""
         if len(self) < 2 or any(map(is_number, self.row(0))):
             return self
-        pairs = [pair for pair in zip(self.row(0), self.row(1), strict=True) if pair[0].strip("-")]
-        units = sum(is_number(b) and not re.match(_MEANT_AS_NUMBER, a) for a, b in pairs)
-        bracketed = all(above[0] in "([" and below[:1] != above[0] for above, below in pairs)
-        return self.rows(1) if pairs and (bracketed or units >= min(2, len(pairs))) else self
+        cells = [column for column in self.cells if column[0].strip("-")]
+        numeric = [column.str.contains(_MEANT_AS_NUMBER) for column in cells]
+        units = sum(not own[0] and own[1:].all() for own in numeric)
+        bracketed = all(own[0][0] in "([" and own[1][:1] != own[0][0] for own in cells)
+        return self.rows(1) if cells and (bracketed or units >= min(2, len(cells))) else self
 
     def columns_of_words(self) -> list[int]:
         """Those in which no cell is a number, even a mistyped or a missing one."""
@@ -253,7 +261,7 @@ class Headed:
 
 def find_header(sheet: Sheet, headings: Sequence[str]) -> int | None:
     """The first row that has all of `headings`. With none, the first that is not a title."""
-    rows = [set(map(_heading, sheet.row(row))) - {""} for row in range(min(_HEAD_ROWS, len(sheet)))]
+    rows = [set(map(_heading, sheet.row(row))) - {""} for row in range(min(HEAD_ROWS, len(sheet)))]
     wanted = set(map(name_key, headings))
     least = 0 if wanted else min(2, max(map(len, rows)))
     return next((row for row, own in enumerate(rows) if wanted <= own and len(own) >= least), None)
@@ -302,7 +310,7 @@ def as_sheet(path: Path, data: bytes) -> Sheet:
         cells = pl.DataFrame(array, orient="row").cast(pl.String)
         return Sheet(path, cells, np.arange(1, len(array) + 1), "in NumPy's format", "row")
     text = as_text(path, data)
-    return parse_sheet(path, text, find_separator(text))
+    return parse_sheet(path, text, separators(text)[0])
 
 
 def _from_parquet(path: Path, data: bytes) -> Sheet:
@@ -319,17 +327,13 @@ def _from_parquet(path: Path, data: bytes) -> Sheet:
     return Sheet(path, cells, np.arange(cells.height), "in Parquet", "row").without_empty_rows()
 
 
-def find_separator(text: str) -> str:
-    return next(separators(text))
-
-
-def separators(text: str) -> Iterator[str]:
+def separators(text: str) -> list[str]:
     """Those that most rows have, likeliest first. The last rows vote, as titles come first."""
     sample = re.sub(r'"[^"\n]*"', "q", text[-2 * _SAMPLE_CHARACTERS :].rstrip() or text.rstrip())
     rows = [row.strip() for row in sample[-_SAMPLE_CHARACTERS:].split("\n") if row.strip(" \t,;")]
     votes = {m: sum(bool(seen.search(r)) for r in rows[-100:]) for m, seen in _SEPARATORS.items()}
     most = max(votes.values())
-    return (mark for mark, count in votes.items() if 2 * count >= most)
+    return [mark for mark, count in votes.items() if 2 * count >= most]
 
 
 def parse_sheet(path: Path, text: str, separator: str) -> Sheet:
@@ -378,133 +382,3 @@ def _split(path: Path, lines: pl.Series, separator: str, width: int) -> pl.DataF
         broken = (~lines.str.contains(f"^{cell}(?:[{separator}]{cell})*$")).arg_true()
         place = f"{path}, line {broken[0] + 1}" if len(broken) else path
         raise InputError(f"{place}: a quotation mark does not enclose a whole cell") from None
-
-
-@dataclass(frozen=True, eq=False)
-class Matrix:
-    values: Floats
-    """(n, n), finite. Where both rows and columns are labelled, rows are in the columns' order."""
-    names: tuple[str, ...] | None
-    reading: str
-    """To follow the words "read as"."""
-
-
-def read_matrix(path: Path) -> Matrix:
-    return as_matrix(read_sheet(path))
-
-
-def as_matrix(sheet: Sheet) -> Matrix:
-    """A square table of numbers, with or without a header row and a column of labels."""
-    path, sheet = sheet.path, _with_labels_first(_without_titles(sheet.without_footnotes()))
-    has_header, has_labels = _find_labels(sheet)
-    body = sheet.rows(int(has_header))
-    columns = range(int(has_labels), sheet.width)
-    if not len(body) or not columns:
-        raise InputError(f"{path}: the file holds no numbers")
-    across = down = None
-    if has_header:
-        top = sheet.row(0)
-        # R writes no cell above the labels.
-        across = top[:-1] if has_labels and not top[-1] else top[columns.start :]
-        _refuse_unclear_labels(sheet, across, [0] * len(across))
-    if has_labels:
-        down = body.column(0).to_list()
-        _refuse_unclear_labels(body, down, range(len(body)))
-    titles = [f"column {name}" for name in across or range(1, len(columns) + 1)]
-    rows = list(range(len(body)))
-    # Rows that are merely numbered, as pandas and R number them, have no names to match.
-    if across and down and (sorted(across) == sorted(down) or not _is_counting(down)):
-        rows = _rows_by_name(body, down, across)
-    size, names = len(columns), across or down
-    if len(rows) != size:
-        body.numbers(columns, titles)  # a cell that is no number says more than the shape does
-        raise InputError(f"{path}: the matrix is {len(rows)} × {size}; it must be square")
-    reading = f"a {size} × {size} matrix {sheet.form}, {'with' if names else 'without'} labels"
-    diagonal = {body.cells[row, column].lower() for row, column in zip(rows, columns, strict=True)}
-    if diagonal & _NO_NUMBER and diagonal <= _NO_NUMBER | {"0"}:
-        filled = [
-            body.column(c).clone().scatter(r, "0") for r, c in zip(rows, columns, strict=True)
-        ]
-        body = replace(body, cells=body.cells.with_columns(filled))
-        reading += ", whose blank diagonal is 0"
-    values = np.ascontiguousarray(body.numbers(columns, titles)[rows])
-    return Matrix(values, tuple(names) if names else None, reading)
-
-
-def _without_titles(sheet: Sheet) -> Sheet:
-    """A title is text in a row that is shorter than a header, or that stands above one."""
-    counts = sheet.filled().sum(axis=1)
-    full = counts[len(sheet) // 2 :].max()
-    start = 0
-    while start < len(sheet) - 1:
-        cells, below = ([cell for cell in sheet.row(r) if cell] for r in (start, start + 1))
-        short = len(cells) < max(2, full - 1)
-        if is_number(cells[0]) or not (short or not any(map(is_number, below))):
-            break
-        start += 1
-    return sheet.rows(start).without_empty_columns()
-
-
-def _with_labels_first(sheet: Sheet) -> Sheet:
-    """A column that repeats the headings labels the rows. Other columns of words are remarks."""
-    headings = [name_key(cell) for cell in sheet.row(0)]
-    words = sheet.rows(1).columns_of_words() if len(sheet) > 2 else []
-    for side in words:
-        rows = {name_key(label): row for row, label in enumerate(sheet.column(side)[1:])}
-        if rows.keys() <= set(headings) - {""}:
-            others = [c for c in range(sheet.width) if c not in words or headings[c] in rows]
-            if side:  # the columns have been moved about, so the rows keep the order
-                others.sort(key=lambda column: rows.get(headings[column], len(rows)))
-            return replace(sheet, cells=sheet.cells[:, list(dict.fromkeys([side, *others]))])
-    return sheet
-
-
-def _find_labels(sheet: Sheet) -> tuple[bool, bool]:
-    """Whether the first row, and the first column, are labels. Labels may be numbers."""
-    corner, *top = sheet.row(0)
-    side = sheet.column(0).to_list()[1:]
-    has_header, has_labels = _are_words(top), _are_words(side)
-    if top and not is_number(corner) and sorted(top) == sorted(set(side)):
-        # Without labels, a symmetric matrix whose diagonal is blank starts in the same way.
-        blank = {corner.lower(), sheet.cells[1, 1].lower()} <= _NO_NUMBER
-        labelled = has_header or _is_counting(top) or not blank
-        return labelled, labelled
-    if has_header and not has_labels:
-        return True, not corner or sheet.width == len(sheet)
-    if not has_header and len(sheet) == sheet.width + 1:
-        return _is_counting([corner, *top]), has_labels
-    if not has_labels and sheet.width == len(sheet) + 1:
-        return has_header, _is_counting([corner, *side])
-    return has_header, has_labels
-
-
-def _are_words(cells: list[str]) -> bool:
-    words = [not is_number(cell) for cell in cells if cell]
-    return 2 * sum(words) > len(words)
-
-
-def _is_counting(cells: list[str]) -> bool:
-    return any(cells == [str(first + n) for n in range(len(cells))] for first in (0, 1))
-
-
-def _refuse_unclear_labels(sheet: Sheet, labels: list[str], rows: Sequence[int]) -> None:
-    seen = set()
-    for label, row in zip(labels, rows, strict=True):
-        if not label:
-            raise sheet.error(row, "a label is missing")
-        if name_key(label) in seen:
-            raise sheet.error(row, f"the label {shown(label)} appears twice")
-        seen.add(name_key(label))
-
-
-def _rows_by_name(body: Sheet, down: list[str], across: list[str]) -> list[int]:
-    rows = {name_key(name): row for row, name in enumerate(down)}
-    order = []
-    for name in across:
-        if name_key(name) not in rows:
-            raise InputError(f"{body.path}: the column {shown(name)} has no row of that name")
-        order.append(rows.pop(name_key(name)))
-    if rows:
-        row = min(rows.values())
-        raise body.error(row, f"the row {shown(down[row])} has no column of that name")
-    return order

@@ -6,7 +6,6 @@ in order of first appearance, or of number.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,24 +13,18 @@ import numpy as np
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_text
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, MAX_EDGES
+from fedftrl.base.limits import MAX_EDGES
 from fedftrl.base.tables import as_sheet, shown
 from fedftrl.topology.edge_lists import parse_edge_list
 from fedftrl.topology.edge_tables import read_table
-from fedftrl.topology.given import GivenGraph, GraphFile, Listing, number_ranks
 from fedftrl.topology.graph import Graph, simple_arcs, simple_pairs
 from fedftrl.topology.graph_formats import FORMATS, format_of, parse_format
+from fedftrl.topology.listing import GraphKeys, Listing, number_ranks, refuse_too_many
 from fedftrl.topology.parts import describe_parts, part_sizes, unreached
 
 
-def read_graph(path: Path) -> Graph:
-    return GraphFile(path).read()
-
-
-@lru_cache(maxsize=8)
-def read_given(keys: GivenGraph, version: object) -> Graph:
-    """The connected graph. Each version of a file is parsed once."""
-    path, listing = keys.place, _listing(keys)
+def as_graph(path: Path, data: bytes, keys: GraphKeys) -> Graph:
+    listing = _listing(path, data, keys)
     if keys.order == "number":
         listing = _in_number_order(path, listing)
     size, coordinates = len(listing.nodes), listing.coordinates
@@ -48,13 +41,12 @@ def read_given(keys: GivenGraph, version: object) -> Graph:
     return replace(graph, notes=tuple(f"{path.name}: {n}" for n in _notes(listing, graph, keys)))
 
 
-def _listing(keys: GivenGraph) -> Listing:
-    path, data = keys.place, keys.contents()
+def _listing(path: Path, data: bytes, keys: GraphKeys) -> Listing:
     if data.startswith((NPY, PARQUET)):
         return read_table(as_sheet(path, data), keys)
     text = as_text(path, data)
     name = keys.format or format_of(path, text)
-    return parse_format(path, text, name) if name in FORMATS else parse_edge_list(text, keys)
+    return parse_format(path, text, name) if name in FORMATS else parse_edge_list(path, text, keys)
 
 
 def _in_number_order(path: Path, listing: Listing) -> Listing:
@@ -71,12 +63,11 @@ def _in_number_order(path: Path, listing: Listing) -> Listing:
     )
 
 
-def _notes(listing: Listing, graph: Graph, keys: GivenGraph) -> Iterator[str]:
+def _notes(listing: Listing, graph: Graph, keys: GraphKeys) -> Iterator[str]:
     links = f"{graph.edges:,} edges" if graph.arcs is None else f"{len(graph.arcs):,} one-way links"
     if graph.contacts is not None:
         links += f", up for {len(graph.contacts):,} spans of rounds"
-    doubt = f"; {listing.doubt}" if listing.doubt else ""
-    yield f"read as {listing.reading}: {graph.size:,} agents and {links}{doubt}"
+    yield f"read as {listing.reading}: {graph.size:,} agents and {links}"
     if keys.directed and graph.arcs is None:
         yield "its edges have no directions, so topology.directed has no effect"
     ignored = listing.directed and not keys.directed
@@ -97,16 +88,16 @@ def _notes(listing: Listing, graph: Graph, keys: GivenGraph) -> Iterator[str]:
 def _connected_pairs(path: Path, size: int, listing: Listing) -> Ints:
     if not size:
         raise InputError(f"{path}: the graph has no nodes")
-    if size > MAX_AGENTS:
-        raise InputError(f"{path}: the graph has {size:,} nodes; the limit is {MAX_AGENTS:,}")
+    refuse_too_many(path, size)
     pairs = simple_pairs(size, listing.ends)
     if len(pairs) > MAX_EDGES:
         raise InputError(f"{path}: the graph has {len(pairs):,} edges; the limit is {MAX_EDGES:,}")
     sizes = part_sizes(size, pairs)
     if len(sizes) > 1:
+        apart = listing.tabular and not np.isin(listing.ends[1:], listing.ends[0]).any()
         raise InputError(
             f"{path}: the graph has {describe_parts(sizes)}; agents must all be connected"
-            + (f"; {listing.doubt}" if listing.doubt else "")
+            + "; if it is a header that was read as the first edge, set topology.header" * apart
         )
     return pairs
 

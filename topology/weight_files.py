@@ -7,10 +7,11 @@ import numpy as np
 
 from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.errors import InputError
-from fedftrl.base.tables import name_key, read_matrix, stray_name
+from fedftrl.base.tables import name_key, stray_name
 from fedftrl.topology.distances import diameter
-from fedftrl.topology.given import number_ranks
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.listing import number_ranks
+from fedftrl.topology.matrices import read_matrix
 from fedftrl.topology.measures import sigma2_of
 from fedftrl.topology.network import Network
 from fedftrl.topology.parts import part_sizes

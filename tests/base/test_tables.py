@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fedftrl.base import tables
+from fedftrl.base import contents, tables
 from fedftrl.base.errors import InputError
-from fedftrl.base.tables import read_matrix
+from fedftrl.topology.matrices import read_matrix
 from support import shared
 
 
@@ -143,7 +143,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "big.csv").open("wb") as file:
-        file.truncate(2 * tables.MAX_FILE_BYTES)
+        file.truncate(2 * contents.MAX_FILE_BYTES)
     with pytest.raises(InputError, match="the limit is 250"):
         read_matrix(tmp_path / "big.csv")
 
@@ -174,6 +174,28 @@ def test_a_blank_diagonal_is_zero(read, text):
     assert read(text).values.tolist() == [[0, 12, 30], [12, 0, 21], [30, 21, 0]]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",,\n12,,\n30,21,\n",
+        ",12,30\n,,21\n,,\n",
+        "0\n12 0\n30 21 0\n",
+        "- - -\n12 - -\n30 21 -\n",
+        ",a,b,c\na,,,\nb,12,,\nc,30,21,\n",
+        ",a,b,c\na,,12,30\nb,,,21\nc,,,\n",
+        "from,a,b,c\n,ms,ms,ms\na,0,12,30\nb,12,0,21\nc,30,21,0\nTotal,42,33,51\n",
+        "a,b,c\nms,ms,ms\n0,12,30\n12,0,21\n30,21,0\n",
+    ],
+)
+def test_a_blank_half_mirrors_the_other_and_units_and_totals_are_left_out(read, text):
+    assert read(text).values.tolist() == [[0, 12, 30], [12, 0, 21], [30, 21, 0]]
+
+
+def test_a_triangle_that_does_not_show_its_diagonal_is_refused(read):
+    with pytest.raises(InputError, match="unclear which cells are its diagonal"):
+        read("41\n44,39\n97,92,40\n")
+
+
 def test_a_workbook_is_named(tmp_path):
     (tmp_path / "m.xlsx").write_bytes(b"PK\x03\x04")
     with pytest.raises(InputError, match=r"an Excel workbook \(\.xlsx\); save it as CSV"):
@@ -183,7 +205,7 @@ def test_a_workbook_is_named(tmp_path):
 def test_the_limit_holds_for_what_gzip_unpacks(tmp_path):
     (tmp_path / "m.gz").write_bytes(gzip.compress(b"0" * 2000))
     with pytest.raises(InputError, match="unpacks to more than"):
-        tables.read_text(tmp_path / "m.gz", 1000)
+        contents.read_text(tmp_path / "m.gz", 1000)
 
 
 def test_too_many_columns_are_refused_unsplit(read, monkeypatch):

@@ -58,7 +58,12 @@ def test_first_and_last_that_hold_no_round_are_attributes(read, span):
         read(text, columns=[0, 1, 2, 3])
 
 
-def test_years_may_be_rounds_so_the_key_that_ignores_them_is_named(read):
+def test_units_and_totals_around_contacts_are_left_out(read):
+    graph = read("source,target,first,last\n,,round,round\na,b,1,4\nb,c,2,9\nTotal,,3,13\n")
+    assert graph.contacts.tolist() == [[0, 1, 1, 4], [1, 2, 2, 9]]
+
+
+def test_columns_leave_out_first_and_last_that_could_be_rounds(read):
     text = "source,target,first,last\na,b,1999,2004\n"
-    assert "set topology.columns = [0, 1]" in read(text).notes[0]
+    assert read(text).contacts.tolist() == [[0, 1, 1999, 2004]]
     assert read(text, columns=[0, 1]).contacts is None

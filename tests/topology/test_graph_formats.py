@@ -100,7 +100,7 @@ def test_a_damaged_file_gives_a_graph_or_an_input_error(read, write, at, lost, a
     ("file", "size", "count", "said"),
     [
         ("indexed-edges.csv", 4, 6, "columns [1, 2], from line 2"),
-        ("numbered-header.csv", 5, 5, "line 1 was read as an edge"),
+        ("numbered-header.csv", 5, 5, "from line 1, unless topology.header = true"),
         ("tuple-names.edgelist", 9, 12, "split at spaces"),
         ("commas-in-names.txt", 4, 4, "split at spaces"),
         ("arrows.txt", 4, 3, "columns [0, 2]"),
@@ -135,6 +135,8 @@ def test_ordinary_files_are_read_and_the_reading_is_told(file, size, count, said
         ("a,b\n#c,b\n", "line 2: this may be a comment", {"format": "csv"}, "#c-b a-b"),
         ("a,1 b,2\n", "'a' and '1 b', or 'a,1' and 'b,2'", {"format": "spaces"}, "a,1-b,2"),
         ("a,x b,y\na,x c,z\n", "the first edge may", {"format": "spaces"}, "a,x-b,y a,x-c,z"),
+        ("h,s 1\nh,s 2\n", "'h' and 's 1', or 'h,s' and '1'", {"format": "csv"}, "h-s 1|h-s 2"),
+        ("0 1 2\n1 2 3\n", "number the rows", {"columns": [0, 1]}, "0-1 1-2"),
         ("a b 0,5\na c 1,5\n", "the first edge may", {"format": "spaces"}, "a-b a-c"),
         ("0 2 0\n0 0 3\n0 0 0\n", "may be an adjacency matrix", {"format": "matrix"}, "0-1 1-2"),
         ("0 1 2 3\n1\n2\n3\n", "too many", {"format": "adjlist"}, "0-1 0-2 0-3"),
@@ -143,7 +145,7 @@ def test_ordinary_files_are_read_and_the_reading_is_told(file, size, count, said
 def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected):
     with pytest.raises(InputError, match=doubt):
         read(text)
-    assert edges(read(text, **keys)) == expected.split()
+    assert edges(read(text, **keys)) == expected.split("|" if "|" in expected else " ")
 
 
 @pytest.mark.parametrize(
@@ -156,11 +158,12 @@ def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected
         ("0 0\n", []),
         ('"a,x" "b,y"\n"a,x" "c,z"\n', ["a,x-b,y", "a,x-c,z"]),
         ("1 -1 0\n-1 2 -1\n0 -1 1\n", ["0-1", "1-2"]),
-        ("site 1,hub\nsite 2,hub\n", ["hub-site 1", "hub-site 2"]),
-        (
-            "u,x,May 1\nv,x,June 1\nu,y,July 1\nv,y,March 1\nv,y,April 1\n",
-            ["u-x", "u-y", "v-x", "v-y"],
-        ),
+        ("from,to\n#a,#b\n#b,#c\n", ["#a-#b", "#b-#c"]),
+        ("#a #b\n# a remark\n#b #c\n", ["#a-#b", "#b-#c"]),
+        ("a total\ntotal 5\n", ["5-total", "a-total"]),
+        ("0 1\n1 2\nTotal 2\n", ["0-1", "1-2"]),
+        ("from,to\nA,B\n1,2\n2,A\n", ["1-2", "2-A", "A-B"]),
+        ("from,to,delay\n,,ms\na,b,3\nb,c,4\nTotal,,7\n", ["a-b", "b-c"]),
         ("a;b;0,5\na;c;1,5\n", ["a-b", "a-c"]),
         ("#old b\na b\nb c\n", ["a-b", "b-c"]),
         ("c,b,a,\n0,1,0,a\n1,0,1,b\n0,1,0,c\n", ["a-b", "b-c"]),
@@ -210,12 +213,12 @@ def test_unused_attributes_and_mixed_directions_do_not_block_xml(read):
 @pytest.mark.parametrize(
     ("data", "keys", "message"),
     [
-        ("room 1,room 2\nroom 3,room 4\n", {}, "2 parts"),
+        ("room 1,room 2\nroom 3,room 4\n", {"format": "csv"}, "2 parts"),
         ("Oslo\tNew York\nNew Haven\tRome\n", {}, "2 parts"),
         (",a,b,c\na,0,1,x\nb,1,0,1\nc,0,1,0\n", {}, "line 2: column c is 'x'"),
         ("0 1 0 1\n1 0 1 0\n0 1 0 1\n", {}, "not square"),
         ("#DIV/0!,1\n1,2\n", {}, "line 1: this may be a comment"),
-        (",a,b\na,False,True\nb,True,False\n", {}, "holds no numbers"),
+        (",a,b\na,False,True\nb,True,False\n", {}, "column a is 'False'"),
         ("a -- b -- c\n", {}, "one edge a line"),
         ("New York -> Oslo\nOslo -> Rome\n", {}, "a name with spaces in quotes"),
         ("(0, 1)\n(0, 2)\n", {}, "a piece of a name"),
@@ -223,7 +226,7 @@ def test_unused_attributes_and_mixed_directions_do_not_block_xml(read):
         (b"\xfd7zXZ\0", {}, "compressed with xz"),
         (gzip.compress(b"0 1\n", mtime=0)[:-5], {}, "cut short"),
         ("a b\n", {"order": "number"}, "node 'a' of .* is not a whole number"),
-        ("from,to\na,b\n", {"columns": ["from", "too"]}, "no column 'too'; did you mean to"),
+        ("from,to\na,b\n", {"columns": ["from", "too"]}, "its header is 'from, to'"),
         ("a b\n", {"columns": [0, 2]}, "has columns 0 to 1"),
         ('{"nodes": [{"id": 0}], "links": [{"source": 0, "target": 4}]}', {}, "node 4, which"),
         ('{"nodes": [\n}', {}, "line 2: this is not valid node-link JSON"),

@@ -15,7 +15,7 @@ from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
 from fedftrl.topology.graph import Graph
 
 if TYPE_CHECKING:
-    from fedftrl.base.tables import Matrix
+    from fedftrl.topology.matrices import Matrix
 
 _EARTH_RADIUS_KM = 6371.0
 _KM_PER_MS = 200.0
@@ -89,7 +89,7 @@ class Latency(LinkFault):
 
     @cached_property
     def _round_trips(self) -> "Matrix":
-        from fedftrl.base.tables import read_matrix  # Polars stays out of the actors
+        from fedftrl.topology.matrices import read_matrix  # Polars stays out of the actors
 
         assert self.matrix is not None
         try:
