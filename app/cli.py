@@ -18,6 +18,7 @@ from fedftrl.commands import (
     run,
     serve,
     sites,
+    status,
     sweep,
     topology,
 )
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in run, resume, sweep, report, reproduce, topology, audit, sites, key, serve:
+for module in run, resume, sweep, report, reproduce, topology, audit, sites, key, serve, status:
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 

@@ -2,145 +2,194 @@
 
 import asyncio
 import hmac
-import json
+import logging
+import signal
 import socket
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.exposition import choose_encoder
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.live import bodies
 from fedftrl.live.addresses import Address, is_loopback
 from fedftrl.live.agent import Agent
-from fedftrl.live.keys import read_secret
+from fedftrl.live.connections import Connections, affordable
+from fedftrl.live.keys import read_token
 from fedftrl.live.metrics import AgentMetrics
 from fedftrl.live.tickets import TicketError
 
-MAX_BODY = 4096
-_SHORTEST_TOKEN = 16
+MAX_BODY = 2**20
+READY_ALONE_S = 10.0
+_PROBES = "/health", "/ready"
 _STATUSES = {"unknown": 404, "repeated": 409, "expired": 410}
+_CLIENTS_FAULTS = HttpProcessingError, web.RequestPayloadError, ConnectionError
+
+_log = logging.getLogger("fedftrl.live.http")
+_log.addFilter(lambda record: not isinstance((record.exc_info or [0, 0])[1], _CLIENTS_FAULTS))
 
 
 def serve(site: Path, listen: str, token_file: Path | None, say: Callable[[str], None]) -> None:
     """Until SIGINT or SIGTERM."""
     address = Address.read("--listen", listen, listening=True)
-    token = None if token_file is None else _read_token(token_file)
+    token = None if token_file is None else read_token(token_file)
     if token is None and not address.is_loopback:
         raise InputError(f"--listen: {address} is not loopback, so --token-file is needed")
-    with _listener(address) as listener, Agent(site) as agent, ThreadPoolExecutor(1) as writer:
-        web.run_app(
-            application(agent, token, writer),
-            sock=listener,
-            access_log=None,
-            shutdown_timeout=2,
-            print=lambda _: say(f"{agent.name} is serving on http://{address}"),
+
+    async def until_stopped(service: Service) -> None:
+        stop = asyncio.Event()
+        for number in signal.SIGINT, signal.SIGTERM:
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        say(f"{agent.name} is serving on http://{address}")
+        await service.run(listener, stop)
+
+    with address.listen("--listen") as listener, Agent(site) as agent:
+        asyncio.run(until_stopped(Service(agent, token)))
+
+
+class Service:
+    def __init__(self, agent: Agent, token: str | None) -> None:
+        self._agent, self._token = agent, token
+        self._writer = ThreadPoolExecutor(1)
+        """Reports go through it, so that a slow disk holds up no choice."""
+        self._connections = Connections(affordable(len(agent.status()["neighbours"])))
+        self._ready_at = time.monotonic() + READY_ALONE_S
+        self._registry = registry = CollectorRegistry()
+        registry.register(AgentMetrics(agent))
+        self._refused = Counter(
+            "fedftrl_refused_requests", "By status.", ["status"], registry=registry
         )
 
+    async def run(self, listener: socket.socket, stop: asyncio.Event) -> None:
+        @web.middleware
+        async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+            response = await self._admit(request, handler)
+            if self._connections.full:  # so that those who wait get their turn
+                response.force_close()
+            return response
 
-def _read_token(path: Path) -> str:
-    token = read_secret(path)
-    if len(token) < _SHORTEST_TOKEN or not all("!" <= letter <= "~" for letter in token):
-        raise InputError(
-            f"{path}: a token is at least {_SHORTEST_TOKEN} ASCII characters, without spaces; "
-            "`openssl rand -hex 32` prints one"
+        app = web.Application(middlewares=[gate], client_max_size=MAX_BODY)
+        app.add_routes(
+            [
+                web.post("/choose", self._choose),
+                web.post("/report", self._report),
+                web.get("/status", self._status),
+                web.get("/metrics", self._metrics),
+                web.get("/health", self._health),
+                web.get("/ready", self._ready),
+            ]
         )
-    return token
+        runner = web.AppRunner(
+            app, access_log=None, logger=_log, auto_decompress=False, shutdown_timeout=2
+        )
+        await runner.setup()
+        assert runner.server is not None
+        with self._writer:
+            async with asyncio.TaskGroup() as tasks:
+                accepting = tasks.create_task(self._connections.accept(listener, runner.server))
+                watching = tasks.create_task(self._connections.watch())
+                await stop.wait()
+                accepting.cancel()
+                watching.cancel()
+            await runner.cleanup()
 
+    async def _choose(self, request: web.Request) -> web.Response:
+        def choose(**arguments: Any) -> dict[str, Any]:
+            return self._agent.choose(**arguments)._asdict()
 
-@contextmanager
-def _listener(address: Address) -> Iterator[socket.socket]:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        listener = socket.create_server(address, family=family)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0].lower()
-        raise InputError(f"--listen: cannot listen on {address}: {cause}") from None
-    with listener:
-        yield listener
+        return self._answer(choose, await _arguments(bodies.Choose, request))
 
+    async def _report(self, request: web.Request) -> web.Response:
+        arguments = await _arguments(bodies.Report, request)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._writer, self._answer, self._agent.report, arguments)
 
-def application(agent: Agent, token: str | None, writer: ThreadPoolExecutor) -> web.Application:
-    """Reports go through `writer`, so that a slow disk holds up no choice."""
-    registry = CollectorRegistry()
-    registry.register(AgentMetrics(agent))
-    refused = Counter("fedftrl_refused_requests", "By status.", ["status"], registry=registry)
+    def _answer(
+        self, call: Callable[..., Any], arguments: dict[str, Any] | list[dict[str, Any]]
+    ) -> web.Response:
+        """Each call of a batch stands or fails by itself."""
+        if isinstance(arguments, dict):
+            return web.json_response(call(**arguments) or {})
+        answers, status = [], 200
+        for own in arguments:
+            try:
+                answers.append(call(**own) or {})
+            except (InputError, RunError) as error:
+                self._refused.labels(_status_of(error)).inc()
+                answers.append({"error": str(error), "status": _status_of(error)})
+                status = 207
+        return web.json_response(answers, status=status)
 
-    async def choose(_: web.Request) -> web.Response:
-        return web.json_response(agent.choose()._asdict())
+    async def _status(self, _: web.Request) -> web.Response:
+        return web.json_response(await asyncio.to_thread(self._agent.status))
 
-    async def report(request: web.Request) -> web.Response:
-        ticket, loss = _report_in(await request.read())
-        await asyncio.get_running_loop().run_in_executor(writer, agent.report, ticket, loss)
+    async def _metrics(self, request: web.Request) -> web.Response:
+        encode, kind = choose_encoder(request.headers.get("Accept", ""))
+        body = await asyncio.to_thread(encode, self._registry)
+        return web.Response(body=body, headers={"Content-Type": kind})
+
+    async def _health(self, _: web.Request) -> web.Response:
         return web.json_response({})
 
-    async def status(_: web.Request) -> web.Response:
-        return web.json_response(agent.status())
+    async def _ready(self, _: web.Request) -> web.Response:
+        """A site that has just started should first hear what the network knows. One that has
+        lost its neighbours or its disk can still choose, so it stays ready."""
+        if time.monotonic() < self._ready_at:
+            states = [neighbour["state"] for neighbour in self._agent.status()["neighbours"]]
+            if states and "linked" not in states:
+                return web.json_response({"error": "no neighbour has linked yet"}, status=503)
+            self._ready_at = 0
+        return web.json_response({})
 
-    async def metrics(request: web.Request) -> web.Response:
-        encode, kind = choose_encoder(request.headers.get("Accept", ""))
-        return web.Response(body=encode(registry), headers={"Content-Type": kind})
-
-    app = web.Application(
-        middlewares=[_gate(token, refused)],
-        client_max_size=MAX_BODY,
-        handler_args={"auto_decompress": False},
-    )
-    app.add_routes(
-        [
-            web.post("/choose", choose),
-            web.post("/report", report),
-            web.get("/status", status),
-            web.get("/metrics", metrics),
-        ]
-    )
-    return app
-
-
-def _report_in(body: bytes) -> tuple[str, Any]:
-    try:
-        fields = json.loads(body)
-    except (ValueError, RecursionError):
-        fields = None
-    if not isinstance(fields, dict) or fields.keys() != {"ticket", "loss"}:
-        raise InputError('the body must be JSON like {"ticket": "...", "loss": 0.3}')
-    return fields["ticket"], fields["loss"]
-
-
-def _gate(token: str | None, refused: Counter) -> Middleware:
-    """Admits requests, and answers every failure in JSON."""
-
-    def refusal(status: int, error: object, headers: dict[str, str] | None = None) -> web.Response:
-        refused.labels(status).inc()
-        return web.json_response({"error": str(error)}, status=status, headers=headers)
-
-    @web.middleware
-    async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if token is None:
-            if _may_be_a_web_page(request):
-                return refusal(403, "without a token, only programs on this machine are served")
-        elif not _bears(request, token):
-            return refusal(401, "send Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
+    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Answers every failure in JSON."""
+        if request.path in _PROBES:
+            pass
+        elif self._token is None and _may_be_a_web_page(request):
+            return self._refusal(403, "without a token, only programs on this machine are served")
+        elif self._token is not None and not _bears(request, self._token):
+            challenge = {"WWW-Authenticate": "Bearer"}
+            return self._refusal(401, "send Authorization: Bearer TOKEN", challenge)
+        elif request.transport is not None:
+            self._connections.used(request.transport)
         try:
             if (request.content_length or 0) > MAX_BODY:
                 raise web.HTTPRequestEntityTooLarge(MAX_BODY, request.content_length or 0)
             return await handler(request)
-        except TicketError as error:
-            return refusal(_STATUSES[error.reason], error)
-        except InputError as error:
-            return refusal(400, error)
-        except RunError as error:
-            return refusal(503, error)
+        except (InputError, RunError) as error:
+            return self._refusal(_status_of(error), error)
+        except _CLIENTS_FAULTS:
+            return self._refusal(400, "the body is broken or cut short")
         except web.HTTPException as error:
             allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
-            return refusal(error.status, error.text, allowed)
+            return self._refusal(error.status, error.text, allowed)
 
-    return gate
+    def _refusal(
+        self, status: int, error: object, headers: dict[str, str] | None = None
+    ) -> web.Response:
+        self._refused.labels(status).inc()
+        return web.json_response({"error": str(error)}, status=status, headers=headers)
+
+
+async def _arguments(
+    kind: type[bodies.Body], request: web.Request
+) -> dict[str, Any] | list[dict[str, Any]]:
+    if request.query:
+        raise InputError("send fields in a JSON body, not in the URL")
+    return bodies.read(kind, await request.read())
+
+
+def _status_of(error: InputError | RunError) -> int:
+    if isinstance(error, TicketError):
+        return _STATUSES[error.reason]
+    return 400 if isinstance(error, InputError) else 503
 
 
 def _bears(request: web.Request, token: str) -> bool:

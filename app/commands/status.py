@@ -1,0 +1,99 @@
+import json
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+
+from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.printable import printable
+
+_TIMEOUT_S = 10
+_LONGEST_ANSWER = 2**26
+
+
+def command(
+    url: Annotated[
+        str, typer.Argument(metavar="URL", help="Where `fedftrl serve` answers.")
+    ] = "http://127.0.0.1:8400",
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The service's token.")
+    ] = None,
+) -> None:
+    """Show what a live site knows of each arm."""
+    from fedftrl.live.keys import read_token
+
+    body = _fetch(url, None if token_file is None else read_token(token_file))
+    try:
+        status = json.loads(body)
+        heading, arms, rest = _heading(status), _arms(status["arms"]), _rest(status)
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{url}: the answer is not the status of a live site") from None
+    console = Console(markup=False, emoji=False, highlight=False)
+    print(printable(heading), end="\n\n")
+    console.print(arms)
+    if rest:
+        print("", *map(printable, rest), sep="\n")
+
+
+def _fetch(url: str, token: str | None) -> bytes:
+    """It follows no proxy and no redirect, so the token goes nowhere else."""
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+        path = parts.path.rstrip("/").removesuffix("/status") + "/status"
+        if not parts.hostname:
+            raise ValueError
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        with closing(
+            kind(parts.hostname, parts.port or kind.default_port, timeout=_TIMEOUT_S)
+        ) as link:
+            link.request("GET", path, headers=headers)
+            response = link.getresponse()
+            body = response.read(_LONGEST_ANSWER)
+    except (OSError, HTTPException) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise RunError(f"{url}: no answer: {str(cause).lower()}") from None
+    except (ValueError, KeyError):
+        raise InputError(f"{url}: write a URL, as in http://127.0.0.1:8400") from None
+    if response.status == 401:
+        cause = "this is not its token" if token else "it needs its token"
+        raise InputError(f"{url}: {cause}; name the site's with --token-file")
+    if response.status != 200:
+        raise RunError(f"{url}: it answered {response.status} {response.reason}")
+    return body
+
+
+def _heading(status: dict[str, Any]) -> str:
+    return (
+        f"{status['name']}: {status['algorithm']}, {status['sites']:,} "
+        f"site{'s' * (status['sites'] != 1)}; {status['choices']:,} choices and "
+        f"{status['reports']:,} reports since it started"
+    )
+
+
+def _arms(arms: list[dict[str, Any]]) -> Table:
+    titles = "Chosen now", "Mean loss", "95% interval", "Reports", "Chance of being best"
+    columns = (Column(title, justify="right") for title in titles)
+    table = Table(Column("Arm", overflow="fold"), *columns, box=None, pad_edge=False)
+    for arm in arms:
+        table.add_row(
+            printable(arm["name"]),
+            f"{arm['probability']:.1%}",
+            f"{arm['estimate']:.4f}",
+            " to ".join(f"{end:.4f}" for end in arm["interval"]),
+            f"{arm['reports']:,}",
+            f"{arm['chance_best']:.1%}",
+        )
+    return table
+
+
+def _rest(status: dict[str, Any]) -> list[str]:
+    return [
+        f"Neighbour {n['name']} is {n['state']}" + (f": {n['reason']}" if n["reason"] else "")
+        for n in status["neighbours"]
+    ] + [f"Trouble: {trouble}" for trouble in status["troubles"]]
