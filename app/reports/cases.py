@@ -4,7 +4,6 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,8 @@ from fedftrl.sweeps.record import (
     value_at,
 )
 
+TEST = "environment.test"
+_OF_A_TEST = dict.fromkeys((TEST, "environment.arms"))
 _SELECTORS = {"algorithm": "name", "topology": "kind", "environment": "kind"}
 
 
@@ -79,24 +80,58 @@ class Case:
         spans = ((w.kind, w.rounds[0], min(w.rounds[1], rounds)) for w in self.first.fault_windows)
         return [Window(kind, (a, b)) for kind, a, b in spans if a <= b and (a, b) != (1, rounds)]
 
+    @property
+    def mixing(self) -> str:
+        return str(self.value("algorithm.mixing"))
+
+    @property
+    def problem(self) -> list[Any]:
+        """All that decides which requests come, what they lose and when that is heard."""
+        keys = "environment", "requests", "feedback", "aim", "files"
+        return [self._sizes, *map(self.spec.get, keys)]
+
+    @property
+    def _sizes(self) -> tuple[int, ...]:
+        """Tests differ in their arms."""
+        return self.first.agents, self.first.rounds, self.first.arms * (self.over == "seed")
+
     def is_like(self, other: "Case") -> bool:
         """Whether their regrets can be compared: they are of one size, and on the same data."""
-        sizes = attrgetter("agents", "arms", "rounds")
         ours, theirs = (inputs.files_named(c.spec.get("environment")) for c in (self, other))
         digests = [self.inputs.get(n) for n in ours], [other.inputs.get(n) for n in theirs]
         same = ours == theirs if None in digests[0] + digests[1] else digests[0] == digests[1]
-        return same and sizes(self.first) == sizes(other.first)
+        return same and self._sizes == other._sizes
 
     def value(self, key: str) -> Any:
         return self.values.get(key, value_at(self.spec, key))
 
+    @property
+    def over(self) -> str:
+        """What its intervals are over."""
+        return "seed" if self.runs[0].test is None else "test"
+
+    @property
+    def samples(self) -> dict[int | str, list[Run]]:
+        """The run of each seed, or the runs of each test, which count as one."""
+        found = defaultdict(list)
+        for run in self.runs:
+            found[run.summary.seed if run.test is None else run.test].append(run)
+        return found
+
+    def _each(self, figure: Callable[[Run], Any]) -> Floats:
+        own = self.samples.values()
+        return np.array([np.array(list(map(figure, runs)), float).mean(axis=0) for runs in own])
+
     def finals(self, figure: Callable[[Summary], float]) -> Floats:
-        """(seeds,)"""
-        return np.array([figure(run.summary) for run in self.runs], dtype=np.float64)
+        """(samples,)"""
+        return self._each(lambda run: figure(run.summary))
+
+    def regrets(self) -> Floats:
+        return self.finals(lambda summary: summary.regret.mean)
 
     def curves(self, name: str) -> Floats:
-        """(seeds, points)"""
-        return np.array([run.curves[name].to_numpy() for run in self.runs])
+        """(samples, points)"""
+        return self._each(lambda run: run.curves[name].to_numpy())
 
     @property
     def rounds(self) -> Floats:
@@ -105,8 +140,28 @@ class Case:
 
 def one_problem(cases: list[Case]) -> bool:
     """Whether they all met the same losses."""
-    losses = cases[0].spec.get("environment")
-    return all(case.is_like(cases[0]) and case.spec.get("environment") == losses for case in cases)
+    return all(case.is_like(cases[0]) and case.problem == cases[0].problem for case in cases)
+
+
+def pool_tests(cases: list[Case], notes: list[str]) -> list[Case]:
+    """Tests that are too many for panels, or outnumber the seeds, are samples of one problem."""
+    tests = {identity(case.values.get(TEST)) for case in cases}
+    if "null" in tests or len(tests) <= min(9, max(len(case.runs) for case in cases)):
+        return cases
+    notes.append(
+        f"Each case pools {len(tests):,} tests. A test's seeds are averaged, and means, intervals "
+        f"and pairs are over tests. --x {TEST} keeps them apart."
+    )
+    pooled = []
+    for group in grouped(cases, lambda case: [case.variant, case.values | _OF_A_TEST]):
+        first = group[0]
+        values = {key: value for key, value in first.values.items() if key not in _OF_A_TEST}
+        runs = [replace(run, test=str(case.values[TEST])) for case in group for run in case.runs]
+        losses = first.spec.get("environment", {}) | {"test": None, "arms": None}
+        pooled.append(
+            replace(first, values=values, runs=runs, spec=first.spec | {"environment": losses})
+        )
+    return pooled
 
 
 def gather(

@@ -67,7 +67,7 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
         marks = (np.arange(_MARKS) + (number + 0.5) / len(panel.lines)) / _MARKS
         pen = pens[name]
         axes.plot(across, mean, markevery=(marks * len(mean)).astype(int).tolist(), **pen)
-        if len(case.runs) > 1:
+        if len(case.samples) > 1:
             low, high = np.clip([mean - half_width, mean + half_width], *curve.bounds)
             axes.fill_between(across, low, high, color=pen["color"], alpha=0.15, linewidth=0)
 

@@ -18,8 +18,7 @@ from fedftrl.reports.trade_offs import BYTES, PREDICTED, TradeOffs
 _MOST_PANELS = 9
 _MOST_FIGURES = 3
 _MOST_GRAPHS = 6
-_BANDS = "Bands are 95% t-intervals over seeds, where there are two or more."
-_BARS = "Bars are 95% t-intervals over seeds, where there are two or more."
+_SPREAD = "Bands and bars are 95% t-intervals over {}s, where there are two or more."
 
 
 class Exhibits:
@@ -30,17 +29,17 @@ class Exhibits:
         self.traffic = TradeOffs(self._cases, BYTES)
 
     def regret(self) -> list[Picture]:
-        caption = f"Regret, averaged over the agents. {_BANDS}"
+        caption = "Regret, averaged over the agents."
         if any(case.windows for case in self._cases):
             caption += " Hatching marks the rounds in which a fault acts on one of the lines."
         return self._curves("regret", caption, curve_plots.REGRET, self._panels)
 
     def worst_agent(self) -> list[Picture]:
-        caption = f"The largest regret of any agent, round by round. {_BANDS}"
+        caption = "The largest regret of any agent, round by round."
         return self._curves("worst-agent", caption, curve_plots.WORST, self._panels)
 
     def wall_time(self) -> list[Picture]:
-        caption = f"Regret against the median time at which each round ended. {_BANDS}"
+        caption = "Regret against the median time at which each round ended."
         if any(case.first.engine == "local" for case in self._cases):
             caption += (
                 " On the local engine that is time spent computing: nothing waits for a link."
@@ -50,7 +49,7 @@ class Exhibits:
     def disagreement(self) -> list[Picture]:
         caption = (
             "How far the agents' distributions lie apart: the largest total variation distance "
-            f"of an agent's from their mean. {_BANDS}"
+            "of an agent's from their mean."
         )
         traced = [
             Panel(panel.title, lines)
@@ -60,7 +59,7 @@ class Exhibits:
         return self._curves("disagreement", caption, curve_plots.DISAGREEMENT, traced)
 
     def differences(self) -> list[Picture]:
-        caption = f"Differences paired by seed; left of zero is better than the reference. {_BARS}"
+        caption = "Paired differences; left of zero is better than the reference."
         paired = [
             panel
             for panel in self._panels
@@ -90,7 +89,7 @@ class Exhibits:
         pictures = []
         for name, what in ("against", "Final regret"), ("against-bytes", "Payload"):
             plot = partial(final_plots.plot_against, key=key, points=points, sent=name != "against")
-            caption = f"{what} against {key}. {_BARS}"
+            caption = f"{what} against {key}."
             pictures += _figures(name, caption, partial(plot, pens=pens), panels)
         return pictures
 
@@ -108,7 +107,6 @@ class Exhibits:
             caption += " Rings mark the frontier: cases whose means no other beats on both counts."
         if any(not found.cost.of(case).mean for case in found.lines):
             caption += " A case that costs nothing is a line across the panel."
-        caption = f"{caption} {_BARS}"
         return _figures(name, caption, found.plot, found.panels)
 
     def graphs(self) -> list[Picture]:
@@ -152,6 +150,7 @@ def _figures(
     keep: int = 0,
 ) -> list[Picture]:
     sheets = list(_sheets(panels, keep))[:_MOST_FIGURES]
+    caption += f" {_SPREAD.format(panels[0].cases[0].over)}" if panels else ""
     drawn = {case for sheet in sheets for _, case in all_lines(sheet)}
     caption += _share(len(drawn), len(all_lines(panels)))
     return [

@@ -11,12 +11,21 @@ from fedftrl.reports.cases import Case
 from fedftrl.reports.intervals import Interval, interval, paired_difference
 from fedftrl.reports.intervals import regret_of as regret_of
 from fedftrl.reports.panels import Panel, all_lines
-from fedftrl.reports.style import Pens, add_legend, grid, label_axes, letters, spread_out, wrapped
-from fedftrl.reports.words import Wording, worded, words
+from fedftrl.reports.style import (
+    Pens,
+    add_legend,
+    grid,
+    label_axes,
+    letters,
+    rows_of,
+    spread_out,
+    wrapped,
+)
+from fedftrl.reports.words import Name, Wording, worded, words
 from fedftrl.sweeps.naming import shown
 
 BARS: dict[str, Any] = {"capsize": 2, "elinewidth": 0.8}
-_POINTS: dict[str, Any] = BARS | {"linestyle": "none", "markersize": 5}
+POINTS: dict[str, Any] = BARS | {"linestyle": "none", "markersize": 5}
 _WIDE_RANGE = 20
 _MOST_TICKS = 8
 
@@ -25,7 +34,7 @@ def bytes_of(case: Case) -> Interval:
     return interval(case.finals(lambda summary: summary.traffic.payload_bytes))
 
 
-def regret_label(case: Case) -> str:
+def regret_label(case: Case) -> Name:
     return case.wording.label("final mean regret")
 
 
@@ -37,27 +46,21 @@ def bytes_label(cases: list[Case]) -> str:
 def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
     alike = (name for p in panels for name, case in p.lines[1:] if case.is_like(p.lines[0][1]))
     rows = list(dict.fromkeys(alike))
-    labels = [wrapped(name, min(26, letters() // 3)) for name in rows]
-    lines = max(label.count("\n") + 1 for label in labels)
-    height = (0.55 + (0.08 + 0.12 * lines) * len(rows)) * (1.3 if letters() < 72 else 1)
-    figure, all_axes = grid([panel.title for panel in panels], height, sharey=True)
+    figure, all_axes = rows_of([panel.title for panel in panels], rows)
     references = {panel.lines[0][0] for panel in panels}
     for axes, panel in zip(all_axes, panels, strict=True):
         (reference_name, reference), *others = panel.lines
         axes.axvline(0, color="0.4", linewidth=0.7)
         for name, case in others:
             if found := paired_difference(case, reference):
-                pen = pens[name] | _POINTS
+                pen = pens[name] | POINTS
                 axes.errorbar(found.mean, rows.index(name), xerr=found.half_width, **pen)
-        axes.set_yticks(range(len(rows)), labels)
-        axes.set_ylim(len(rows) - 0.5, -0.5)
-        axes.grid(axis="y", color="0.92")
-        axes.locator_params(axis="x", nbins=4, min_n_ticks=3)
         if len(references) > 1:
             axes.set_xlabel(wrapped(worded("", f"less {words(reference_name)}"), 28))
     against = f"that of “{words(references.pop())}”" if len(references) == 1 else "the reference's"
-    what = words(regret_label(panels[0].cases[0]))
-    label_axes(figure, worded("", f"{what}, less {against} under the same seed"))
+    first = panels[0].cases[0]
+    what = f"{regret_label(first).words}, less {against} under the same {first.over}"
+    label_axes(figure, worded("", what))
     return figure
 
 

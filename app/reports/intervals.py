@@ -50,7 +50,7 @@ def interval(samples: Floats) -> Interval:
 
 
 def regret_of(case: Case) -> Interval:
-    return interval(case.finals(lambda summary: summary.regret.mean))
+    return interval(case.regrets())
 
 
 def is_tied(case: Case, best: Case) -> bool:
@@ -59,14 +59,17 @@ def is_tied(case: Case, best: Case) -> bool:
     return regret_of(case).mean == regret_of(best).mean or (found is not None and found.low <= 0)
 
 
+def paired(*cases: Case) -> list[Floats]:
+    """Each one's final regrets, under the seeds or tests that all of them have."""
+    regrets = [dict(zip(case.samples, case.regrets(), strict=True)) for case in cases]
+    common = [sample for sample in regrets[0] if all(sample in own for own in regrets)]
+    return [np.array([own[sample] for sample in common]) for own in regrets]
+
+
 def paired_difference(case: Case, reference: Case) -> Interval | None:
     """Final mean regret, less the reference's under the same seed.
 
     None without a common seed, or where the two did not meet a like problem.
     """
-    if not case.is_like(reference):
-        return None
-    theirs = {run.summary.seed: run.summary.regret.mean for run in reference.runs}
-    summaries = [run.summary for run in case.runs if run.summary.seed in theirs]
-    differences = [summary.regret.mean - theirs[summary.seed] for summary in summaries]
-    return interval(np.array(differences)) if differences else None
+    ours, theirs = paired(case, reference)
+    return interval(ours - theirs) if ours.size and case.is_like(reference) else None

@@ -13,12 +13,13 @@ from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.files import fresh_folder
 from fedftrl.plots.pens import colours
 from fedftrl.reports import tables
-from fedftrl.reports.cases import Case, gather, identity
+from fedftrl.reports.cases import TEST, Case, gather, identity, pool_tests
 from fedftrl.reports.exhibits import Exhibits
 from fedftrl.reports.page import Section, write_report
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import paper_style
 from fedftrl.reports.words import Wording
+from fedftrl.reports.worth import worth_section
 from fedftrl.runs.files import write_run
 from fedftrl.runs.results import Result
 from fedftrl.spec.document import Document, SpecLike
@@ -65,6 +66,7 @@ def report(
         if (x := x or asked.get("x")) and x not in swept:
             hint = suggestion(x, swept) if swept else "they differ in no key but the seed"
             raise InputError(f"--x {x}: these runs do not sweep this key; {hint}")
+        cases = cases if options.x == TEST else pool_tests(cases, notes)
         panels = arrange(cases)
         with paper_style(options.width):
             sections = _sections(cases, panels, options.x if options.x in swept else None)
@@ -100,6 +102,7 @@ def _sections(cases: list[Case], panels: list[Panel], x: str | None) -> list[Sec
     regrets = [tables.comparison_table(panels), tables.regret_table(cases)]
     harmed = [c for c in cases if any(getattr(c.first.traffic, harm) for harm in tables.HARMS)]
     return [
+        worth_section(cases),
         Section(f"Against {x}", [], show.against(x) if x else []),
         Section("Regret", [], show.regret(), regrets),
         Section("Differences", [], show.differences(), [tables.difference_table(panels)]),
@@ -141,7 +144,7 @@ def _caveats(cases: list[Case], panels: list[Panel]) -> list[str]:
             f"Traffic was computed, not measured{share(computed)}: the local engine encoded and "
             "sent nothing. Set engine.measure_traffic = true, or use the Ray engine, to measure it."
         )
-    if lone := sum(len(case.runs) == 1 for case in cases):
+    if lone := sum(len(case.samples) == 1 for case in cases):
         notes.append(f"There is only one seed{share(lone)}, and so no interval.")
     if unlike := sum(not case.is_like(p.lines[0][1]) for p in panels for _, case in p.lines):
         notes.append(

@@ -25,6 +25,8 @@ class Run:
     summary: Summary
     curves: pl.DataFrame
     """The regret curves, `seconds`, and `disagreement` if the run was traced."""
+    test: str | None = None
+    """Its `environment.test`, in a case that pools many."""
 
     @classmethod
     def read(cls, folder: Path, summary: Summary, growing: bool = False) -> "Run":

@@ -91,6 +91,20 @@ def grid(titles: Sequence[str], height: float = 2.3, **sharing: Any) -> tuple[Fi
     return figure, panels[: len(titles)]
 
 
+def rows_of(titles: Sequence[str], names: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    """Panels with a row for each name, from the top."""
+    labels = [wrapped(name, min(26 if len(titles) > 1 else 44, letters() // 3)) for name in names]
+    lines = max(label.count("\n") + 1 for label in labels)
+    height = (0.55 + (0.08 + 0.12 * lines) * len(names)) * (1.3 if letters() < 72 else 1)
+    figure, panels = grid(titles, height, sharey=True)
+    for axes in panels:
+        axes.set_yticks(range(len(names)), labels)
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.grid(axis="y", color="0.92")
+        axes.locator_params(axis="x", nbins=4, min_n_ticks=3)
+    return figure, panels
+
+
 def label_axes(figure: Figure, across: str, up: str = "") -> None:
     lone = figure.axes[0] if len(figure.axes) == 1 and not figure.axes[0].get_xlabel() else None
     (lone.set_xlabel if lone else figure.supxlabel)(wrapped(across, int(0.9 * letters())))

@@ -78,16 +78,20 @@ def _over_seeds(case: Case, field: str) -> Interval:
     return interval(case.finals(attrgetter(field)))
 
 
+def counted(case: Case) -> dict[str, str]:
+    return {f"{case.over}s": f"{case.over.title()}s"}
+
+
 def regret_table(cases: list[Case]) -> Table:
     return Table(
         "regret",
-        "Final regret: the mean over seeds, ± a 95% t-interval.",
-        {"case": "Case", "seeds": "Seeds", "regret_mean": "Mean over agents"}
+        f"Final regret: the mean over {cases[0].over}s, ± a 95% t-interval.",
+        {"case": "Case", **counted(cases[0]), "regret_mean": "Mean over agents"}
         | {"regret_max": "Worst agent", "regret_uniform": "Uniform play"},
         [
             (
                 c.name,
-                len(c.runs),
+                len(c.samples),
                 *(_over_seeds(c, f"regret.{k}") for k in ("mean", "max", "uniform")),
             )
             for c in cases
@@ -108,7 +112,7 @@ def comparison_table(panels: list[Panel]) -> Table:
     return Table(
         "comparison",
         "Final regret, ± a 95% t-interval. Bold marks each column's best, and those that a "
-        "t-test paired by seed cannot tell from it at 5%.",
+        f"t-test paired by {best.over} cannot tell from it at 5%.",
         {"case": ""} | {panel.title or "regret": panel.title or "Regret" for panel in panels},
         list(zip(names, *columns, strict=True)) if len(names) > 1 else [],
         bold=bold,
@@ -123,10 +127,11 @@ def difference_table(panels: list[Panel]) -> Table:
             if found := paired_difference(case, reference):
                 reading = "lower" if found.high < 0 else "higher" if found.low > 0 else "unclear"
                 rows.append((case.name, reference_name, found.seeds, found, reading))
+    first = panels[0].cases[0]
     return Table(
         "differences",
-        "Final mean regret less the reference's, paired by seed, ± a 95% t-interval.",
-        {"case": "Case", "reference": "Reference", "seeds": "Seeds"}
+        f"Final regret less the reference's, paired by {first.over}, ± a 95% t-interval.",
+        {"case": "Case", "reference": "Reference", **counted(first)}
         | {"difference": "Difference", "reading": "Regret is"},
         rows,
     )
@@ -151,7 +156,7 @@ def traffic_table(cases: list[Case], frontier: Collection[Case] = ()) -> Table:
     headings |= {"payload_bytes": "Payload (B)", "bytes_a_message": "B a message"}
     headings |= {"largest_message": "Largest (B)", "records": "Records", "records_by": "Sent by"}
     headings |= {harm: harm.capitalize() for harm in HARMS} | {"frontier": "Frontier"}
-    table = Table("traffic", "Traffic of a run: the mean over seeds.", headings, rows)
+    table = Table("traffic", "Traffic of a run, on average.", headings, rows)
     return _unless_empty(table, "largest_message", "records_by", *HARMS, "frontier")
 
 
@@ -161,7 +166,7 @@ def timing_table(cases: list[Case]) -> Table:
 
     table = Table(
         "timing",
-        "Time of a round, and of all rounds: the median over seeds.",
+        "Time of a round, and of all rounds, in the median run.",
         {"case": "Case", "engine": "Engine", "round_median_ms": "Median (ms)"}
         | {"round_p99_ms": "99th percentile (ms)", "rounds_s": "All rounds (s)"}
         | {"predicted_s": "Predicted (s)"},

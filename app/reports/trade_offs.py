@@ -78,7 +78,7 @@ class TradeOffs:
             named = [(_name(line, own), line[0]) for line in lines]
             self.panels.append(Panel(title(group[0], settings), named))
             if len(group) > 1 and one_problem(group):
-                self.frontier |= set(self._unbeaten(group))
+                self.frontier |= set(self._unbeaten([c for c in group if c.mixing != "central"]))
 
     def _line_of(self, case: Case, keys: list[str]) -> list[Any]:
         label = None if set(case.variant_keys) & set(self._along) else case.variant
