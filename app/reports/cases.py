@@ -24,7 +24,6 @@ from fedftrl.sweeps.record import (
     Summary,
     Window,
     checked_as,
-    finished,
     read_as,
     value_at,
 )
@@ -87,7 +86,7 @@ class Case:
     @property
     def problem(self) -> list[Any]:
         """All that decides which requests come, what they lose and when that is heard."""
-        keys = "environment", "requests", "feedback", "aim", "files"
+        keys = "environment", "requests", "feedback", "aim"
         return [self._sizes, *map(self.spec.get, keys)]
 
     @property
@@ -126,12 +125,17 @@ class Case:
         """(samples,)"""
         return self._each(lambda run: figure(run.summary))
 
+    @property
+    def measure(self) -> str:
+        """The regret that the report goes by: the agents' "mean", or their "total"."""
+        return "total" if self.wording.options.regret == "total" else "mean"
+
     def regrets(self) -> Floats:
-        return self.finals(lambda summary: summary.regret.mean)
+        return self.finals(lambda summary: getattr(summary.regret, self.measure))
 
     def curves(self, name: str) -> Floats:
         """(samples, points)"""
-        return self._each(lambda run: run.curves[name].to_numpy())
+        return self._each(lambda run: run.curve(name))
 
     @property
     def rounds(self) -> Floats:
@@ -140,7 +144,8 @@ class Case:
 
 def one_problem(cases: list[Case]) -> bool:
     """Whether they all met the same losses."""
-    return all(case.is_like(cases[0]) and case.problem == cases[0].problem for case in cases)
+    losses = {identity([c.spec.get(k) for k in ("environment", "requests", "aim")]) for c in cases}
+    return len(losses) == 1 and all(case.is_like(cases[0]) for case in cases)
 
 
 def pool_tests(cases: list[Case], notes: list[str]) -> list[Case]:
@@ -216,7 +221,7 @@ def _sweep(folder: Path, notes: list[str]) -> list[Case]:
         for c in record.cases
     ]
     for job in record.jobs():
-        if summary := finished(folder / job.place):
+        if summary := job.summary(folder):
             cases[job.number].runs.append(Run.read(folder / job.place, summary))
     found, total = sum(len(case.runs) for case in cases), len(cases) * len(record.seeds)
     if not found:

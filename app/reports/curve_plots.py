@@ -20,14 +20,15 @@ _MARKS = 5
 class Curve:
     column: str
     label: str
-    uniform: bool = False
+    uniform: str | None = None
+    """The column that has the same for uniform play."""
     timed: bool = False
     bounds: tuple[float, float] = -np.inf, np.inf
 
 
-REGRET = Curve("regret_mean", "mean regret", uniform=True)
-WORST = Curve("regret_max", "regret of the worst agent", uniform=True)
-TIMED = Curve("regret_mean", "mean regret", timed=True)
+REGRET = Curve("regret_mean", "mean regret", "regret_uniform")
+WORST = Curve("regret_max", "regret of the worst agent", "regret_uniform")
+TOTAL = Curve("regret_total", "total regret", "regret_uniform_total")
 DISAGREEMENT = Curve("disagreement", "disagreement", bounds=(0, 1))
 
 
@@ -47,7 +48,7 @@ def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
             finals = [case.curves(curve.column)[:, -1].mean() for case in panel.cases]
             spread_out(axes, finals, wording.options.y_scale)
         if curve.uniform:
-            _draw_uniform(axes, panel)
+            _draw_uniform(axes, panel, curve.uniform)
         handles: list[Artist]
         handles, labels = axes.get_legend_handles_labels()
         keys |= {wording.label(k): v for k, v in zip(labels, handles, strict=True) if k not in keys}
@@ -72,11 +73,11 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
             axes.fill_between(across, low, high, color=pen["color"], alpha=0.15, linewidth=0)
 
 
-def _draw_uniform(axes: Axes, panel: Panel) -> None:
+def _draw_uniform(axes: Axes, panel: Panel, column: str) -> None:
     """Only where it is the same for every line, and so a fair yardstick for each."""
     if one_problem(panel.cases):
         fullest = max(panel.cases, key=lambda case: len(case.runs))
-        uniform = fullest.curves("regret_uniform").mean(axis=0)
+        uniform = fullest.curves(column).mean(axis=0)
         if uniform.max() > 2 * axes.get_ylim()[1]:
             axes.set_autoscaley_on(False)  # it may leave the panel, rather than flatten the rest
         axes.plot(fullest.rounds, uniform, ":", color="0.4", zorder=1, label="uniform play")

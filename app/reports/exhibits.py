@@ -26,13 +26,15 @@ class Exhibits:
         self._panels = panels
         self._cases = [case for _, case in all_lines(panels)]
         self._pens = Pens.of(all_lines(panels))
+        self._totalled = self._cases[0].measure == "total"
+        self._regret = curve_plots.TOTAL if self._totalled else curve_plots.REGRET
         self.traffic = TradeOffs(self._cases, BYTES)
 
     def regret(self) -> list[Picture]:
-        caption = "Regret, averaged over the agents."
+        caption = "Regret of all agents together." if self._totalled else "The mean agent's regret."
         if any(case.windows for case in self._cases):
             caption += " Hatching marks the rounds in which a fault acts on one of the lines."
-        return self._curves("regret", caption, curve_plots.REGRET, self._panels)
+        return self._curves("regret", caption, self._regret, self._panels)
 
     def worst_agent(self) -> list[Picture]:
         caption = "The largest regret of any agent, round by round."
@@ -44,7 +46,8 @@ class Exhibits:
             caption += (
                 " On the local engine that is time spent computing: nothing waits for a link."
             )
-        return self._curves("wall-time", caption, curve_plots.TIMED, self._panels)
+        timed = replace(self._regret, uniform=None, timed=True)
+        return self._curves("wall-time", caption, timed, self._panels)
 
     def disagreement(self) -> list[Picture]:
         caption = (

@@ -35,7 +35,7 @@ def bytes_of(case: Case) -> Interval:
 
 
 def regret_label(case: Case) -> Name:
-    return case.wording.label("final mean regret")
+    return case.wording.label(f"final {case.measure} regret")
 
 
 def bytes_label(cases: list[Case]) -> str:

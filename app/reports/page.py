@@ -7,13 +7,13 @@ from pathlib import Path
 import jinja2
 
 from fedftrl.base import VERSION
-from fedftrl.base.files import write_whole
 from fedftrl.reports import latex
 from fedftrl.reports.style import Picture
 from fedftrl.reports.tables import Table
 from fedftrl.reports.words import MATH
 from fedftrl.runs import contents
-from fedftrl.runs.csv_files import write_csv
+from fedftrl.runs.csv_files import csv_bytes
+from fedftrl.runs.overwriting import replace_report
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,6 @@ def write_report(
 ) -> Path:
     sections = [s for s in sections if s.pictures or any(table.rows for table in s.tables)]
     tables = [table for section in sections for table in section.tables if table.rows]
-    # The page comes first, since it is the record of the files that it links to.
     files = {contents.PAGE: _page(title, lead, notes, sections)}
     for picture in (picture for section in sections for picture in section.pictures):
         files |= {
@@ -40,14 +39,8 @@ def write_report(
         }
     files |= {f"tables/{table.name}.tex": latex.fragment(table).encode() for table in tables}
     files["tables/all.tex"] = latex.document(tables).encode()
-    frames = {f"tables/{table.name}.csv": table.frame() for table in tables}
-    old = contents.report_files(out)
-    contents.refuse_to_replace(out, [*files, *frames], old)
-    contents.remove(out, old)  # an earlier report's figures must not pass for this one's
-    for name, content in files.items():
-        write_whole(out / name, content)
-    for name, frame in frames.items():
-        write_csv(out / name, frame)
+    files |= {f"tables/{table.name}.csv": csv_bytes(table.frame()) for table in tables}
+    replace_report(out, files)
     return out / contents.PAGE
 
 

@@ -48,8 +48,8 @@ def report(
     if not given:
         raise InputError("report: name at least one folder of a run or a sweep")
     stored = [each.folder if isinstance(each, Result) else Path(each) for each in given]
-    home = Path(out) if out is not None else stored[0] or fresh_folder()
-    if home.exists() and not home.is_dir():
+    home = Path(out) if out is not None else stored[0]
+    if home and home.exists() and not home.is_dir():
         raise InputError(f"{home}: this is a file, not a folder")
     asked = _asked_for(Document.read(spec, sets))
     with TemporaryDirectory() as scratch:
@@ -74,7 +74,8 @@ def report(
         notes.append(f"[report] has labels for what no figure or table names: {', '.join(unused)}.")
     first = stored[0].resolve().name if stored[0] else cases[0].first.algorithm
     title = f"Report on {first}" + f" and {len(paths) - 1} more" * (len(paths) > 1)
-    return write_report(home, title, _lead(cases), notes + _caveats(cases, panels), sections)
+    notes += _caveats(cases, panels)
+    return write_report(home or fresh_folder(), title, _lead(cases), notes, sections)
 
 
 def _asked_for(document: Document) -> dict[str, Any]:
@@ -93,6 +94,12 @@ def _options(cases: list[Case], asked: dict[str, Any]) -> Report:
         for name in table.get("labels", {}):
             options["math"].pop(name, None)
         options |= table | {key: options[key] | table.get(key, {}) for key in NAMED}
+    uneven = any(c.value("requests.rate") or c.first.environment == "clicks" for c in cases)
+    weighted = any(c.value("requests.rate") and c.value("aim") == "agents" for c in cases)
+    if weighted and options.get("regret") == "total":
+        raise InputError('report.regret: with aim = "agents", runs are compared by the "mean"')
+    if uneven and not weighted and options.get("regret", "auto") == "auto":
+        options["regret"] = "total"
     options["colours"] = colours((case.algorithm for case in cases), options["colours"])
     return Report(**options)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
 from fedftrl.base.tables import read_text, unreadable
 from fedftrl.sweeps.record import Summary
@@ -16,6 +17,7 @@ POINTS = 500
 """A curve keeps this many evenly spaced rounds, the first and the last among them."""
 
 _CURVES = ("round", "regret_mean", "regret_max", "regret_uniform")
+_TOTALS = {"regret_total": "regret_mean", "regret_uniform_total": "regret_uniform"}
 _LINKS = ("sender", "receiver", "messages", "payload_bytes", "lost", "late", "repeated")
 
 
@@ -39,7 +41,17 @@ class Run:
         kept = np.linspace(0, rounds - 1, min(POINTS, rounds)).round().astype(int)
         names = [name for name in (*_CURVES, "disagreement") if name in curves]
         curves = curves.select(names)[kept].with_columns(times["seconds"][kept])
-        return cls(folder, replace(summary, rounds=rounds), curves)
+        regret = summary.regret
+        if regret.total is None:  # formats 1 and 2 had one request a round
+            total, uniform = regret.mean * summary.agents, regret.uniform * summary.agents
+            regret = replace(regret, total=total, uniform_total=uniform)
+        return cls(folder, replace(summary, rounds=rounds, regret=regret), curves)
+
+    def curve(self, name: str) -> Floats:
+        """Where all requests count equally, the total is a multiple of the agents' mean."""
+        mean, total = self.summary.regret.mean, self.summary.regret.total
+        agents = total / mean if total and mean else self.summary.agents
+        return self.curves[_TOTALS.get(name, name)].to_numpy() * (agents if name in _TOTALS else 1)
 
     def spec(self) -> dict[str, Any]:
         try:

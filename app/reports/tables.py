@@ -83,17 +83,15 @@ def counted(case: Case) -> dict[str, str]:
 
 
 def regret_table(cases: list[Case]) -> Table:
+    headings = {"mean": "Mean over agents", "max": "Worst agent", "uniform": "Uniform play"}
+    if cases[0].measure == "total" or any(case.value("requests.rate") for case in cases):
+        headings |= {"total": "Total", "uniform_total": "Total of uniform play"}
     return Table(
         "regret",
         f"Final regret: the mean over {cases[0].over}s, ± a 95% t-interval.",
-        {"case": "Case", **counted(cases[0]), "regret_mean": "Mean over agents"}
-        | {"regret_max": "Worst agent", "regret_uniform": "Uniform play"},
+        {"case": "Case", **counted(cases[0])} | {f"regret_{k}": h for k, h in headings.items()},
         [
-            (
-                c.name,
-                len(c.samples),
-                *(_over_seeds(c, f"regret.{k}") for k in ("mean", "max", "uniform")),
-            )
+            (c.name, len(c.samples), *(_over_seeds(c, f"regret.{k}") for k in headings))
             for c in cases
         ],
     )
@@ -111,8 +109,8 @@ def comparison_table(panels: list[Panel]) -> Table:
             bold |= {(names.index(n), place) for n, case in panel.lines if is_tied(case, best)}
     return Table(
         "comparison",
-        "Final regret, ± a 95% t-interval. Bold marks each column's best, and those that a "
-        f"t-test paired by {best.over} cannot tell from it at 5%.",
+        f"Final {best.measure} regret, ± a 95% t-interval. Bold marks each column's best, and "
+        f"those that a t-test paired by {best.over} cannot tell from it at 5%.",
         {"case": ""} | {panel.title or "regret": panel.title or "Regret" for panel in panels},
         list(zip(names, *columns, strict=True)) if len(names) > 1 else [],
         bold=bold,

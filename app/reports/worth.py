@@ -43,8 +43,8 @@ class Worth:
             f"It closes {self.closed}% of the gap." if self.closed else "There is no clear gap."
         )
         return (
-            f"{self.case.name.words} has a {regret_label(self.case).words} of {self.federated}, where "
-            f"agents alone have {self.alone} and one central learner {self.central}. "
+            f"{self.case.name.words} ends with a {self.case.measure} regret of {self.federated}, "
+            f"where agents alone have {self.alone} and one central learner {self.central}. "
             f"{verdict}. {closed}"
         )
 
@@ -63,12 +63,13 @@ def worth(cases: list[Case]) -> list[Worth]:
         if case.mixing in _BOUNDS or not all(near):
             continue
         own, alone, central = paired(case, near[0][0], near[1][0])
-        if own.size:
+        if own.size and all(case.is_like(each[0]) for each in near):
             gap, saved, closed = interval(alone - central), alone - own, None
             if gap.mean > 0 and not gap.low <= 0:  # the delta method for a ratio of means
                 share = saved.mean() / gap.mean
                 closed = interval(100 * (share + (saved - share * (alone - central)) / gap.mean))
-            found.append(Worth(case, *map(interval, (alone, own, central, saved)), closed))
+            regrets = interval(alone), interval(own), interval(central)
+            found.append(Worth(case, *regrets, interval(saved), closed))
     return found
 
 

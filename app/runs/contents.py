@@ -13,7 +13,6 @@ from typing import Any
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import partial_of, through_a_link
-from fedftrl.base.files import refuse_to_replace as refuse_to_replace
 from fedftrl.runs.files import outputs, read_json
 
 PAGE = "report.html"

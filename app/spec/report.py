@@ -19,6 +19,7 @@ NAMED = ("labels", "math", "colours")
 class Report:
     width: Literal["page", "column"] | Annotated[float, Interval(ge=2.5, le=20)] = "page"
     x: str | None = None
+    regret: Literal["auto", "mean", "total"] = "auto"
     x_scale: Scale = "auto"
     y_scale: Scale = "auto"
     labels: dict[str, str] = field(default_factory=dict)

@@ -83,6 +83,8 @@ class Regret:
     mean: float
     max: float
     uniform: float
+    total: float | None = None
+    uniform_total: float | None = None
 
 
 @dataclass(frozen=True)
