@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _ARRAY = 1
+_PIECES = "array in pieces"
+_PIECE_BYTES = 1 << 30  # msgpack holds no value of 4 GiB
 
 
 def pack(value: Any) -> bytes:
@@ -15,20 +17,31 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(data: bytes | memoryview) -> Any:
-    return msgpack.unpackb(data, ext_hook=_unpack_array, strict_map_key=False)
+    return msgpack.unpackb(data, ext_hook=_unpack_array, object_hook=_join, strict_map_key=False)
 
 
-def _pack_array(array: Any) -> msgpack.ExtType:
+def _pack_array(array: Any) -> Any:
     if isinstance(array, Resizable):
         array = array.array
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
         raise TypeError(f"cannot pack {type(array).__name__}")
+    if array.nbytes > _PIECE_BYTES:
+        content = np.ascontiguousarray(array).data.cast("B")
+        pieces = [content[at : at + _PIECE_BYTES] for at in range(0, len(content), _PIECE_BYTES)]
+        return {_PIECES: [array.dtype.str, array.shape, pieces]}
     return msgpack.ExtType(_ARRAY, pack([array.dtype.str, array.shape, array.tobytes()]))
 
 
 def _unpack_array(code: int, data: bytes) -> Any:
     dtype, shape, content = unpack(data)
     return np.frombuffer(content, dtype).reshape(shape)
+
+
+def _join(found: Any) -> Any:
+    if _PIECES not in found:
+        return found
+    dtype, shape, pieces = found[_PIECES]
+    return np.frombuffer(b"".join(pieces), dtype).reshape(shape)
 
 
 @dataclass

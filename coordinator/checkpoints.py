@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from fedftrl.base.arrays import Actions, Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import write_whole
@@ -36,7 +38,8 @@ class Damaged(Exception):
 
 
 def encode(checkpoint: Checkpoint) -> list[bytes]:
-    body = pack(vars(checkpoint))
+    states = [np.frombuffer(state, np.uint8) for state in checkpoint.states]  # of any length
+    body = pack(vars(checkpoint) | {"states": states})
     return [_HEADER.pack(_MAGIC, FORMAT, hashlib.sha256(body).digest()), body]
 
 
@@ -49,7 +52,8 @@ def read(path: Path) -> Checkpoint:
         raise Damaged("its checksum is wrong")
     if not 1 <= version <= FORMAT:
         raise Damaged(f"it has format {version}, and this fedftrl reads formats 1 to {FORMAT}")
-    return Checkpoint(**unpack(data[_HEADER.size :]))
+    fields = unpack(data[_HEADER.size :])
+    return Checkpoint(**fields | {"states": [bytes(state) for state in fields["states"]]})
 
 
 class CheckpointStore:

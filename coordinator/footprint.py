@@ -1,26 +1,16 @@
 """Refuses a run that cannot fit in memory, before it allocates any."""
 
 import math
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
 
 from fedftrl.base.errors import InputError
+from fedftrl.base.memory import free_memory as free_memory
+from fedftrl.base.memory import shortage
 from fedftrl.coordinator.backlog import WORTH_A_WARNING, foresee_backlog
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.faults.delay import Delay
 
 ACTOR_BYTES = 110e6
 _RAY_BYTES = 500e6
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def free_memory() -> float:
-    free = float(psutil.virtual_memory().available)
-    with suppress(OSError, ValueError):  # no container, or one without a limit
-        free = min(free, int(_CGROUP_LIMIT.read_text()))
-    return free
 
 
 def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
@@ -58,13 +48,12 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
 def refuse_too_large(plan: Plan) -> list[str]:
     """Returns warnings for a run that fits, but will swell."""
     parts = footprint(plan)
-    needed, free = sum(size for size, _ in parts.values()), free_memory()
-    if needed > free:
+    needed = sum(size for size, _ in parts.values())
+    own = "rounds", "output.trace"  # what the coordinator holds
+    in_actors = (plan.engine.kind == "ray") * sum(parts[key][0] for key in parts.keys() - own)
+    if lack := shortage(needed, in_actors):
         key = max(parts, key=lambda key: parts[key][0])
-        raise InputError(
-            f"{key}: the run needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:,.1f} GB is free; {parts[key][1]}"
-        )
+        raise InputError(f"{key}: the run needs {lack}; {parts[key][1]}")
     backlog = foresee_backlog(plan)
     swelling = (
         "under these faults the flood repeats unacknowledged records, in messages of up to about "
@@ -72,6 +61,7 @@ def refuse_too_large(plan: Plan) -> list[str]:
         f"{backlog.memory / 1e9:,.1f} GB of memory"
     )
     cure = 'set algorithm.records = "tree", whose messages never grow'
-    if needed + backlog.memory > free and plan.recipe.built_in and plan.engine.address is None:
-        raise InputError(f"faults: {swelling}, and {free / 1e9:,.1f} GB is free; {cure}")
+    lack = shortage(needed + backlog.memory, in_actors and in_actors + backlog.memory)
+    if lack and plan.recipe.built_in and plan.engine.address is None:
+        raise InputError(f"faults: {swelling}, so the run needs {lack}; {cure}")
     return [f"{swelling}; {cure}"] if backlog.traffic >= WORTH_A_WARNING else []
