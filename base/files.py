@@ -51,7 +51,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def write_whole(path: Path, *pieces: bytes, mode: int = 0o666) -> None:
+def write_whole(path: Path, *pieces: bytes | memoryview, mode: int = 0o666) -> None:
     with replacing(path, mode) as file:
         file.writelines(pieces)
 

@@ -18,10 +18,15 @@ def free_memory() -> float:
     return max(0, min([psutil.virtual_memory().available, *_left_in_groups()]))
 
 
+def address_space() -> int | None:
+    """The bytes that `ulimit -v` allows each process, if it is set."""
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if cap == resource.RLIM_INFINITY else cap
+
+
 def shortage(needed: float, elsewhere: float = 0) -> str | None:
     """Why that many bytes do not fit, if so. Some may be `elsewhere`, in other processes."""
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    space = math.inf if cap == resource.RLIM_INFINITY else cap - psutil.Process().memory_info().vms
+    space = (address_space() or math.inf) - psutil.Process().memory_info().vms
     for size, free, kind in (
         (needed, free_memory(), "memory"),
         (needed - elsewhere, max(0, space), "address space (ulimit -v)"),

@@ -9,11 +9,18 @@ from numpy.typing import NDArray
 
 _ARRAY = 1
 _PIECES = "array in pieces"
-_PIECE_BYTES = 1 << 30  # msgpack holds no value of 4 GiB
+_PIECE_BYTES = 1 << 24  # msgpack holds no value of 4 GiB, and copies a whole array twice
 
 
 def pack(value: Any) -> bytes:
     return msgpack.packb(value, default=_pack_array)
+
+
+def pack_in_place(value: Any) -> memoryview:
+    """As `pack`, without a last copy of what may be gigabytes."""
+    packer = msgpack.Packer(default=_pack_array, autoreset=False)
+    packer.pack(value)
+    return packer.getbuffer()
 
 
 def unpack(data: bytes | memoryview) -> Any:

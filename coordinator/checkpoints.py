@@ -16,7 +16,7 @@ import numpy as np
 from fedftrl.base.arrays import Actions, Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import write_whole
-from fedftrl.base.packing import pack, unpack
+from fedftrl.base.packing import pack_in_place, unpack
 
 FORMAT = 2
 _MAGIC = b"fedftrl checkpoint\n"
@@ -37,9 +37,9 @@ class Damaged(Exception):
     pass
 
 
-def encode(checkpoint: Checkpoint) -> list[bytes]:
+def encode(checkpoint: Checkpoint) -> list[bytes | memoryview]:
     states = [np.frombuffer(state, np.uint8) for state in checkpoint.states]  # of any length
-    body = pack(vars(checkpoint) | {"states": states})
+    body = pack_in_place(vars(checkpoint) | {"states": states})
     return [_HEADER.pack(_MAGIC, FORMAT, hashlib.sha256(body).digest()), body]
 
 

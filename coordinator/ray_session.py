@@ -18,6 +18,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.memory import address_space
 from fedftrl.base.open_files import allow_open_files
 from fedftrl.coordinator import fork_server
 from fedftrl.coordinator.reaper import reaping
@@ -106,6 +107,8 @@ def _start(stack: ExitStack, prepare: Callable[[], object] | None) -> None:
                 address="local",
                 include_dashboard=False,
                 num_gpus=0,
+                # Every process maps the whole store, by default 30% of the machine's memory.
+                object_store_memory=(space := address_space()) and space // 8,
                 logging_level=logging.ERROR,
             )
     except Exception as error:
