@@ -118,8 +118,9 @@ class Caller:
     def connect(self, peers: list[Any]) -> None:
         self.peers = peers
 
-    def send(self, peer: int, frame: bytes) -> None:
-        self.peers[peer].deliver.remote(bytes(frame))
+    def send(self, frames: list[bytes]) -> None:
+        for peer, frame in zip(self.peers, frames, strict=True):
+            peer.deliver.remote(frame)
 
     def deliver(self, frame: bytes) -> None:
         self.inbox.put(frame)

@@ -97,13 +97,11 @@ class SocketTransport:
 
     def carry(self, t: int, fate: Fate | None, outgoing: list[memoryview]) -> list[Batch]:
         self._send(t, outgoing)
-        entries = []
         for frames in self._frames:
             while not frames:
                 self._receive()
-            entries.append(frames.popleft())
-        from_peers = Batch(memoryview(b"".join(entries)), *self._from_all)
-        return [from_peers, *self._within.carry(t, fate, outgoing)]
+        entries = memoryview(b"".join(map(deque.popleft, self._frames)))
+        return [Batch(entries, *self._from_all), *self._within.carry(t, fate, outgoing)]
 
     def overdue(self, wait: bool) -> list[Overdue]:
         return []
@@ -112,8 +110,7 @@ class SocketTransport:
         if self._halt.is_set():
             raise Halted
         self._begin(t)
-        for peer, frame in enumerate(self._framing.wrap(t, outgoing)):
-            self._sockets.send(peer, frame)
+        self._sockets.send(self._framing.wrap(t, outgoing))
 
     def _begin(self, t: int) -> None:
         if self._round == _HELLO and t != _HELLO:  # after a checkpoint, play starts past round 1
@@ -124,8 +121,7 @@ class SocketTransport:
         """Wait one short slice for a frame, and file it. Returns whether anything came."""
         if self._halt.is_set():
             raise Halted
-        frame = self._sockets.receive(within_ms)
-        if frame is None:
+        if (frame := self._sockets.receive(within_ms)) is None:
             return False
         try:
             peer, t, entries = self._framing.unwrap(frame)

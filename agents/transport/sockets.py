@@ -67,7 +67,7 @@ class Sockets:
         self._pushes: list[zmq.Socket[bytes]] = []
         self._endpoints: list[str] = []
         self._binding = binding
-        self._kept: list[deque[bytes]] = []
+        self._kept: deque[list[bytes]] = deque(maxlen=binding.in_flight)
         self._sending = threading.Lock()
         """Guards the PUSH sockets, the kept frames and `wire_bytes`."""
         self._key_checker = None
@@ -121,19 +121,25 @@ class Sockets:
             push.connect(peer.endpoint)
             self._pushes.append(push)
             self._endpoints.append(peer.endpoint)
-            self._kept.append(deque(maxlen=self._binding.in_flight))
             self.wire_bytes += _HANDSHAKE[self._keys is not None]
         if monitors:
             threading.Thread(
                 target=self._watch, args=[monitors], name="fedftrl-reconnect", daemon=True
             ).start()
 
-    def send(self, peer: int, frame: bytes) -> None:
-        body = len(frame) + self._box
+    def send(self, frames: list[bytes]) -> None:
+        """One to each peer."""
         with self._sending:
-            self._kept[peer].append(frame)
-            _send(self._pushes[peer], frame, _DONT_WAIT)
-            self.wire_bytes += body + (2 if body < 256 else 9)
+            for push, frame in zip(self._pushes, frames, strict=True):
+                _send(push, frame, _DONT_WAIT)
+            self._kept.append(frames)
+            self.wire_bytes += self._on_the_wire(frames)
+
+    def _on_the_wire(self, frames: list[bytes]) -> int:
+        total, longest_short = 0, 255 - self._box
+        for size in map(len, frames):
+            total += size + (2 if size <= longest_short else 9)
+        return total + self._box * len(frames)
 
     def receive(self, within_ms: int | None = None) -> bytes | None:
         """The next frame, or None if there is none for a short while."""
@@ -171,11 +177,9 @@ class Sockets:
     def _repair(self, peer: int, event: int) -> None:
         """A broken connection reports both events, and an attempt that failed only the second."""
         with self._sending:
-            push, kept = self._pushes[peer], self._kept[peer]
+            push, kept = self._pushes[peer], [frames[peer] for frames in self._kept]
             if event == zmq.EVENT_DISCONNECTED:
-                bodies = [len(frame) + self._box for frame in kept]
-                self.wire_bytes += _HANDSHAKE[self._keys is not None]
-                self.wire_bytes += sum(body + (2 if body < 256 else 9) for body in bodies)
+                self.wire_bytes += _HANDSHAKE[self._keys is not None] + self._on_the_wire(kept)
             elif not push.closed:
                 push.disconnect(self._endpoints[peer])  # discards what is queued
                 push.connect(self._endpoints[peer])

@@ -6,12 +6,15 @@ It is a msgpack array, whose last item has one entry for each link between the t
 order of (sender, receiver). The codec writes and reads those entries; this does the rest.
 """
 
+import re
+
 import msgpack
 
 VERSION = 1
 TOKEN_BYTES = 8
-_LABEL = 2 + TOKEN_BYTES
-_ROUND_BYTES = {0xCC: 1, 0xCD: 2, 0xCE: 4}
+_ROUND = rb"[\x00-\x7f]|\xcc.|\xcd..|\xce...."
+_LABEL = rb"\xc4.{%d}(?:[\x90-\x9f]|\xdc..|\xdd....)" % (1 + TOKEN_BYTES)
+"""A token, and the head of the array of entries."""
 
 
 class Malformed(ValueError):
@@ -34,9 +37,12 @@ class Framing:
         self._prefix = packer.pack([VERSION, run, epoch, None, None, None])[:-3]
         self._labels = [packer.pack(token) + packer.pack_array_header(n) for token, n in outgoing]
         self._peers = {
-            packer.pack(token): (peer, packer.pack_array_header(links))
+            packer.pack(token) + packer.pack_array_header(links): peer
             for peer, (token, links) in enumerate(incoming)
         }
+        self._match = re.compile(
+            re.escape(self._prefix) + b"(%b)(%b)" % (_ROUND, _LABEL), re.S
+        ).match
 
     def wrap(self, t: int, entries: list[memoryview]) -> list[bytes]:
         """A frame for each peer. Entries past the last peer's are left aside."""
@@ -45,18 +51,10 @@ class Framing:
 
     def unwrap(self, frame: bytes) -> tuple[int, int, memoryview]:
         """(peer, round, entries)"""
-        at = len(self._prefix) + 1
-        if len(frame) < at or not frame.startswith(self._prefix):
+        head = self._match(frame)
+        if head is None or (peer := self._peers.get(head[2])) is None:
             raise Malformed
-        t = frame[at - 1]
-        if t > 0x7F:
-            if t not in _ROUND_BYTES:
-                raise Malformed
-            t = int.from_bytes(frame[at : (at := at + _ROUND_BYTES[t])])
-        known = self._peers.get(frame[at : (at := at + _LABEL)])
-        if known is None or not frame.startswith(known[1], at):
-            raise Malformed
-        return known[0], t, memoryview(frame)[at + len(known[1]) :]
+        return peer, msgpack.unpackb(head[1]), memoryview(frame)[head.end() :]
 
 
 def ticks(links: int) -> memoryview:

@@ -36,8 +36,8 @@ class Flood:
         self._made = np.zeros(1, dtype=np.int64)
 
     def compose(self, t: int, speaking: Bools) -> None:
-        if np.count_nonzero(self._records.weights):
-            self._take_own(t)
+        if len(making := self._records.weights.nonzero()[0]):
+            self._take_own(t, making)
         part, rows, first_sent = self.part, self._rows, self._first_sent
         if not len(rows.array):
             return
@@ -54,9 +54,8 @@ class Flood:
             part.spans,
         )
 
-    def _take_own(self, t: int) -> None:
+    def _take_own(self, t: int, rows: Ints) -> None:
         weights = self._records.weights
-        rows = np.flatnonzero(weights)
         own = np.empty(len(rows), dtype=RECORD)
         own["origin"], own["column"] = self._links.agents[rows], self._records.columns[rows]
         own["round"], own["weight"] = t, weights[rows]

@@ -53,7 +53,7 @@ def test_frames_lost_with_a_connection_come_in_order_from_an_idle_sender(keep, e
     server.connect([client.address])
     client.connect([relay.address])
     for number in range(10):
-        client.send(0, frame(number))
+        client.send([frame(number)])
     assert heard(server, 9) == list(range(10))
     assert relay.cuts == len(budgets)
     assert client.wire_bytes >= relay.carried
@@ -66,7 +66,7 @@ def test_a_peer_that_cannot_be_reached_for_a_while_gets_its_frames_counted_once(
         client = keep(listening(None, False))
         client.connect([Address(f"tcp://127.0.0.1:{port}", None)])
         for number in range(2):
-            client.send(0, frame(number))
+            client.send([frame(number)])
         counted = client.wire_bytes
         time.sleep(0.2)
     assert heard(keep(listening((port, port), False)), 1) == [0, 1]
@@ -97,8 +97,7 @@ from fedftrl.agents.transport.sockets import Binding, Sockets
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 5800))
 hub = Sockets(Binding("127.0.0.1", None, False))
 hub.connect([hub.listen(4)] * 1100)
-for peer in range(1100):
-    hub.send(peer, b"%d" % peer)
+hub.send([b"%d" % peer for peer in range(1100)])
 came = set()
 while len(came - {None}) < 1100:
     came.add(hub.receive())

@@ -70,7 +70,7 @@ def test_frames_that_are_malformed_or_not_a_neighbours_are_counted_and_dropped(o
     ]
     stranger.connect([one.sockets.address])
     for frame in encode_frame(7, 2, 0, TOKENS[1], [None]), *bad:  # a repeat is only passed over
-        stranger.send(0, frame)
+        stranger.send([frame])
     for _ in range(300):
         if one.transport.rejected < len(bad):
             one.transport._receive()
@@ -118,8 +118,8 @@ def test_an_encrypted_socket_admits_only_its_neighbours_keys(opened):
         client.connect([server.address])
     refusals = stranger._pushes[0].get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
     for client in stranger, plain:
-        client.send(0, b"stranger")
-    neighbour.send(0, b"neighbour")
+        client.send([b"stranger"])
+    neighbour.send([b"neighbour"])
     server.connect([neighbour.address])
     with refusals:
         assert refusals.poll(30_000)
@@ -149,7 +149,7 @@ def test_wire_bytes_are_what_a_relay_on_the_connection_counts(opened, encrypt):
             for thread in pumps:
                 thread.start()
             for size in 1, 200, 222, 223, 255, 256, 70_000:
-                client.send(0, bytes(size))
+                client.send([bytes(size)])
                 assert next(filter(None, (server.receive() for _ in range(300)))) == bytes(size)
             assert sum(counted) == client.wire_bytes
             for end in near, far:
