@@ -21,6 +21,7 @@ from fedftrl.commands import (
     status,
     sweep,
     topology,
+    tune,
 )
 
 app = typer.Typer(
@@ -30,7 +31,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in run, resume, sweep, report, reproduce, topology, audit, sites, key, serve, status:
+_EXPERIMENTS = run, resume, sweep, tune, report, reproduce, topology, audit
+for module in *_EXPERIMENTS, sites, key, serve, status:
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 

@@ -44,7 +44,8 @@ def interruptible(folder: Path) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # another would only spoil the exit
-        begun = any((folder / f"{kind}.json").exists() for kind in ("run", "sweep", "study"))
+        kinds = "run", "sweep", "tune", "study"
+        begun = any((folder / f"{kind}.json").exists() for kind in kinds)
         advice = f"; `fedftrl resume {folder}` finishes it" if begun else ""
         print(f"Interrupted{printable(advice)}.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -3,25 +3,25 @@ from typing import Annotated
 
 import typer
 
-from fedftrl.commands import reproduce, sweep
+from fedftrl.commands import reproduce, sweep, tune
 from fedftrl.commands.options import Sets, interruptible, note
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder of the unfinished work.")
+    ],
     sets: Sets = None,
 ) -> None:
-    """Finish an interrupted run or sweep."""
+    """Finish an interrupted run, sweep, search or study."""
     with interruptible(folder):
         from fedftrl.runs.locking import mend
 
         mend(folder, note, resuming=True)
-        if (folder / "study.json").exists():
-            reproduce.resume(folder, sets or [])
-            return
-        if (folder / "sweep.json").exists():
-            sweep.resume(folder, sets or [])
-            return
+        for kind, module in {"study": reproduce, "sweep": sweep, "tune": tune}.items():
+            if (folder / f"{kind}.json").exists():
+                module.resume(folder, sets or [])
+                return
         from fedftrl.commands.terminal import closing_summary, progress_bar
         from fedftrl.runs.running import resume
 

@@ -55,6 +55,7 @@ def owned(folder: Path) -> list[str]:
         for place, spec in sweep_runs(sweep):
             written = [*outputs(spec, plot=False), "summary.json"]
             names += [f"{place}/{name}" for name in owned(folder / place) or written]
+        names += [f"{at}/{name}" for at in sweep_searches(sweep) for name in owned(folder / at)]
         names += ["results.csv", "failures.csv", "sweep.json"]
     if record(folder, "tune.json"):
         names += ["trials.csv", "best.toml", "tune.json"]
@@ -64,7 +65,8 @@ def owned(folder: Path) -> list[str]:
 def progress(folder: Path) -> list[bool]:
     """The steps of the work here, each made or not. With none made, starting anew loses nothing."""
     if sweep := record(folder, "sweep.json"):
-        return [(folder / place / "summary.json").exists() for place, _ in sweep_runs(sweep)]
+        runs = [(folder / place / "summary.json").exists() for place, _ in sweep_runs(sweep)]
+        return runs + [any(progress(folder / place)) for place in sweep_searches(sweep)]
     if search := record(folder, "tune.json"):
         regrets = (each for trial in search["trials"] for each in trial["regrets"].values())
         return [any(isinstance(each, float) for each in regrets), (folder / "best.toml").exists()]
@@ -76,10 +78,15 @@ def progress(folder: Path) -> list[bool]:
 
 def sweep_runs(sweep: dict[str, Any]) -> list[tuple[str, Any]]:
     """Each run's place and spec."""
-    with suppress(KeyError, TypeError, ValueError):
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
         cases, seeds = enumerate(sweep["cases"]), [int(seed) for seed in sweep["seeds"]]
-        return [(run_place(n, seed), case["spec"]) for n, case in cases for seed in seeds]
+        own = [(number, case) for number, case in cases if case.get("same_as") is None]
+        return [(run_place(number, seed), case["spec"]) for number, case in own for seed in seeds]
     return []
+
+
+def sweep_searches(sweep: dict[str, Any]) -> list[str]:
+    return [at for at in sweep.get("searches") or () if re.fullmatch(r"tuning/case-\d+", str(at))]
 
 
 def stored_spec(folder: Path) -> dict[str, Any]:

@@ -78,6 +78,10 @@ def why_no_result(folder: Path) -> str:
         return "this is a file, not a folder" if folder.exists() else "there is no such folder"
     if (folder / "study.json").exists():
         return "this is a study, whose page `fedftrl reproduce` makes; name one of its sweeps"
+    if (folder / "tune.json").exists():
+        if (folder / "best.toml").exists():
+            return "this is a search, which keeps no runs; run or sweep its best.toml"
+        return f"this search is unfinished; `fedftrl resume {folder}` finishes it"
     for kind, lack in ("run", "has no result"), ("sweep", "has no finished run"):
         if (folder / f"{kind}.json").exists():
             if in_use(folder):

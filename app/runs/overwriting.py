@@ -41,10 +41,14 @@ def claim(
 
 
 def _refuse_a_sweeps_place(folder: Path) -> None:
-    for above in folder.resolve().parents[2:3]:
-        runs = contents.sweep_runs(contents.record(above, "sweep.json") or {})
-        if any(above / place == folder.resolve() for place, _ in runs):
-            raise InputError(f"{folder}: this is a run of the sweep {above}; choose another folder")
+    for above in folder.resolve().parents[1:3]:
+        sweep = contents.record(above, "sweep.json") or {}
+        places = dict.fromkeys(dict(contents.sweep_runs(sweep)), "run")
+        places |= dict.fromkeys(contents.sweep_searches(sweep), "search")
+        if kind := places.get(str(folder.resolve().relative_to(above))):
+            raise InputError(
+                f"{folder}: this is a {kind} of the sweep {above}; choose another folder"
+            )
 
 
 def replace_report(folder: Path, files: Mapping[str, bytes]) -> None:

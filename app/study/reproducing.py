@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from fedftrl.base.errors import InputError
+from fedftrl.coordinator.barriers import Watcher
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.reports.cases import gather
 from fedftrl.runs.files import write_json
@@ -12,7 +13,6 @@ from fedftrl.runs.results import FORMAT
 from fedftrl.study.claims import Finding, judge
 from fedftrl.study.parts import FULL, Size, parts
 from fedftrl.study.study_page import write_study
-from fedftrl.sweeps.progress import SweepWatcher
 from fedftrl.sweeps.record import RECORD, read_as
 from fedftrl.sweeps.sweeping import sweep
 
@@ -36,7 +36,7 @@ def stored_study(folder: Path) -> Study:
 
 
 def reproduce(
-    out: Path, size: Size, movielens: Path | None, jobs: int | None, watcher: SweepWatcher
+    out: Path, size: Size, movielens: Path | None, jobs: int | None, watcher: Watcher
 ) -> list[Finding]:
     """A folder that holds part of this study is finished, and no run is made twice."""
     if jobs is not None and jobs < 1:

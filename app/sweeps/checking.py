@@ -1,33 +1,40 @@
 """Checks every combination of a sweep before the first one runs."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.coordinator.footprint import footprint
-from fedftrl.coordinator.plan import Plan
 from fedftrl.runs.folder import fingerprints
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
 from fedftrl.sweeps.design import Design
 from fedftrl.sweeps.plugin_keys import PluginKeys
 from fedftrl.sweeps.record import Case, Record
+from fedftrl.sweeps.searches import Searches
+from fedftrl.sweeps.unread_keys import as_read
+from fedftrl.workers.tasks import memory_needed
 
 
 def check(design: Design, watcher: Watcher) -> Record:
     cases, seeds = [], design.seeds
     files: dict[Path, None] = {}
     notes: dict[str, None] = {}
-    drawn = set()
-    plugin_keys = PluginKeys(design)
-    for number, combination in enumerate(design.combinations(), 1):
-        watcher.stage(f"Checking case {number:,} of {design.cases:,}")
+    firsts: dict[str, int] = {}
+    drawn: set[Any] = set()
+    plugin_keys, searches = PluginKeys(design), Searches(design)
+    for number, combination in enumerate(design.combinations()):
+        watcher.stage(f"Checking case {number + 1:,} of {design.cases:,}")
         document, left_aside = plugin_keys.without_others(combination.document)
         with _in_case(combination.name):
             spec = parse(document.with_values({"seed": seeds[0]} if seeds else {}, "[sweep]"))
             setup = resolve(spec)
+            read = as_read(setup)
+            search = searches.place(number, combination, spec, replace(setup, filled=read))
         seeds = seeds or [spec.general.seed]
         # All that another seed can spoil is a random graph, which may not connect.
         graph, agents = spec.graph.parameters, setup.plan.world.agents
@@ -38,14 +45,17 @@ def check(design: Design, watcher: Watcher) -> Record:
                     graph.build(agents, seed)
         files |= dict.fromkeys(setup.files)
         notes |= dict.fromkeys(left_aside + setup.notes)
-        cases.append(Case(combination.variant, combination.values, setup.filled, _size(setup.plan)))
-    for note in notes:
+        first = firsts.setdefault(json.dumps([read, search], sort_keys=True), number)
+        case = Case(combination.variant, combination.values, setup.filled, memory_needed(setup))
+        cases.append(replace(case, search=search, same_as=None if first == number else first))
+    searches.check(seeds)
+    if twins := len(cases) - len(firsts):
+        notes[f"{twins:,} cases share another's runs, since no key that they read differs"] = None
+    for note in [*notes, *searches.notes]:
         watcher.note(note)
-    return Record(list(design.lists), design.variant_keys, seeds, cases, fingerprints(list(files)))
-
-
-def _size(plan: Plan) -> int:
-    return round(sum(size for size, _ in footprint(plan).values()))
+    inputs = fingerprints(list(files))
+    planned = {place: replace(search, inputs=inputs) for place, search in searches.planned.items()}
+    return Record(list(design.lists), design.variant_keys, seeds, cases, inputs, planned)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Len
 
@@ -14,20 +14,23 @@ from fedftrl.base.limits import Seed
 from fedftrl.spec import fields
 from fedftrl.spec.document import SECTIONS, Document
 from fedftrl.sweeps.naming import case_name, shown
+from fedftrl.workers.tasks import local_by_default
 
 MAX_RUNS = 100_000
 MAX_CASES = 10_000
 
 
 @dataclass(frozen=True)
-class _Seeds:
+class _Options:
     seeds: Annotated[int, Ge(1)] | Annotated[list[Seed], Len(1)] | None = None
+    tune: bool | Literal["every case"] | None = None
 
 
 @dataclass(frozen=True)
 class _Variant:
     label: Annotated[str, Len(1)]
     set: dict[str, Any]
+    tune: bool = True
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Combination:
     values: dict[str, Any]
     """The value of each listed key, as it was typed."""
     document: Document
+    tuned_as: str | None
+    """Cases that agree in this get the constants found for the first. None: it is not tuned."""
 
     @property
     def name(self) -> str:
@@ -48,6 +53,7 @@ class Design:
     lists: dict[str, list[Any]]
     variants: list[_Variant]
     seeds: list[int]
+    tune: bool | Literal["every case"]
 
     @property
     def cases(self) -> int:
@@ -68,7 +74,13 @@ class Design:
                     # A table such as {kind = "rgg"} leaves the section's other keys as they are.
                     leaves = _dotted({key: value}) if key in SECTIONS else [(key, value)]
                     changes += [(k, v, f"sweep.{key}") for k, v in leaves]
-                yield Combination(variant.label or None, values, self._changed(changes))
+                tuned_as = self._tuned_as(variant, values)
+                yield Combination(variant.label or None, values, self._changed(changes), tuned_as)
+
+    def _tuned_as(self, variant: _Variant, values: dict[str, Any]) -> str | None:
+        if self.tune is True:
+            values = {k: v for k, v in values.items() if k.partition(".")[0] == "algorithm"}
+        return repr((variant.label, values)) if self.tune and variant.tune else None
 
     def _changed(self, changes: list[tuple[str, Any, str]]) -> Document:
         """`faults` is set before `faults.0.probability`, whichever was written first."""
@@ -80,10 +92,7 @@ class Design:
                 document = document.with_values({key: value}, "[sweep]")
             else:
                 document = document.with_values({key: value}, f"{path}: [sweep]", path.parent)
-        engine = document.values.get("engine", {})
-        if not isinstance(engine, dict):
-            return document
-        return replace(document, values=document.values | {"engine": {"kind": "local"} | engine})
+        return local_by_default(document)
 
 
 def read_design(document: Document) -> Design:
@@ -93,14 +102,15 @@ def read_design(document: Document) -> Design:
                 "sweep: there is nothing to sweep; add [sweep], with seeds = 10 or lists"
             )
         table = dict(fields.as_table("sweep", document.values["sweep"]))
-        seeds = fields.build("sweep", _Seeds, table).seeds
-        table.pop("seeds", None)
+        options = fields.build("sweep", _Options, table)
+        seeds, tune = options.seeds, options.tune
+        table = {key: value for key, value in table.items() if key not in ("seeds", "tune")}
         if seeds is not None and "seed" in document.overridden:
             raise InputError("seed: this would be lost, since [sweep] sets seeds; set sweep.seeds")
         variants = _variants(table.pop("variants", None))
         lists = _lists(table, document)
         base = replace(document, values={k: v for k, v in document.values.items() if k != "sweep"})
-        design = Design(base, lists, variants, [])
+        design = Design(base, lists, variants, [], "tune" in base.values if tune is None else tune)
         for key in design.variant_keys:
             if key in lists:
                 raise InputError(f"sweep.variants: a variant sets {key}, which is also listed")
@@ -119,7 +129,7 @@ def _lists(table: dict[str, Any], document: Document) -> dict[str, list[Any]]:
         if key in lists and not _is_overridden(document, place):
             raise InputError(f"{place}: this key is listed twice")
         if key.partition(".")[0] not in {*SECTIONS, "rounds"} and not isinstance(values, list):
-            fields.refuse_unknown("sweep", {key: values}, ["seeds", "variants", "rounds"])
+            fields.refuse_unknown("sweep", {key: values}, ["seeds", "tune", "variants", "rounds"])
         if not isinstance(values, list):
             raise InputError(f"{place}: must be a list of values, as in [1, 2]")
         if not values:
@@ -139,7 +149,7 @@ def _variants(tables: Any) -> list[_Variant]:
     variants = []
     for number, table in enumerate(tables):
         place = f"sweep.variants.{number}"
-        fields.refuse_unknown(place, fields.as_table(place, table), ["label", "set"])
+        fields.refuse_unknown(place, fields.as_table(place, table), ["label", "set", "tune"])
         variant = fields.build(place, _Variant, {"set": {}} | table)
         variants.append(replace(variant, set=dict(_dotted(variant.set))))
         for key in variants[-1].set:
@@ -163,8 +173,8 @@ def _check_key(place: str, key: str) -> None:
         raise InputError(f'{place}: "{key}" is not a key; write one such as "topology.agents"')
     if key == "seed":
         raise InputError(f"{place}.seed: give the seeds as sweep.seeds, a count or a list")
-    if key.partition(".")[0] == "sweep":
-        raise InputError(f"{place}.{key}: a sweep cannot change [sweep]")
+    if (section := key.partition(".")[0]) in ("sweep", "tune"):
+        raise InputError(f"{place}.{key}: a sweep cannot change [{section}]")
 
 
 def _is_overridden(document: Document, key: str) -> bool:

@@ -1,4 +1,4 @@
-"""How a sweep says how far it is."""
+"""How a sweep or a search says how far it is."""
 
 import sys
 import time
@@ -9,16 +9,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from fedftrl.base.printable import printable
-from fedftrl.runs.running import Logged
+from fedftrl.coordinator.barriers import Watcher
 
 _LINE_EVERY_S = 30
 
 
-class SweepWatcher(Logged):
-    """A sweep's default watcher. It logs the notes."""
-
-
-class _Bar(SweepWatcher):
+class _Bar(Watcher):
     """Where standard error is not a terminal, it prints a line now and then instead."""
 
     def __init__(self, progress: Progress) -> None:
@@ -26,17 +22,19 @@ class _Bar(SweepWatcher):
         self._task = progress.add_task("", total=None)
         self._start: tuple[float, int] | None = None
         self._printed = 0.0, 0
+        self._stage = ""
 
     def stage(self, text: str) -> None:
         self._start = None
-        self._progress.update(self._task, description=text)
+        self._stage = f"{printable(text)}: " if text.startswith("Tuning") else ""
+        self._progress.update(self._task, description=printable(text))
 
     def ended(self, done: int, total: int, failed: int) -> None:
         now, tenths = time.monotonic(), 10 * done // total
         if self._start is None:
             self._start, self._printed = (now, done), (now, tenths)
         began, before = self._start
-        text = f"Run {done:,} of {total:,}" + f", {failed:,} failed" * bool(failed)
+        text = f"{self._stage}Run {done:,} of {total:,}" + f", {failed:,} failed" * bool(failed)
         if before < done < total:
             text += f", about {_duration((now - began) / (done - before) * (total - done))} left"
         self._progress.update(self._task, description=text, completed=done, total=total)
@@ -58,7 +56,7 @@ def _duration(seconds: float) -> str:
 
 
 @contextmanager
-def sweep_bar() -> Iterator[SweepWatcher]:
+def sweep_bar() -> Iterator[Watcher]:
     console = Console(stderr=True, emoji=False)
     columns = SpinnerColumn(), BarColumn(24), TextColumn("{task.description}", markup=False)
     quiet = not console.is_terminal

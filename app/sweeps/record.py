@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from annotated_types import Ge, Len
-from pydantic import TypeAdapter, ValidationError
 
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError
 from fedftrl.runs.contents import run_place, stored_spec
-from fedftrl.runs.files import read_json
 from fedftrl.runs.files import value_at as value_at
 from fedftrl.runs.results import FORMAT
-
-T = TypeVar("T")
+from fedftrl.runs.typed_json import checked_as as checked_as
+from fedftrl.runs.typed_json import read_as as read_as
+from fedftrl.tuning.record import Search
 
 RECORD = "sweep.json"
 
@@ -30,6 +28,12 @@ class Case:
     spec: dict[str, Any]
     """With every default written out and every path absolute. Only the seed is left to set."""
     memory_bytes: int
+    same_as: int | None = None
+    """An earlier case that differs only in keys that neither reads, and whose runs it shares."""
+    search: str | None = None
+    """The folder of the search that tunes it."""
+    tuned: dict[str, Any] | None = None
+    """What that search found, once it has ended. These constants are then in `spec` too."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +43,18 @@ class Job:
     number: int
     case: Case
     seed: int
+    shared: "Job | None" = None
+    """The run that is made in its stead."""
 
     @property
     def place(self) -> str:
         """Its folder, within the sweep's."""
-        return run_place(self.number, self.seed)
+        return run_place((self.shared or self).number, self.seed)
 
     def summary(self, sweep: Path) -> "Summary | None":
         """None if it is not finished, or if another run has been put in its place."""
-        ours = self.case.spec | {"seed": self.seed, "engine": {}, "report": {}}  # these may change
+        spec = (self.shared or self).case.spec
+        ours = spec | {"seed": self.seed, "engine": {}, "report": {}}  # these may change
         same = _agree(ours, stored_spec(sweep / self.place))
         return finished(sweep / self.place) if same else None
 
@@ -69,13 +76,17 @@ class Record:
     cases: Annotated[list[Case], Len(1)]
     inputs: dict[str, str]
     """The SHA-256 of each file that the runs read."""
+    searches: dict[str, Search] = field(default_factory=dict)
+    """What tunes the cases, by its folder. The trials are kept there."""
     version: str = VERSION
     format: int = FORMAT
 
     def jobs(self) -> Iterator[Job]:
         for number, case in enumerate(self.cases):
             for seed in self.seeds:
-                yield Job(number, case, seed)
+                first = case.same_as
+                shared = None if first is None else Job(first, self.cases[first], seed)
+                yield Job(number, case, seed, shared)
 
 
 @dataclass(frozen=True)
@@ -142,26 +153,6 @@ class Summary:
     inputs: dict[str, str] | None = None
     """The SHA-256 of each file that the run read. Format 1 did not store them."""
     format: int = FORMAT
-
-
-def read_as(kind: type[T], path: Path) -> T:
-    return checked_as(kind, read_json(path), path)
-
-
-def checked_as(kind: type[T], content: Any, path: Path) -> T:
-    hashable: type = kind
-    try:
-        found: T = _adapter(hashable).validate_python(content)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise InputError(f"{path}: damaged: {place}: {problem['msg'].lower()}") from None
-    return found
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def finished(folder: Path) -> Summary | None:

@@ -14,9 +14,10 @@ _MEASURES = [
     *(f"regret_{field.name}" for field in fields(Regret)),
     *(field.name for field in (*fields(Traffic), *fields(Timing))),
     "records_by",
+    "tuned",
     "privacy_statement",
 ]
-_WHERE_PRESENT = {"largest_message", "predicted_s", "records_by", "privacy_statement"}
+_WHERE_PRESENT = {"tuned", "largest_message", "predicted_s", "records_by", "privacy_statement"}
 
 
 def results_table(folder: Path, record: Record) -> pl.DataFrame:
@@ -33,6 +34,7 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
                 | asdict(summary.timing)
                 | {
                     "records_by": summary.records,
+                    "tuned": case.tuned,
                     "privacy_statement": summary.privacy and summary.privacy.statement,
                 }
                 | {"seed": job.seed, "actions_sha256": summary.actions_sha256, "folder": job.place}

@@ -3,21 +3,20 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from fedftrl.base.errors import InputError
 from fedftrl.runs.files import outputs, write_json
-from fedftrl.runs.folder import fingerprints
 from fedftrl.runs.overwriting import claim
-from fedftrl.runs.running import FREE_ON_RESUME
-from fedftrl.runs.upgrades import from_format_1, refilled
-from fedftrl.spec.document import Document
-from fedftrl.spec.sections import parse
 from fedftrl.sweeps.record import RECORD, Job, Record, read_as
+from fedftrl.tuning.record import FILES, with_constants
+from fedftrl.workers.resuming import refuse_changed_inputs, resumed
 
 
 def begin(folder: Path, record: Record, spec_file: Path | None, overwrite: bool) -> None:
     writes = [RECORD, "results.csv", "failures.csv", *files_of(folder, record.jobs())]
+    writes += [f"{place}/{name}" for place in record.searches for name in FILES]
     claim(folder, "sweep", writes, [spec_file, *map(Path, record.inputs)], overwrite)
     write_json(folder / RECORD, asdict(record))
 
@@ -40,33 +39,26 @@ def same_sweep(folder: Path, record: Record) -> Record:
 
 
 def reopen(folder: Path, sets: Iterable[str]) -> Record:
-    record, sets = read_as(Record, folder / RECORD), list(sets)
-    _refuse_changed_inputs(folder, record)
-    for key in Document.read(None, sets).overridden:
-        if key not in (f"engine.{free}" for free in FREE_ON_RESUME):
-            raise InputError(
-                f"--set {key}: a sweep that has begun can change only these keys of [engine]: "
-                + ", ".join(FREE_ON_RESUME)
-            )
-    return _brought_up_to_date(record, folder, sets)
+    record = read_as(Record, folder / RECORD)
+    refuse_changed_inputs(folder, record.inputs)
+    return _brought_up_to_date(record, folder, list(sets))
 
 
 def _brought_up_to_date(record: Record, folder: Path, sets: list[str]) -> Record:
-    cases = []
-    for case in record.cases:
-        spec = parse(replace(Document.read(case.spec, sets), path=folder / RECORD))
-        cases.append(
-            replace(case, spec=refilled(from_format_1(spec) if record.format == 1 else spec))
-        )
-    return replace(record, cases=cases)
-
-
-def _refuse_changed_inputs(folder: Path, record: Record) -> None:
-    for name, digest in fingerprints([Path(name) for name in record.inputs]).items():
-        if record.inputs.get(name) != digest:
-            raise InputError(f"{name}: this has changed since the sweep in {folder} began")
+    today = partial(resumed, sets=sets, record=folder / RECORD, old=record.format == 1)
+    return replace(
+        record,
+        cases=[replace(case, spec=today(case.spec)) for case in record.cases],
+        searches={at: replace(own, spec=today(own.spec)) for at, own in record.searches.items()},
+    )
 
 
 def _identity(record: Record) -> str:
-    cases = [(case.variant, case.values, case.spec | {"report": None}) for case in record.cases]
-    return json.dumps([record.seeds, cases], sort_keys=True)
+    """It is the same before tuning and after."""
+    cases = []
+    for case in record.cases:
+        searched = dict.fromkeys(record.searches[case.search].ranges if case.search else ())
+        spec = with_constants(case.spec, searched) | {"report": None}
+        cases.append((case.variant, case.values, spec))
+    searches = [search.identity() for search in record.searches.values()]
+    return json.dumps([record.seeds, cases, searches], sort_keys=True)

@@ -1,9 +1,9 @@
 """A sweep, from its spec to `results.csv`."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -14,16 +14,17 @@ from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.locking import locked
 from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
+from fedftrl.runs.running import Logged
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.sweeps import sweep_folder
 from fedftrl.sweeps.checking import check
 from fedftrl.sweeps.design import read_design
-from fedftrl.sweeps.jobs import Ended, JobContext
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.pool import in_processes
-from fedftrl.sweeps.progress import SweepWatcher
 from fedftrl.sweeps.record import RECORD, Job, Record, finished, read_as
 from fedftrl.sweeps.results_table import results_table
+from fedftrl.sweeps.searches import tuned
+from fedftrl.workers.pool import Pool, check_jobs
+from fedftrl.workers.tasks import Task
 
 _FAILURES_SHOWN = 5
 
@@ -43,9 +44,8 @@ def sweep(
     `jobs` limits how many runs go at once. With `resume`, a folder that holds this same sweep is
     finished. Raises `InputError` for bad input, and `RunError` at the end if any run failed.
     """
-    watcher, folder = watcher or SweepWatcher(), Path(out)
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs: must be at least 1, not {jobs}")
+    watcher, folder = watcher or Logged(), Path(out)
+    check_jobs(jobs)
     document = Document.read(spec, sets)
     record = check(read_design(document), watcher)
     with locked(folder, watcher.note):
@@ -70,8 +70,15 @@ def _complete(
     folder: Path, record: Record, earlier: Record | None, most: int | None, watcher: Watcher
 ) -> pl.DataFrame:
     """`earlier` is the sweep that the folder held before this command."""
-    total = len(record.cases) * len(record.seeds)
-    left = [job for job in record.jobs() if not job.summary(folder)]
+    with Pool(folder, record.inputs, most) as pool:
+        return _compare(folder, tuned(record, folder, pool, watcher), earlier, pool, watcher)
+
+
+def _compare(
+    folder: Path, record: Record, earlier: Record | None, pool: Pool, watcher: Watcher
+) -> pl.DataFrame:
+    own = [job for job in record.jobs() if not job.shared]
+    total, left = len(own), [job for job in own if not job.summary(folder)]
     writes = {"results.csv", "failures.csv", *sweep_folder.files_of(folder, left)}
     strays = {f"{job.place}/summary.json" for job in left if finished(folder / job.place)}
     refuse_to_replace(folder, sorted(writes), ours=writes - strays)
@@ -83,17 +90,25 @@ def _complete(
     for note in _on_noise(record, earlier, left):
         watcher.note(note)
     failures: list[tuple[str, int, str]] = []
+    tasks = {
+        Task(
+            job.case.spec | {"seed": job.seed}, job.case.memory_bytes, folder.absolute() / job.place
+        ): job
+        for job in left
+    }
+    watcher.stage("Starting")
     watcher.ended(before, total, 0)
     try:
-        with closing(_make(left, JobContext(folder, record), most)) as endings:
-            for done, (job, failure) in enumerate(endings, before + 1):
-                if failure is not None:
-                    name = case_name(job.case.variant, job.case.values)
-                    failures.append((name, job.seed, failure))
-                    if len(failures) <= _FAILURES_SHOWN:
-                        watcher.note(f"seed {job.seed} of {name or 'the spec'} failed: {failure}")
-                watcher.ended(done, total, len(failures))
+        for done, (task, outcome) in enumerate(pool.run(list(tasks)), before + 1):
+            if isinstance(outcome, str):
+                job = tasks[task]
+                name = case_name(job.case.variant, job.case.values)
+                failures.append((name, job.seed, outcome))
+                if len(failures) <= _FAILURES_SHOWN:
+                    watcher.note(f"seed {job.seed} of {name or 'the spec'} failed: {outcome}")
+            watcher.ended(done, total, len(failures))
     finally:
+        pool.close()  # so that no run is stored after the table is made
         results = results_table(folder, record)
         write_csv(folder / "results.csv", results)
         (folder / "failures.csv").unlink(missing_ok=True)
@@ -114,7 +129,11 @@ def _on_noise(record: Record, earlier: Record | None, left: list[Job]) -> Iterat
     def uses(jobs: Iterable[Job]) -> Counter[str]:
         return Counter(filter(None, (noised_losses(j.case.spec | {"seed": j.seed}) for j in jobs)))
 
-    if left and (most := max(uses(record.jobs()).values(), default=0)) > 1:
+    if (
+        left
+        and (most := max(uses(job for job in record.jobs() if not job.shared).values(), default=0))
+        > 1
+    ):
         yield (
             f"up to {most:,} of these runs draw their own privacy noise for the same losses; "
             "against anyone who sees the messages of several, their ε add up"
@@ -124,20 +143,3 @@ def _on_noise(record: Record, earlier: Record | None, left: list[Job]) -> Iterat
             "a run that was begun in this folder before draws new privacy noise for the same "
             f"losses, {SPENT_AGAIN}"
         )
-
-
-def _make(jobs: list[Job], context: JobContext, most: int | None) -> Generator[Ended]:
-    by_engine: dict[tuple[str, str | None], list[Job]] = defaultdict(list)
-    for job in jobs:
-        engine = job.case.spec["engine"]
-        by_engine[engine["kind"], engine.get("address")].append(job)
-    for (kind, address), group in by_engine.items():
-        if kind == "local" and address is None:
-            yield from in_processes(group, context, most)
-            continue
-        from fedftrl.sweeps import on_ray  # Ray takes a while to load
-
-        if kind == "local":
-            yield from on_ray.as_tasks(group, context, str(address), most)
-        else:
-            yield from on_ray.on_actors(group, context, address)

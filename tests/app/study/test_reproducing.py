@@ -4,16 +4,16 @@ from dataclasses import asdict
 import polars as pl
 import pytest
 
+from fedftrl import Watcher
 from fedftrl.spec.document import Document
 from fedftrl.study import parts
 from fedftrl.sweeps.checking import check
 from fedftrl.sweeps.design import read_design
-from fedftrl.sweeps.progress import SweepWatcher
 
 
 def test_the_full_study_has_the_papers_sizes_and_measures_its_bytes():
     specs = parts.parts(parts.FULL, None)
-    records = {n: check(read_design(Document.read(s)), SweepWatcher()) for n, s in specs.items()}
+    records = {n: check(read_design(Document.read(s)), Watcher()) for n, s in specs.items()}
     assert (len(records["synthetic"].cases), len(records["synthetic"].seeds)) == (7 * 3, 50)
     for spec in (case.spec for case in records["synthetic"].cases):
         assert (spec["topology"]["agents"], spec["environment"]["arms"]) == (16, 20)

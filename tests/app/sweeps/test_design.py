@@ -2,16 +2,15 @@ import tomllib
 
 import pytest
 
-from fedftrl import InputError
+from fedftrl import InputError, Watcher
 from fedftrl.spec.document import Document
 from fedftrl.sweeps.checking import check
 from fedftrl.sweeps.design import read_design
-from fedftrl.sweeps.progress import SweepWatcher
 
 
 def checked(spec, *sets):
     document = Document.read(tomllib.loads(spec) if isinstance(spec, str) else spec, sets)
-    return check(read_design(document), SweepWatcher())
+    return check(read_design(document), Watcher())
 
 
 def test_variants_are_crossed_with_the_lists_and_default_to_the_local_engine():

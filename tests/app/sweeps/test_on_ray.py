@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 import fedftrl
+from fedftrl import Watcher
 from fedftrl.spec.document import Document
-from fedftrl.sweeps import sweeping
 from fedftrl.sweeps.checking import check
 from fedftrl.sweeps.design import read_design
-from fedftrl.sweeps.jobs import JobContext
-from fedftrl.sweeps.progress import SweepWatcher
-from fedftrl.sweeps.worker import attempt
+from fedftrl.workers import pool
+from fedftrl.workers.tasks import Task, attempt, preparer
 from support import local
 
 PLUGIN = """
@@ -41,30 +40,30 @@ def spec(tmp_path):
 
 
 def prepared(spec, tmp_path):
-    record = check(read_design(Document.read(spec | {"sweep": {"seeds": 1}})), SweepWatcher())
-    return JobContext(tmp_path, record), next(record.jobs())
+    record = check(read_design(Document.read(spec | {"sweep": {"seeds": 1}})), Watcher())
+    return preparer(tmp_path, record.inputs), Task(record.cases[0].spec, 0)
 
 
 def test_a_run_carries_its_data_and_plugin_with_it(spec, tmp_path):
     expected = local(spec).summary["regret"]
-    context, job = prepared(spec, tmp_path)
-    sent = pickle.dumps(context.prepare(job))
+    prepare, task = prepared(spec, tmp_path)
+    sent = pickle.dumps(prepare(task))
     for file in list(tmp_path.iterdir()):
         file.unlink()
     assert attempt(pickle.loads(sent)).summary["regret"] == expected
 
 
 def test_an_input_that_changes_in_mid_sweep_stops_it(spec, tmp_path):
-    context, job = prepared(spec, tmp_path)
+    prepare, task = prepared(spec, tmp_path)
     (tmp_path / "g.edges").write_text("a b\nb c\nc a\n")
     with pytest.raises(fedftrl.InputError, match=r"g\.edges: this has changed"):
-        context.prepare(job)
+        prepare(task)
 
 
 @pytest.mark.ray
 @pytest.mark.usefixtures("shared_ray")
 def test_with_an_address_runs_are_ray_tasks(spec, tmp_path, monkeypatch):
-    monkeypatch.delattr(sweeping, "in_processes")
+    monkeypatch.delattr(pool, "Processes")
     names = [spec["algorithm"]["name"], "fedftrl"]
     sweep = {"engine": {"address": "auto"}, "sweep": {"seeds": [4], "algorithm.name": names}}
     results = fedftrl.sweep(spec | sweep, tmp_path / "out")

@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 
 import polars as pl
 import psutil
@@ -13,8 +12,8 @@ import pytest
 import tomli_w
 
 import fedftrl
-from fedftrl.sweeps import pool
-from fedftrl.sweeps.record import Record, read_as
+from fedftrl.workers import processes as pool
+from fedftrl.workers.tasks import Task
 from processes import Driver, is_running
 from support import ROOT, local
 
@@ -141,7 +140,7 @@ def test_failed_runs_lose_nothing_else_and_resume_makes_only_those(tmp_path, cli
     assert "2 of 4 runs failed" in err
     assert pl.read_csv(out / "results.csv")["environment.mood"].to_list() == ["dies once", "calm"]
     died, raised = pl.read_csv(out / "failures.csv")["cause"]
-    assert "signal 9" in died
+    assert "SIGKILL" in died
     assert "moody.py, line 17: KeyError" in raised
 
     (tmp_path / "moody.py").write_text(MOODY + "# edited")
@@ -164,11 +163,12 @@ def test_no_process_outlives_the_driver(blow, tmp_path, cli):
     spec, out = moody_spec(tmp_path, "calm", "hangs"), tmp_path / "out"
     with Driver("sweep", spec, "--out", out, "--jobs", "1") as driver:
         driver.until((tmp_path / "hanging").exists, "the run that hangs")
-        (worker,) = psutil.Process(driver.process.pid).children(recursive=True)
+        started = psutil.Process(driver.process.pid).children(recursive=True)
         assert "another fedftrl command" in cli("resume", out)[2]
         os.killpg(driver.process.pid, blow)
         status, _, err = driver.end()
-        assert not is_running(worker)
+        assert started
+        assert not any(map(is_running, started))
     assert "Traceback" not in err
     assert len(written(out)) == 1
     if blow == signal.SIGINT:
@@ -177,12 +177,12 @@ def test_no_process_outlives_the_driver(blow, tmp_path, cli):
         assert len(pl.read_csv(out / "results.csv")) == 1
 
 
-def test_the_pool_has_no_more_processes_than_fit_in_memory(finished, monkeypatch):
-    jobs = list(read_as(Record, finished / "out" / "sweep.json").jobs())
+def test_the_pool_has_no_more_processes_than_fit_in_memory(monkeypatch):
+    jobs = [Task({}, 1000)] * 8
     monkeypatch.setattr(pool, "free_memory", lambda: 10e9)
-    monkeypatch.setattr(pool, "usable_cores", lambda: 6)
+    monkeypatch.setattr(pool, "cpu_count", lambda: 6)
     assert (pool.pool_size(jobs, None), pool.pool_size(jobs, 3)) == (6, 3)
-    jobs[3] = replace(jobs[3], case=replace(jobs[3].case, memory_bytes=4_000_000_000))
+    jobs[3] = Task({}, 4_000_000_000)
     assert pool.pool_size(jobs, None) == 2
 
 

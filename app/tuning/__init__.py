@@ -1,0 +1,1 @@
+"""Searches for the constants with which an algorithm has the least regret."""

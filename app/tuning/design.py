@@ -1,0 +1,137 @@
+"""Reads `[tune]`, and works out which of an algorithm's keys are searched, and where."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from annotated_types import Ge, Le, Len
+
+from fedftrl.base.errors import InputError
+from fedftrl.base.limits import Seed
+from fedftrl.base.ranges import Range
+from fedftrl.spec import fields
+from fedftrl.spec.document import Document, anchored
+from fedftrl.spec.gossip import AnyAlgorithm
+from fedftrl.spec.resolve import Setup
+from fedftrl.spec.sections import Spec, parse
+from fedftrl.tuning.record import Search, Space, with_constants
+from fedftrl.workers.tasks import memory_needed
+
+FIRST_SEED = 1_000_000
+"""Far above the seeds that a sweep's count can reach."""
+MAX_TRIALS = MAX_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Tune:
+    trials: Annotated[int, Ge(1), Le(MAX_TRIALS)] = 40
+    seeds: Annotated[int, Ge(1), Le(MAX_SEEDS)] | Annotated[list[Seed], Len(1, MAX_SEEDS)] = 8
+    batch: Annotated[int, Ge(1), Le(MAX_TRIALS)] = 4
+    search_seed: Seed = 0
+    try_defaults: bool = True
+    ranges: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def seed_list(self) -> list[int]:
+        seeds = self.seeds
+        return seeds if isinstance(seeds, list) else list(range(FIRST_SEED, FIRST_SEED + seeds))
+
+
+def read_tune(document: Document) -> Tune:
+    with document.blamed():
+        table = fields.as_table("tune", document.values.get("tune", {}))
+        fields.refuse_unknown("tune", table, fields.keys_of(Tune))
+        tune = fields.build("tune", Tune, table)
+        if len(set(tune.seed_list)) < len(tune.seed_list):
+            raise InputError("tune.seeds: a seed is listed twice")
+        return tune
+
+
+def tunable(spec: Spec) -> dict[str, Any]:
+    """The type of each key that a range may be given for."""
+    own: type = type(spec.learner.parameters)
+    return fields.keys_of(AnyAlgorithm) | fields.keys_of(own)
+
+
+def refuse_stray_ranges(tune: Tune, document: Document, keys: Iterable[str]) -> None:
+    with document.blamed():
+        fields.refuse_unknown("tune.ranges", tune.ranges, keys)
+
+
+def design_search(tune: Tune, spec: Spec, setup: Setup) -> Search | None:
+    """None if there is nothing to search.
+
+    A key that the spec sets keeps its value, unless `[tune.ranges]` names it. One that `--set`
+    or a sweep sets always does.
+    """
+    document, hints = spec.document, tunable(spec)
+    ranges: dict[str, Space] = {
+        key: Range(float(found.low), float(found.high), found.log)
+        for key, found in _declared(spec).items()
+        if key not in document.values.get("algorithm", {})
+    }
+    with document.blamed():
+        for key, given in tune.ranges.items():
+            if key in hints and f"algorithm.{key}" not in document.overridden:
+                ranges[key] = _space(f"tune.ranges.{key}", given)
+    whole = [key for key in ranges if _is_whole(hints[key])]
+    for key, space in ranges.items():
+        _check(document, key, space, key in whole)
+    typed = {name: table for name, table in document.values.items() if name != "sweep"}
+    typed.pop("tune", None)
+    search = Search(
+        spec=setup.filled,
+        typed=anchored("", typed, Path.cwd()),
+        label=spec.learner.label,
+        ranges=ranges,
+        whole=whole,
+        budget=tune.trials,
+        batch=tune.batch,
+        seeds=tune.seed_list,
+        search_seed=tune.search_seed,
+        try_defaults=tune.try_defaults,
+        memory_bytes=memory_needed(setup),
+    )
+    return search if ranges else None
+
+
+def why_no_search(spec: Spec) -> str:
+    if declared := _declared(spec):
+        return f"the spec fixes all that {spec.learner.label} would search: {', '.join(declared)}"
+    return f"{spec.learner.label} declares no ranges, and [tune.ranges] gives it none"
+
+
+def notes_on_held_keys(spec: Spec, search: Search) -> list[str]:
+    held = [key for key in _declared(spec) if key not in search.ranges]
+    return [f"algorithm.{key} is set, so the search for {search.label} keeps it" for key in held]
+
+
+def _declared(spec: Spec) -> dict[str, Range]:
+    hints = tunable(spec).items()
+    return {key: each for key, hint in hints for each in get_args(hint) if isinstance(each, Range)}
+
+
+def _space(place: str, given: Any) -> Space:
+    if isinstance(given, dict):
+        fields.refuse_unknown(place, given, fields.keys_of(Range))
+        return fields.build(place, Range, given)
+    if not (isinstance(given, list) and given) or any(isinstance(v, list | dict) for v in given):
+        raise InputError(f"{place}: write {{low = 0.01, high = 10}}, or a list of values to try")
+    return given
+
+
+def _is_whole(hint: Any) -> bool:
+    return hint is int or (float not in get_args(hint) and any(map(_is_whole, get_args(hint))))
+
+
+def _check(document: Document, key: str, space: Space, whole: bool) -> None:
+    """Each end of a range, and each of a list's values, must be one that the key takes."""
+    ends = space if isinstance(space, list) else [space.low, space.high]
+    for end in ends:
+        value = int(end) if whole and isinstance(end, float) and end.is_integer() else end
+        try:
+            parse(Document(with_constants(document.values, {key: value})))
+        except InputError as error:
+            with document.blamed():
+                raise InputError(f"tune.ranges.{key}: {str(error).partition(': ')[2]}") from None

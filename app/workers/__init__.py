@@ -1,0 +1,1 @@
+"""Makes many runs side by side, on this machine or a cluster, for sweeps and searches."""

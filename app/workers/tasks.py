@@ -1,0 +1,100 @@
+"""One run among many: how it is made ready, made and stored. Only the driver reads data files."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.tables import stamp
+from fedftrl.coordinator.barriers import Watcher
+from fedftrl.coordinator.footprint import footprint
+from fedftrl.runs.files import write_run
+from fedftrl.runs.results import Result
+from fedftrl.runs.running import execute, with_inputs
+from fedftrl.spec.document import Document
+from fedftrl.spec.resolve import Setup, resolve
+from fedftrl.spec.sections import parse
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    spec: dict[str, Any]
+    """With every default written out."""
+    memory_bytes: int
+    folder: Path | None = None
+    """Where the run is stored. Without one, only its regret is kept."""
+
+
+Ended = tuple[Task, float | str]
+"""A run with its mean regret, or with why it failed."""
+
+
+class Ready(NamedTuple):
+    setup: Setup
+    """It has its data and plug-ins inside it."""
+    inputs: dict[str, str]
+    """The SHA-256 of each file that the run read."""
+
+
+Prepare = Callable[[Task], Ready | str]
+
+
+def local_by_default(document: Document) -> Document:
+    engine = document.values.get("engine", {})
+    if not isinstance(engine, dict):
+        return document
+    return replace(document, values=document.values | {"engine": {"kind": "local"} | engine})
+
+
+def memory_needed(setup: Setup) -> int:
+    return round(sum(size for size, _ in footprint(setup.plan).values()))
+
+
+def changed_input(name: str, folder: Path) -> InputError:
+    return InputError(f"{name}: this has changed since the runs in {folder} began")
+
+
+def preparer(folder: Path, inputs: Mapping[str, str]) -> Prepare:
+    """Makes a task ready, or says why it cannot start, for as long as no input changes."""
+    stamps = {name: stamp(Path(name)) for name in inputs}
+
+    def prepare(task: Task) -> Ready | str:
+        for name, before in stamps.items():
+            if stamp(Path(name)) != before:
+                raise changed_input(name, folder)
+        try:
+            setup = resolve(parse(Document.read(task.spec)))
+            _ = setup.plan.environment  # cached, and so sent along
+        except InputError as error:
+            return str(error)
+        read = [str(file.absolute()) for file in setup.files]
+        return Ready(setup, {name: digest for name, digest in inputs.items() if name in read})
+
+    return prepare
+
+
+def attempt(ready: Ready | str) -> Result | str:
+    """The result, or why there is none."""
+    if isinstance(ready, str):
+        return ready
+    try:
+        return with_inputs(execute(ready.setup, Watcher()), ready.inputs)
+    except Exception as error:  # whatever one run raises, the others must go on
+        return cause(error)
+
+
+def store(outcome: Result | str, folder: Path | None) -> float | str:
+    if isinstance(outcome, str):
+        return outcome
+    try:
+        if folder is not None:
+            write_run(folder, outcome, plot=False)
+    except RunError as error:
+        return cause(error)
+    return float(outcome.summary["regret"]["mean"])
+
+
+def cause(error: BaseException) -> str:
+    text = " ".join(str(error).split())
+    return text if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {text}"
