@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.printable import printable
 
+_SCHEMES: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
 _TIMEOUT_S = 10
 _LONGEST_ANSWER = 2**26
 
@@ -44,7 +45,7 @@ def _fetch(url: str, token: str | None) -> bytes:
     """It follows no proxy and no redirect, so the token goes nowhere else."""
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
-        kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+        kind = _SCHEMES[parts.scheme]
         path = parts.path.rstrip("/").removesuffix("/status") + "/status"
         if not parts.hostname:
             raise ValueError
