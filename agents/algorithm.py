@@ -5,21 +5,22 @@ nothing of engines, faults or clocks. It declares its state and its channels on 
 host mixes, encodes, checkpoints and freezes them.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
 from fedftrl.agents.maths.solver import pick
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.agents.weights import Weights
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Dice
 from fedftrl.base.packing import Memory
 from fedftrl.base.plugins import NoParameters
 
 _C = TypeVar("_C", bound=Channel)
+Aim = Literal["requests", "agents"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,56 @@ class World:
     """Whether the two ends of every edge give it the same weight."""
     degree: int = 2
     """The most neighbours that any agent has."""
+    one_pull: bool = True
+    """Whether each agent has one request a round, for any arm, and sees its loss at once."""
+    aim: Aim = "agents"
+    """Whether every request counts equally, or every agent."""
+    leavers: bool = False
+    """Whether agents may leave for good."""
+    features: int = 0
+    """The numbers in a request's context."""
+
+
+class Requests(NamedTuple):
+    """Any number for each row, or none."""
+
+    rows: Ints
+    """(n,) whose each is."""
+    available: Bools | None = None
+    """(n, K) with at least one arm in each. None: all are."""
+    contexts: Floats | None = None
+    """(n, features)"""
+
+    def among(self, x: Floats) -> Floats:
+        """(n, K): each request's row of the (rows, K) x, scaled up over its available arms."""
+        chances = x.take(self.rows, axis=0)
+        if self.available is not None:
+            chances = np.maximum(chances, 1e-300) * self.available
+            chances /= chances.sum(axis=1, keepdims=True)
+        return chances
+
+
+class Feedback(NamedTuple):
+    """The outcomes of any number of earlier choices, of any age and in any order."""
+
+    rows: Ints
+    arms: Ints
+    probabilities: Floats
+    """(n,) each arm's when it was chosen."""
+    losses: Floats
+    contexts: Floats | None = None
+    available: Bools | None = None
+    counts: Floats | None = None
+    """(n,) under batch noise, the losses of which each entry is the mean. It may leave [0, 1]."""
+    noise: float = 0.0
+    """The variance of the noise in a batch's sum."""
+
+    def singly(self) -> "Feedback":
+        """Batches as that many outcomes, each with its batch's mean."""
+        assert self.counts is not None
+        each = np.arange(len(self.rows)).repeat(self.counts.astype(np.int64))
+        losses = self.losses.clip(0, 1)
+        return Feedback(self.rows[each], self.arms[each], self.probabilities[each], losses[each])
 
 
 class Block:
@@ -48,11 +99,18 @@ class Block:
         self.states: list[NDArray[Any]] = []
         self.channels: list[Channel] = []
         self.flood: Records | None = None
-        self._names: list[str] = []
+        self.fading: list[Floats] = []
+        self._names: dict[int, str] = {}
 
-    def state(self, *shape: int, start: float = 0, dtype: DTypeLike = float) -> NDArray[Any]:
-        """Declare a (rows, *shape) array that lasts between rounds. Update it in place."""
+    def state(
+        self, *shape: int, start: float = 0, dtype: DTypeLike = float, fades: bool = False
+    ) -> NDArray[Any]:
+        """Declare a (rows, *shape) array that lasts between rounds. Update it in place.
+
+        One that `fades` is a sum over rounds, and shrinks as a live site forgets.
+        """
         self.states.append(np.full((len(self.agents), *shape), start, dtype=dtype))
+        self.fading += self.states[-1:] * fades
         return self.states[-1]
 
     def average(self, width: int) -> Average:
@@ -73,8 +131,12 @@ class Block:
     def records(self, into: Average) -> Records:
         if self.flood is not None:
             raise ValueError("an algorithm can have only one flood of records")
-        self.flood = Records(into)
+        self.flood = Records(into, None if self.world.one_pull else lambda: self.world.agents)
         return self.flood
+
+    def weights(self, alone: bool = False) -> Weights:
+        """`alone` is for an algorithm that shares nothing."""
+        return Weights(self, alone)
 
     def sample(self, t: int, x: Floats) -> Ints:
         """(rows,) arms, each drawn from its row of the (rows, K) distributions x."""
@@ -91,28 +153,39 @@ class Block:
         states = {self.name_of(state): state for state in self.states}
         return states | {self.name_of(channel): channel.memory() for channel in self.channels}
 
+    def name(self, /, **declared: object) -> None:
+        """Checkpoints and messages to users call states and channels by these names."""
+        self._names |= {id(value): name for name, value in declared.items()}
+
     def take_names(self, algorithm: object) -> None:
         """Call each state and channel as the algorithm's own attribute does, if one does."""
-        own = {id(value): name for name, value in vars(algorithm).items()}
-        self._names = [
-            own.get(id(declared), f"{kind} {number}")
-            for kind, group in (("state", self.states), ("channel", self.channels))
-            for number, declared in enumerate(group)
-        ]
+        own = vars(algorithm)
+        self._names = {key: name + "_" * (name in own) for key, name in self._names.items()}
+        self.name(**own)
+        for kind, group in ("state", self.states), ("channel", self.channels):
+            for number, declared in enumerate(group):
+                self._names.setdefault(id(declared), f"{kind} {number}")
 
     def name_of(self, declared: object) -> str:
-        return self._names[[*map(id, self.states), *map(id, self.channels)].index(id(declared))]
+        return self._names[id(declared)]
 
     def _declare(self, channel: _C) -> _C:
         self.channels.append(channel)
         return channel
 
 
-class Algorithm(ABC):
+class Algorithm:
+    """Give `decide` and `learn`. With one pull a round, `choose` and `observe` will do instead."""
+
     Parameters: ClassVar[type] = NoParameters
     """A frozen dataclass whose fields become keys of `[algorithm]`."""
     cannot_serve: ClassVar[dict[str, str]] = {}
     """Why no agent can "join", or "leave", if that is so."""
+    opens_with_a_sweep = False
+
+    takes_batches = False
+    """Whether `learn` reads `Feedback.counts`. If not, it gets a batch as single outcomes."""
+
     x: Floats | None = None
     """(rows, K) the distributions last drawn from, for `trace`. None: the choice is certain."""
 
@@ -120,10 +193,40 @@ class Algorithm(ABC):
         self.block = block
         self.parameters = parameters
 
-    @abstractmethod
-    def choose(self, t: int) -> Ints:
-        """(rows,) the arms to play in round t."""
+    @classmethod
+    def takes_traffic(cls) -> bool:
+        return cls.choose is Algorithm.choose and cls.observe is Algorithm.observe
 
-    @abstractmethod
+    def decide(self, t: int, requests: Requests) -> Floats:
+        """(n, K): the chance of each arm for each request, and 0 for one that is not available.
+
+        It is called at least once in a round, and asking again must give the same.
+        """
+        raise NotImplementedError("give decide and learn, or choose and observe")
+
+    def learn(self, t: int, feedback: Feedback) -> None:
+        """Called once at the end of each round, even if no outcome has come."""
+        raise NotImplementedError("give decide and learn, or choose and observe")
+
+    def choose(self, t: int) -> Ints:
+        """(rows,) the arms to play in round t, where each agent has one request."""
+        self._decided = self.decide(t, Requests(self.block.rows))
+        return self.block.sample(t, self._decided)
+
     def observe(self, t: int, arms: Ints, losses: Floats) -> None:
         """Learn from the (rows,) losses of those arms."""
+        rows = self.block.rows
+        self.learn(t, Feedback(rows, arms, self._decided[rows, arms], losses))
+
+    def forget(self, t: int, to: int) -> list[float]:
+        """Shrink what t rounds have built up to the size of `to` rounds, as a live site must.
+
+        Returns the factor for each channel, which the host applies.
+        """
+        for state in self.block.fading:
+            state *= to / t
+        return [to / t if isinstance(c, Average) else 1.0 for c in self.block.channels]
+
+    def beliefs(self) -> tuple[Floats, Floats] | None:
+        """Each arm's estimated loss and its standard error, both (rows, K), if it has them."""
+        return None

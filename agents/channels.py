@@ -4,6 +4,8 @@ An algorithm reads a channel's `value` and adds to it. At the end of each round 
 the value as it stood, combines it with the neighbours', and only then applies what was added.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -37,9 +39,10 @@ class Average(Channel):
         """Add (rows, width) amounts."""
         self.pending += np.asarray(amounts)
 
-    def add_at(self, columns: Ints, amounts: ArrayLike) -> None:
-        """Add (rows,) amounts, each to one column of its row."""
-        self.pending[np.arange(len(columns)), columns] += np.asarray(amounts)
+    def add_at(self, columns: Ints, amounts: ArrayLike, rows: Ints | None = None) -> None:
+        """Add amounts to those columns: one in each row, or in each of `rows`."""
+        rows = np.arange(len(columns)) if rows is None else rows
+        np.add.at(self.pending, (rows, columns), amounts)
 
 
 class PairAverage(Average):
@@ -122,12 +125,15 @@ class Sum(Channel):
 class Records:
     """Every agent adds a record made in round s to `into`, once, in round s + D + 1."""
 
-    def __init__(self, into: Average) -> None:
-        self.into = into
+    def __init__(self, into: Average, agents: Callable[[], int] | None = None) -> None:
+        """With `agents`, which gives V, a row may make many in a round, and they ride `into`."""
+        self.into, self._agents = into, agents
         self.columns: Ints = np.zeros(len(into.value), dtype=np.int64)
         self.weights: Floats = np.zeros(len(into.value))
 
-    def make(self, columns: Ints, weights: Floats) -> None:
-        """At most one record a row in a round. A weight of 0 makes none."""
-        self.columns[:] = columns
-        self.weights[:] = weights
+    def make(self, columns: Ints, weights: Floats, rows: Ints | None = None) -> None:
+        """One for each row, or for each of `rows`. A weight of 0 makes none."""
+        if self._agents is None:
+            self.columns[:], self.weights[:] = columns, weights
+        else:
+            self.into.add_at(columns, self._agents() * weights, rows)

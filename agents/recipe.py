@@ -1,12 +1,14 @@
 """How an algorithm is named to a block, and the checks around a user's own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import is_not
 from typing import Any
 
 import numpy as np
 
-from fedftrl.agents.algorithm import Algorithm, Block
+from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.channels import Channel, Sum
 from fedftrl.base.arrays import Floats, Ints
@@ -24,13 +26,16 @@ class Recipe:
     def built_in(self) -> str | None:
         return self.name if isinstance(self.name, str) else None
 
+    @property
+    def kind(self) -> type[Algorithm]:
+        return ALGORITHMS[self.name] if isinstance(self.name, str) else self.name.load(Algorithm)
+
     def build(self, block: Block) -> Algorithm:
         if isinstance(self.name, str):
-            kind = ALGORITHMS[self.name]
-            algorithm = kind(block, kind.Parameters(**self.values))
+            algorithm = self.kind(block, self.kind.Parameters(**self.values))
             block.take_names(algorithm)
             return algorithm
-        return Checked(self.name.load(Algorithm), block, self.name, self.values)
+        return Checked(self.kind, block, self.name, self.values)
 
 
 def _arrays_of(channel: Channel) -> list[Any]:
@@ -44,7 +49,11 @@ class Checked(Algorithm):
         self, kind: type[Algorithm], block: Block, plugin: Plugin, values: dict[str, Any]
     ) -> None:
         super().__init__(block, None)
-        self._plugin = plugin
+        self._plugin, self.takes_batches = plugin, kind.takes_batches
+        pair = ("decide", "learn") if kind.takes_traffic() else ("choose", "observe")
+        for method, partner in pair, pair[::-1]:
+            if getattr(kind, method) is getattr(Algorithm, method):
+                raise plugin.fault(f" has no {method}, which goes with {partner}")
         with plugin.blamed("while starting"):
             self.inner = kind(block, kind.Parameters(**values))
         block.take_names(self.inner)
@@ -60,17 +69,51 @@ class Checked(Algorithm):
     def _declarations(self) -> tuple[int, int, bool]:
         return len(self.block.states), len(self.block.channels), self.block.flood is None
 
-    def choose(self, t: int) -> Ints:
-        agents, count = self.block.agents, self.block.world.arms
-        when = f"for {self._whose} in round {t}"
+    def decide(self, t: int, requests: Requests) -> Floats:
+        when, shape = self._before(t), (len(requests.rows), self.block.world.arms)
+        with self._plugin.blamed(when):
+            chances = np.array(self.inner.decide(t, requests), dtype=np.float64, order="C")
+        if chances.shape != shape:
+            raise self._plugin.fault(
+                f".decide returned shape {chances.shape} {when}, not (requests, arms) = {shape}"
+            )
+        unsound = ~(chances >= 0).all(axis=1) | ~(abs(chances.sum(axis=1) - 1) < 1e-6)
+        self._refuse(t, unsound, "gave chances that are not a distribution", requests.rows)
+        if requests.available is not None:
+            barred = (chances > 0) & ~requests.available
+            self._refuse(t, barred, "gave a chance to an unavailable arm", requests.rows)
+        self._take_x(t, when)
+        if self.x is None and self.block.world.one_pull:
+            self.x = chances
+        return chances
+
+    def learn(self, t: int, feedback: Feedback) -> None:
+        with self._learning(t):
+            self.inner.learn(t, feedback._replace(arms=feedback.arms.copy()))
+
+    def forget(self, t: int, to: int) -> list[float]:
+        with self._plugin.blamed("while forgetting"):
+            return self.inner.forget(t, to)
+
+    def beliefs(self) -> tuple[Floats, Floats] | None:
+        with self._plugin.blamed("while giving its beliefs"):
+            return self.inner.beliefs()
+
+    def _before(self, t: int) -> str:
+        """Note what the plug-in must leave as it is. Returns words for the moment."""
         self._values = [channel.value.copy() for channel in self.block.channels]
         self._answered = {c: c.answered.copy() for c in self.block.channels if isinstance(c, Sum)}
         for value in self._values:
             self._refuse(t, ~np.isfinite(value), "let a channel overflow")
+        return f"for {self._whose} in round {t}"
+
+    def choose(self, t: int) -> Ints:
+        if self.inner.takes_traffic():
+            return super().choose(t)
+        agents, count, when = self.block.agents, self.block.world.arms, self._before(t)
         with self._plugin.blamed(when):
             answer = self.inner.choose(t)
             arms = np.asarray(answer)
-            self.x = None if self.inner.x is None else np.asarray(self.inner.x, dtype=np.float64)
         if answer is None:
             raise self._plugin.fault(f".choose returned nothing {when}; return one arm a row")
         if arms.shape != agents.shape:
@@ -86,17 +129,31 @@ class Checked(Algorithm):
                 f".choose returned arm {arms[row]} for agent {agents[row]} in round {t}; "
                 f"arms are 0 to {count - 1}"
             )
-        if self.x is not None and self.x.shape != (len(agents), count):
+        self._take_x(t, when)
+        return arms.astype(np.int64)
+
+    def _take_x(self, t: int, when: str) -> None:
+        with self._plugin.blamed(when):
+            self.x = None if self.inner.x is None else np.asarray(self.inner.x, dtype=np.float64)
+        if self.x is not None and self.x.shape != (len(self.block.agents), self.block.world.arms):
             raise self._plugin.fault(f".x has shape {self.x.shape} {when}, not (rows, arms)")
         if self.x is not None:
             self._refuse(t, ~np.isfinite(self.x), "put a NaN or infinity in x")
-        return arms.astype(np.int64)
 
     def observe(self, t: int, arms: Ints, losses: Floats) -> None:
-        block = self.block
-        when = f"for {self._whose} in round {t}"
-        with self._plugin.blamed(when):
+        if self.inner.takes_traffic():
+            super().observe(t, arms, losses)
+            return
+        with self._learning(t):
             self.inner.observe(t, arms.copy(), losses)
+
+    @contextmanager
+    def _learning(self, t: int) -> Iterator[None]:
+        block, when = self.block, f"for {self._whose} in round {t}"
+        if not block.world.one_pull:  # a live site hears its neighbours between two calls
+            self._before(t)
+        with self._plugin.blamed(when):
+            yield
         if self._declarations() != self._declared:
             raise self._plugin.fault(f" declared state or a channel {when}; do that in __init__")
         for state in block.states:
@@ -119,7 +176,8 @@ class Checked(Algorithm):
             self._refuse(t, outside, "made a record for a column that its channel lacks")
             self._refuse(t, ~np.isfinite(flood.weights), "made a record of NaN or infinity")
 
-    def _refuse(self, t: int, wrong: Any, what: str) -> None:
+    def _refuse(self, t: int, wrong: Any, what: str, rows: Ints | None = None) -> None:
         if wrong.any():
-            agent = self.block.agents[np.argwhere(wrong)[0][0]]
+            place = np.argwhere(wrong)[0][0]
+            agent = self.block.agents[place if rows is None else rows[place]]
             raise self._plugin.fault(f" {what} for agent {agent} in round {t}")

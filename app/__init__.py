@@ -13,6 +13,8 @@ from fedftrl.moved import MovedModules
 if TYPE_CHECKING:
     from fedftrl.agents.algorithm import Algorithm as Algorithm
     from fedftrl.agents.algorithm import Block as Block
+    from fedftrl.agents.algorithm import Feedback as Feedback
+    from fedftrl.agents.algorithm import Requests as Requests
     from fedftrl.audits.auditing import audit as audit
     from fedftrl.base.errors import InputError as InputError
     from fedftrl.base.errors import RunError as RunError
@@ -44,9 +46,11 @@ _HOMES = {
     "Choice": "live.agent",
     "ConformanceError": "conformance",
     "Environment": "environments.custom",
+    "Feedback": "agents.algorithm",
     "InputError": "base.errors",
     "ManualClock": "live.clock",
     "Range": "base.ranges",
+    "Requests": "agents.algorithm",
     "Result": "runs.results",
     "RunError": "base.errors",
     "Site": "environments.custom",

@@ -33,8 +33,8 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
 def branch(keys: Keys, labels: Ints | str) -> Keys:
     """Independent keys from `keys`: for another purpose, or one for each label."""
     if isinstance(labels, str):
-        return _scramble(keys ^ np.uint64(derive_key(labels)))
-    return _scramble(keys ^ _scramble((labels.astype(np.uint64) + np.uint64(1)) * _GOLDEN))
+        return scramble(keys ^ np.uint64(derive_key(labels)))
+    return scramble(keys ^ scramble((labels.astype(np.uint64) + np.uint64(1)) * _GOLDEN))
 
 
 def uniforms(keys: Keys, counters: Ints) -> Floats:
@@ -50,7 +50,7 @@ def normals(keys: Keys, counters: Ints) -> Floats:
     return drawn
 
 
-def _scramble(bits: Keys) -> Keys:
+def scramble(bits: Keys) -> Keys:
     """The finaliser of SplitMix64."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -78,15 +78,20 @@ class Draws:
 class Dice:
     """A block's randomness, one key a row. Draws with another `purpose` are independent."""
 
-    def __init__(self, keys: Keys) -> None:
-        self._keys = keys
+    def __init__(self, keys: Keys, place: int = 0) -> None:
+        """`place` is that of a request within its round. Each has other draws, but for `fixed`."""
+        self._fixed, self._keys = keys, branch(keys, f"place/{place}") if place else keys
         self._uniform: dict[str, Draws] = {}
         self._normal: dict[str, Draws] = {}
+
+    def keys(self, purpose: str) -> Keys:
+        """Those behind `uniform`, for drawing many numbers in a round."""
+        return branch(self._keys, f"uniform/{purpose}")
 
     def uniform(self, t: int, purpose: str = "") -> Floats:
         """(rows,) on (0, 1). Asking again for the same round and purpose gives the same."""
         if purpose not in self._uniform:
-            self._uniform[purpose] = Draws(branch(self._keys, f"uniform/{purpose}"))
+            self._uniform[purpose] = Draws(self.keys(purpose))
         return self._uniform[purpose](t)
 
     def normal(self, t: int, purpose: str = "") -> Floats:
@@ -97,4 +102,4 @@ class Dice:
 
     def fixed(self, width: int, purpose: str = "") -> Floats:
         """(rows, width) on (0, 1), the same in every round: an agent's own traits."""
-        return uniforms(branch(self._keys, f"fixed/{purpose}"), np.arange(width)).T.copy()
+        return uniforms(branch(self._fixed, f"fixed/{purpose}"), np.arange(width)).T.copy()

@@ -27,7 +27,7 @@ from side_by_side import medians, plan_of, verdict
 
 import fedftrl
 from fedftrl.agents.actor.warm_up import warm_up
-from fedftrl.agents.host import Briefing, Host
+from fedftrl.agents.rounds import Briefing, Rounds
 from fedftrl.agents.transport.lockstep import Peer, SocketTransport, Wiring
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.plan import Plan
@@ -109,7 +109,7 @@ class Caller:
             for other in links.neighbours.tolist()
         ]
         transport = SocketTransport(links, briefing.world.rounds, self, threading.Event())
-        self.host = Host.with_messages(briefing, transport)
+        self.host = Rounds.with_messages(briefing, transport)
         assert not transport.connect(Wiring(1, 1, peers), patience_s=60)
 
     def play(self, t: int) -> int:

@@ -77,9 +77,9 @@ class Coordinator:
         world = plan.world
         self._plan, self._engine, self._watcher, self._archive = plan, engine, watcher, archive
         self._recovery_log = recovery_log or RecoveryLog()
-        self._actions = np.empty((world.rounds, world.agents), dtype=np.int16)
+        self._actions = plan.demand.empty()
         self._seconds = np.empty(world.rounds)
-        self._x = np.empty((*self._actions.shape, world.arms)) if plan.trace else None
+        self._x = np.empty((world.rounds, world.agents, world.arms)) if plan.trace else None
         self._real = plan.engine.kind == "ray"
         self._locations: list[BlockLocation] = []
         self._done = self._saved_round = 0
@@ -89,7 +89,7 @@ class Coordinator:
         self._show_every_s = min(_SHOW_EVERY_S, plan.engine.checkpoint_every_s)
         if resumed is not None:
             self._saved_round, self._saved = resumed.round, resumed.states
-            self._actions[: resumed.round] = resumed.actions
+            self._actions[: len(resumed.actions)] = resumed.actions
             self._seconds[: resumed.round] = resumed.seconds
             if self._x is not None:
                 self._x[: resumed.round] = resumed.x
@@ -132,7 +132,7 @@ class Coordinator:
 
     def _outcome(self) -> Outcome:
         return Outcome(
-            self._actions[: self._done],
+            self._played(),
             self._seconds[: self._done],
             None if self._x is None else self._x[: self._done],
             self._engine.accounts(),
@@ -152,14 +152,18 @@ class Coordinator:
         reports = self._engine.play(first, last, killed)
         span = slice(self._done, last)
         for agents, report in zip(self._engine.blocks, reports, strict=True):
-            self._actions[span, agents] = report.actions
+            self._actions[plan.demand.places(span, agents)] = report.actions
             if self._x is not None:
                 self._x[span, agents] = report.x
         self._seconds[span] = began + np.max([report.seconds for report in reports], axis=0)
         self._done = last
-        pulls = plan.counted.pulls(self._actions[span], span.start)
-        on_best_arm = np.count_nonzero(pulls == plan.best_arm) / max(1, len(pulls))
-        self._watcher.advance(last, plan.world.rounds, on_best_arm)
+        pulls = plan.pulls(self._actions, span)
+        self._watcher.advance(
+            last, plan.world.rounds, pulls[1 + plan.best_arm] / max(1, pulls.sum())
+        )
+
+    def _played(self) -> Actions:
+        return self._actions[self._plan.demand.during(slice(0, self._done))]
 
     def _kills(self) -> dict[int, Kill]:
         """The `kill` faults that have yet to fire, by their place among the faults."""
@@ -189,7 +193,7 @@ class Coordinator:
         self._saved, self._saved_round = self._engine.save(), done
         if self._archive:
             x = None if self._x is None else self._x[:done]
-            history = self._actions[:done], self._seconds[:done], x
+            history = self._played(), self._seconds[:done], x
             self._archive.store(Checkpoint(done, self._engine.blocks, self._saved, *history))
         cost = time.monotonic() - began
         if done:

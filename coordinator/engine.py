@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from fedftrl.agents.gossip.tally import Tally
-from fedftrl.agents.host import Report
+from fedftrl.agents.rounds import Report
 from fedftrl.base.arrays import Ints
 
 

@@ -4,24 +4,24 @@ import os
 import socket
 
 from fedftrl.agents.gossip.shortcut.gossip import Shortcut
-from fedftrl.agents.host import Host, Report
+from fedftrl.agents.rounds import Report, Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.waiting import Metered, Prediction
 
 
-def local_host(plan: Plan, prediction: Prediction | None = None) -> Host:
+def local_host(plan: Plan, prediction: Prediction | None = None) -> Rounds:
     if not plan.sends_messages:
         briefing = plan.briefing(plan.everyone, None)
-        return Host(
+        return Rounds(
             briefing, lambda block: Shortcut(block, plan.mixing, plan.network, plan.pairing)
         )
     (briefing,) = plan.briefings([plan.everyone])
     assert briefing.links is not None
     if prediction is None or not prediction.needs_sizes:
-        return Host.with_messages(briefing, InProcess(briefing.links))
-    host = Host.with_messages(briefing, Metered(briefing.links, prediction))
+        return Rounds.with_messages(briefing, InProcess(briefing.links))
+    host = Rounds.with_messages(briefing, Metered(briefing.links, prediction))
     host.keep("prediction", prediction.memory())
     return host
 

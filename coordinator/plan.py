@@ -10,14 +10,18 @@ from annotated_types import Ge, Le, Len
 from fedftrl.agents.algorithm import Block, World
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.ways import ways_of
-from fedftrl.agents.host import Briefing
+from fedftrl.agents.host import Noise
 from fedftrl.agents.recipe import Recipe
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.agents.rounds import Briefing
+from fedftrl.base.arrays import Actions, Floats, Ints
 from fedftrl.base.draws import Dice, agent_keys
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
+from fedftrl.coordinator.demand import Demand
+from fedftrl.coordinator.regret import Regret
 from fedftrl.coordinator.scoring import Counted
 from fedftrl.environments.environment import LossModel, Source
+from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.topology.crowds import crowds, key_pairs, with_cover
 from fedftrl.topology.faults.fault import Fault, FaultContext
 from fedftrl.topology.faults.membership import Presence
@@ -64,7 +68,57 @@ class Plan:
     trace: bool
     engine: EngineOptions
     mixing: Mixing = field(default_factory=Mixing)
-    epsilon: float | None = None
+    noise: Noise | None = None
+    requests: RequestOptions = field(default_factory=RequestOptions)
+    feedback: FeedbackOptions = field(default_factory=FeedbackOptions)
+
+    @property
+    def epsilon(self) -> float | None:
+        """Of the noise that each agent adds by itself."""
+        return self.noise.epsilon if self.noise else None
+
+    @cached_property
+    def rates(self) -> Floats | None:
+        rate = self.requests.rate
+        return None if rate is None else np.full(self.world.agents, rate, dtype=np.float64)
+
+    def traffic(self, agents: Ints) -> Traffic:
+        rates = None if self.rates is None else self.rates[agents]
+        return Traffic(self.requests, self.feedback, rates, agents, self.world.arms, self.seed)
+
+    @cached_property
+    def demand(self) -> Demand:
+        return Demand(self.traffic(self.everyone), self.world.rounds, self.world.agents)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(V,) what each agent counts for in the global loss."""
+        rates = np.ones(self.world.agents) if self.rates is None else self.rates
+        return rates if self.world.aim == "requests" else np.sign(rates)
+
+    def regret(self, actions: Actions, played: int) -> Regret:
+        if self.requests == RequestOptions():
+            return self.counted.regret(self.global_losses, actions)
+        worth = np.sign(self.weights)
+        if self.rates is not None and self.world.aim == "agents":  # as if all were equally busy
+            worth *= self.rates[worth > 0].mean() / self.rates.clip(1e-300)
+        return self.demand.regret(
+            self.global_losses, actions, self.counted.stretches, played, worth
+        )
+
+    def pulls(self, actions: Actions, rounds: slice) -> Ints:
+        """(1 + K,) how many of the requests that count found their agent down, or got each arm."""
+        pulls = np.zeros(1 + self.world.arms, dtype=np.int64)
+        for _, arms in self.demand.requests(actions, self.counted.stretches, rounds):
+            pulls += np.bincount(arms + 1, minlength=len(pulls))
+        return pulls
+
+    @cached_property
+    def told(self) -> World:
+        """What agents are told. One that learns alone is a whole network."""
+        if not self.mixing.silent:
+            return self.world
+        return replace(self.world, agents=1, diameter=0, sigma2=0.0, leavers=False)
 
     @cached_property
     def environment(self) -> LossModel:
@@ -73,7 +127,7 @@ class Plan:
     @cached_property
     def global_losses(self) -> Floats:
         """(T, K): the oracle's view."""
-        return self.counted.global_losses(self.environment)
+        return self.counted.global_losses(self.environment, self.weights)
 
     @cached_property
     def counted(self) -> Counted:
@@ -95,7 +149,7 @@ class Plan:
     def declared(self) -> Block:
         """A block of one agent that never plays, to show which channels the algorithm has."""
         first = self.everyone[:1]
-        block = Block(self.world, first, Dice(agent_keys(self.seed, "algorithm", first)))
+        block = Block(self.told, first, Dice(agent_keys(self.seed, "algorithm", first)))
         self.recipe.build(block)
         return block
 
@@ -107,7 +161,12 @@ class Plan:
     def wired(self) -> Network:
         """The part of the network that gets links. Waves and masks need few of a dense graph's."""
         network = self.network
-        if self.mixing.scheme != "exact" or network.graph.edges <= _MOST_IDLE_EDGES:
+        if self.mixing.silent:
+            return replace(
+                network, graph=Graph(network.graph.size, np.empty((0, 2), np.int64)), weights=None
+            )
+        in_waves = self.mixing.scheme == "exact" and self.mixing.records == "averaged"
+        if not in_waves or network.graph.edges <= _MOST_IDLE_EDGES:
             return network
         return replace(network, graph=Graph(network.graph.size, key_pairs(network)), weights=None)
 
@@ -120,6 +179,7 @@ class Plan:
         """False where the local engine takes the whole-graph shortcut."""
         return (
             self.engine.kind == "ray"
+            or self.mixing.silent
             or self.engine.measure_traffic
             or self.mixing.acknowledges
             or self.mixing.changing
@@ -142,13 +202,13 @@ class Plan:
             for number, fault in enumerate(self.faults)
             if links is not None and (self.engine.kind == "ray" or not fault.timed)
         ]
-        if links is not None and self.network.graph.contacts is not None:
+        if links and self.network.graph.contacts is not None:
             lossy = self.mixing.network == "lossy"
             effects.append(Contacts(self.network.graph, links, lossy, self.world.rounds))
         if links is not None and self.presence is not None:
             effects.append(Members(self.presence, links))
         return Briefing(
-            world=self.world,
+            world=self.told,
             agents=agents,
             keys=agent_keys(self.seed, "algorithm", agents),
             recipe=self.recipe,
@@ -156,8 +216,9 @@ class Plan:
             links=links,
             effects=[effect for effect in effects if effect is not None],
             mixing=self.mixing,
-            epsilon=self.epsilon,
+            noise=self.noise,
             trace=self.trace,
+            traffic=None if self.world.one_pull else self.traffic(agents),
         )
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 from fedftrl.agents.actor.process import ActorAddress, Clock
 from fedftrl.agents.actor.warm_up import warm_up
 from fedftrl.agents.gossip.tally import Tally, merge
-from fedftrl.agents.host import Report
+from fedftrl.agents.rounds import Report
 from fedftrl.agents.transport.lockstep import Peer, Wiring
 from fedftrl.agents.transport.sockets import Binding
 from fedftrl.base.arrays import Ints
@@ -52,6 +52,8 @@ def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Itera
 
 def _split(plan: Plan) -> list[Ints]:
     """Agents share an actor only with others of their site."""
+    if plan.mixing.scheme == "central":
+        return [plan.everyone]
     placed = [np.array(agents) for agents in (plan.engine.placement or {}).values() if agents]
     groups = [*placed, np.setdiff1d(plan.everyone, np.concatenate([[], *placed]))]
     graph, size = plan.network.graph, plan.engine.agents_per_actor

@@ -18,6 +18,16 @@ class Regret:
     uniform: Floats
     per_agent: Floats
     """(V,) after the last round."""
+    over_requests: tuple[float, float] | None = None
+
+    @property
+    def totals(self) -> tuple[float, float]:
+        """Over all requests that count: the agents' regret, and that of uniform play."""
+        counted = np.count_nonzero(~np.isnan(self.per_agent))
+        return self.over_requests or (
+            float(np.nansum(self.per_agent)),
+            float(counted * self.uniform[-1]),
+        )
 
 
 def count_regret(global_losses: Floats, actions: Actions) -> Regret:

@@ -1,7 +1,7 @@
 """Who counts when a run is scored: the agents that never lie, in the rounds when they are present.
 
-The global loss of a round is the mean over those agents. Each is compared with the best single arm
-of its own rounds.
+The global loss of a round is the mean over those agents, each weighed as the aim says. Each is
+compared with the best single arm of its own rounds.
 """
 
 from dataclasses import dataclass
@@ -42,24 +42,17 @@ class Counted:
     def everyone(self) -> bool:
         return all(counted.all() for _, counted in self.stretches)
 
-    def global_losses(self, environment: LossModel) -> Floats:
+    def global_losses(self, environment: LossModel, weights: Floats) -> Floats:
         """(T, K), and 0 in a round in which nobody counts."""
-        if self.everyone:
+        if self.everyone and not np.ptp(weights):
             return environment.global_losses()
         losses = np.zeros((self.stretches[-1][0].stop, len(environment.arm_names)))
         for span, counted in self.stretches:
-            if counted.any():
-                losses[span] = environment.global_losses(np.flatnonzero(counted))[span]
+            for weight in np.unique(weights[counted & (weights > 0)]):
+                alike = np.flatnonzero(counted & (weights == weight))
+                share = weights[alike].sum() / weights[counted].sum()
+                losses[span] += share * environment.global_losses(alike)[span]
         return losses
-
-    def pulls(self, actions: Actions, first: int) -> Actions:
-        """Those that count, in one line, of the (n, V) actions that start `first` rounds in."""
-        return np.concatenate(
-            [
-                actions[max(0, span.start - first) : max(0, span.stop - first), counted].ravel()
-                for span, counted in self.stretches
-            ]
-        )
 
     def regret(self, global_losses: Floats, actions: Actions) -> Regret:
         """Of the rounds played so far. An agent that never counts has NaN."""

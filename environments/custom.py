@@ -1,8 +1,7 @@
 """Users' own environments: the class that they extend, and the checks around it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from fedftrl.base.errors import whose
 from fedftrl.base.plugins import NoParameters, Plugin
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, Stream
 from fedftrl.environments.stochastic import numbered
+from fedftrl.environments.traffic import Arrivals
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,18 @@ class _CustomLosses:
         return numbered(self.arms)
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
-        counted = self._deferred(np.arange(self.agents)[among]).built
+        counted = self._deferred(np.arange(self.agents)[among]).built(0)
         return np.array([counted.means(t).mean(axis=0) for t in range(1, self.rounds + 1)])
 
     def stream(self, agents: Ints) -> Stream:
         return self._deferred(agents)
 
     def _deferred(self, agents: Ints) -> "_Deferred":
-        keys: Keys = agent_keys(self.seed, "loss", agents)
-        return _Deferred(self.source, Site(agents, self.agents, self.arms, self.rounds, Dice(keys)))
+        return _Deferred(self.source, agents, agent_keys(self.seed, "loss", agents), self.sizes)
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        return self.agents, self.arms, self.rounds
 
 
 @dataclass
@@ -95,15 +98,28 @@ class _Deferred:
     """Builds the user's object where it is first used: its class cannot be pickled."""
 
     source: CustomSource
-    site: Site
+    agents: Ints
+    keys: Keys
+    sizes: tuple[int, int, int]
+    _built: dict[int, "Checked"] = field(default_factory=dict)
 
-    @cached_property
-    def built(self) -> "Checked":
-        plugin = self.source.plugin
-        return Checked(plugin.load(Environment), self.site, plugin, self.source.values)
+    def built(self, place: int) -> "Checked":
+        """The object for each agent's request of that place in a round, with its own dice."""
+        if place not in self._built:
+            plugin, values = self.source.plugin, self.source.values
+            site = Site(self.agents, *self.sizes, Dice(self.keys, place))
+            self._built[place] = Checked(plugin.load(Environment), site, plugin, values)
+        return self._built[place]
 
-    def observe(self, t: int, arms: Ints) -> Floats:
-        return self.built.losses(t, arms)
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
+        if arrivals is None:
+            return self.built(0).losses(t, arms)
+        losses, places = np.empty(len(arms)), arrivals.places
+        for place in range(places.max(initial=-1) + 1):
+            asked, played = places == place, np.zeros(len(self.agents), dtype=np.int64)
+            played[arrivals.rows[asked]] = arms[asked]
+            losses[asked] = self.built(place).losses(t, played)[arrivals.rows[asked]]
+        return losses
 
 
 class Checked:

@@ -10,14 +10,18 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.environments.traffic import Arrivals
 
 Among = Ints | slice
 EVERYONE = slice(None)
 
 
 class Stream(Protocol):
-    def observe(self, t: int, arms: Ints) -> Floats:
-        """(rows,) losses in [0, 1] for the arms played in round t. It keeps no state."""
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
+        """Losses in [0, 1] for the arms played in round t: one a row, or one for each arrival.
+
+        It keeps no state.
+        """
 
 
 class LossModel(Protocol):

@@ -1,6 +1,7 @@
 """The values of `environment.kind`."""
 
-from fedftrl.environments.adversarial import Phased, Switching
+from fedftrl.environments.adversarial import Outage, Phased, Switching
+from fedftrl.environments.clicks import Clicks
 from fedftrl.environments.environment import Source
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.environments.stochastic import Bernoulli, Gaussian
@@ -11,6 +12,8 @@ KINDS: dict[str, type[Source]] = {
     "bernoulli": Bernoulli,
     "switching": Switching,
     "phased": Phased,
+    "outage": Outage,
     "table": Table,
+    "clicks": Clicks,
     "movielens": MovieLens,
 }

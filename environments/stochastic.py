@@ -59,10 +59,10 @@ class Gaussian(_FixedMeans):
 @dataclass(frozen=True)
 class Bernoulli(_FixedMeans):
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
-        return BernoulliLosses(self._means(len(order), seed)[None], _only_phase, rounds, seed)
+        return BernoulliLosses(self._means(len(order), seed)[None], only_phase, rounds, seed)
 
 
-def _only_phase(t: int) -> int:
+def only_phase(t: int) -> int:
     return 0
 
 
@@ -106,10 +106,11 @@ class BernoulliLosses:
     phase: Callable[[int], int]
     rounds: int
     seed: int
+    names: tuple[str, ...] = ()
 
     @property
     def arm_names(self) -> list[str]:
-        return numbered(self.means.shape[2])
+        return list(self.names) or numbered(self.means.shape[2])
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
         by_phase: Floats = self.means[:, among].mean(axis=1)

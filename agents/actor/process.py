@@ -15,7 +15,7 @@ from typing import Any
 
 from fedftrl.agents.actor.warm_up import warm_up
 from fedftrl.agents.gossip.exchange import MessageExchange
-from fedftrl.agents.host import Briefing, Host
+from fedftrl.agents.rounds import Briefing, Rounds
 from fedftrl.agents.transport.lockstep import Halted, SocketTransport, Wiring
 from fedftrl.agents.transport.sockets import Address, Binding, Sockets
 from fedftrl.agents.transport.timed import TimedTransport
@@ -49,7 +49,7 @@ class AgentActor:
     def __init__(self) -> None:
         self._halt = threading.Event()
         self._sockets: Sockets | None = None
-        self._host: Host | None = None
+        self._host: Rounds | None = None
 
     def call(self, method: str, *arguments: Any) -> Any:
         try:
@@ -78,7 +78,7 @@ class AgentActor:
         self._transport = (
             TimedTransport(*common, clock.deadline_s) if clock else SocketTransport(*common)
         )
-        self._host = Host.with_messages(briefing, self._transport)
+        self._host = Rounds.with_messages(briefing, self._transport)
         if saved is not None:
             state, self._sockets.wire_bytes, self._transport.rejected = unpack(saved)
             self._host.load(state)

@@ -10,8 +10,8 @@ import numpy as np
 
 from fedftrl.agents.algorithm import World
 from fedftrl.agents.gossip.mixing import Mixing
-from fedftrl.agents.host import Briefing, Host
 from fedftrl.agents.recipe import Recipe
+from fedftrl.agents.rounds import Briefing, Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.base.draws import agent_keys
 from fedftrl.environments.streams import GaussianStream
@@ -34,4 +34,4 @@ def warm_up(name: str | None, mixing: Mixing) -> None:
     stream = GaussianStream(np.full((2, 2), 0.5), 0.1, keys)
     recipe = Recipe(algorithm, {"rates": "paper"} if algorithm == "fedftrl" else {})  # has records
     briefing = Briefing(_TOY, agents, keys, recipe, stream, links, [], mixing, None, False)
-    Host.with_messages(briefing, InProcess(links)).play(1, _TOY.rounds)
+    Rounds.with_messages(briefing, InProcess(links)).play(1, _TOY.rounds)

@@ -8,6 +8,7 @@ from fedftrl.agents.algorithms.fedexp3 import FedExp3
 from fedftrl.agents.algorithms.fedftrl import FedFTRL
 from fedftrl.agents.algorithms.gossip_ucb import GossipUCB
 from fedftrl.agents.algorithms.independent import Independent
+from fedftrl.agents.algorithms.thompson import Thompson
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "fedftrl": FedFTRL,
@@ -17,4 +18,5 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "drrb": DRRB,
     "adaptive": Adaptive,
     "batched": Batched,
+    "thompson": Thompson,
 }

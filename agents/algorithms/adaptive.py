@@ -13,15 +13,14 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Le
 
-from fedftrl.agents.algorithm import Block
-from fedftrl.agents.live_algorithm import LiveAlgorithm, Reports
+from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
-from fedftrl.base.kernels import inlined, kernel
+from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability
 
 
-class Adaptive(LiveAlgorithm):
+class Adaptive(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
         recency: Annotated[float, Ge(0), Le(4)] = 1.0
@@ -38,7 +37,7 @@ class Adaptive(LiveAlgorithm):
         forgetting: Probability = 0.05
         """The least step of a running mean, so that it can follow a change."""
 
-    opens_with_a_sweep = True
+    x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
@@ -50,72 +49,58 @@ class Adaptive(LiveAlgorithm):
         self.carry = block.state(arms)
         self.cumulative_loss = block.average(arms)  # L
         self.variance = block.average(1)  # Q
+        self.weights = block.weights()
 
-    def choose(self, t: int) -> Ints:
-        """Step 1, after one pull of each arm."""
-        K = self.block.world.arms
-        if t <= K:
-            arms = (self.block.agents + t - 1) % K
-            self.x[:] = np.arange(K) == arms[:, None]
-            return arms
-        self.decide(t)
-        return self.block.sample(t, self.x)
-
-    def decide(self, t: int, pace: float = 1.0) -> None:
+    def decide(self, t: int, requests: Requests) -> Floats:
+        """Step 1."""
         V, K = self.block.world.agents, self.block.world.arms
+        if self._is_opening(t):
+            self.x[:] = np.arange(K) == (self.block.agents[:, None] + t - 1) % K
+            return requests.among(self.x)
         # With b = 0 the optimum depends on L/a alone, which lets each row have its own a.
         solve(self.cumulative_loss.value / self._a(t), 1.0, 0.0, self.warm_start, self.x)
-        uniform_share = min(0.5, self.parameters.exploration * K * pace / (V * t))
-        self.x *= 1 - uniform_share
-        self.x += uniform_share / K
+        _explore(self.x, self.parameters.exploration * K / (V * t), self.weights.rate)
+        return requests.among(self.x)
 
-    def observe(self, t: int, arms: Ints, losses: Floats) -> None:
+    def learn(self, t: int, feedback: Feedback) -> None:
         """Steps 2 to 5."""
-        if t > self.block.world.arms:
+        world = self.block.world
+        if not world.one_pull and not self.pulls.all():
+            self._start_means(t, feedback)
+        if not self._is_opening(t):
             _estimate(
+                *feedback[:4],
+                self.weights.of(feedback),
                 self.x,
                 self.means,
                 self.carry,
-                arms,
-                losses,
                 self._weight(t),
                 self.parameters.clip * self._a(t),
-                self.block.world.agents,
+                world.agents,
                 self.cumulative_loss.pending,
                 self.variance.pending,
             )
-        _update_means(self.means, self.pulls, arms, losses, self.parameters.forgetting)
+        outcomes = feedback.rows, feedback.arms, feedback.losses
+        _update_means(*outcomes, self.means, self.pulls, self.parameters.forgetting)
 
-    def learn(self, t: int, reports: Reports, rounds: int) -> None:
-        """An arm's first loss only starts its mean."""
-        if not self.pulls.all() and self.pulls.any():
-            self._borrow_means(t)
-        _estimate_from_reports(
-            self.x,
-            self.means,
-            self.pulls,
-            self.carry,
-            *reports,
-            rounds,
-            self._weight(t),
-            self.parameters.clip * self._a(t)[0, 0],
-            self.block.world.agents,
-            self.cumulative_loss.pending,
-            self.variance.pending,
-            self.parameters.forgetting,
-        )
+    def forget(self, t: int, to: int) -> list[float]:
+        factors = [self._total_weight(to, n) / self._total_weight(t, n) for n in (1, 2)]
+        self.carry *= factors[0]
+        return factors + super().forget(t, to)[2:]
 
-    def fade(self, t: int, rounds: int) -> list[float]:
-        rates = [self._weight(t) ** power / self._total_weight(t, power) for power in (1, 2)]
-        self.carry *= (1 - min(rates[0], 1)) ** rounds
-        return rates
+    def _is_opening(self, t: int) -> bool:
+        """Where it can, it first pulls each arm once."""
+        return self.block.world.one_pull and t <= self.block.world.arms
 
-    def _borrow_means(self, t: int) -> None:
-        """On an arm that it has not tried, an agent agrees with the network, at its own level."""
-        tried = self.pulls > 0
+    def _start_means(self, t: int, feedback: Feedback) -> None:
+        """An arm's first loss starts its mean. Until then an agent agrees with the network, at its
+        own level."""
+        played, tried = (feedback.rows, feedback.arms), self.pulls > 0
+        self.means[played] = np.where(tried[played], self.means[played], feedback.losses)
+        tried[played] = True
         shared = self.cumulative_loss.value / (self.block.world.agents * self._total_weight(t, 1))
-        level = (self.means - shared)[tried].mean()
-        self.means[~tried] = (shared[~tried] + level).clip(0, 1)
+        level = ((self.means - shared) * tried).sum(axis=1) / tried.sum(axis=1).clip(1)
+        np.copyto(self.means, (shared + level[:, None]).clip(0, 1), where=~tried)
 
     def _total_weight(self, t: int, power: int) -> float:
         """The integral of w^power up to t."""
@@ -134,85 +119,39 @@ class Adaptive(LiveAlgorithm):
 
 
 @kernel
-def _estimate(
-    x: Floats,
-    means: Floats,
-    carry: Floats,
-    arms: Ints,
-    losses: Floats,
-    weight: float,
-    reach: Floats,
-    agents: int,
-    added_loss: Floats,
-    added_variance: Floats,
-) -> None:
-    """Steps 2 to 4: add V·(w·m + d) to L, and V·(w·r)² to Q. `reach` is clip·a, (rows, 1)."""
-    for row, arm in enumerate(arms):
-        residual = weight * (losses[row] - means[row, arm])
-        carry[row, arm] += residual / x[row, arm]
-        _release(x, means, carry, row, weight, reach[row, 0], agents, added_loss)
-        added_variance[row, 0] += agents * residual**2
+def _explore(x: Floats, share: float, rates: Floats) -> None:
+    for row, rate in enumerate(rates):
+        uniform = min(0.5, share / rate)
+        for k in range(x.shape[1]):
+            x[row, k] = x[row, k] * (1 - uniform) + uniform / x.shape[1]
 
 
 @kernel
-def _estimate_from_reports(
-    x: Floats,
-    means: Floats,
-    pulls: Floats,
-    carry: Floats,
-    arms: Ints,
-    chances: Floats,
-    losses: Floats,
-    share: float,
-    rounds: int,
-    weight: float,
-    reach: float,
-    agents: int,
-    added_loss: Floats,
-    added_variance: Floats,
-    forgetting: float,
-) -> None:
-    """Steps 2 to 5 for one row. Every residual is taken from the means that step 4 adds."""
-    for i, arm in enumerate(arms):
-        if pulls[0, arm]:
-            residual = share * weight * (losses[i] - means[0, arm])
-            carry[0, arm] += residual / chances[i]
-            added_variance[0, 0] += agents * residual**2
-    _release(x, means, carry, 0, rounds * weight, rounds * reach, agents, added_loss)
-    for i, arm in enumerate(arms):
-        _update_mean(means, pulls, 0, arm, losses[i], forgetting)
-
-
-@inlined
-def _release(
-    x: Floats,
-    means: Floats,
-    carry: Floats,
-    row: int,
-    weight: float,
-    reach: float,
-    agents: int,
-    added_loss: Floats,
-) -> None:
-    for k in range(x.shape[1]):
-        bound = reach / (agents * math.sqrt(x[row, k]))
-        correction = min(max(carry[row, k], -bound), bound)
-        carry[row, k] -= correction
-        added_loss[row, k] += agents * (weight * means[row, k] + correction)
+def _estimate(
+    rows: Ints, arms: Ints, chances: Floats, losses: Floats, weights: Floats,
+    x: Floats, means: Floats, carry: Floats, recency: float, reach: Floats, agents: int,
+    added_loss: Floats, added_variance: Floats,
+) -> None:  # fmt: skip
+    """Steps 2 to 4: add V·(w·m + d) to L, and V·(w·r)² to Q. `reach` is clip·a, (rows, 1)."""
+    total = np.zeros(len(x))
+    for i, row in enumerate(rows):
+        residual = recency * weights[i] * (losses[i] - means[row, arms[i]])
+        carry[row, arms[i]] += residual / chances[i]
+        added_variance[row, 0] += agents * residual**2
+        total[row] += recency * weights[i]
+    for row, weight in enumerate(total):
+        for k in range(x.shape[1]):
+            bound = reach[row, 0] / (agents * math.sqrt(x[row, k]))
+            correction = min(max(carry[row, k], -bound), bound)
+            carry[row, k] -= correction
+            added_loss[row, k] += agents * (weight * means[row, k] + correction)
 
 
 @kernel
 def _update_means(
-    means: Floats, pulls: Floats, arms: Ints, losses: Floats, forgetting: float
-) -> None:
-    for row, arm in enumerate(arms):
-        _update_mean(means, pulls, row, arm, losses[row], forgetting)
-
-
-@inlined
-def _update_mean(
-    means: Floats, pulls: Floats, row: int, arm: int, loss: float, forgetting: float
+    rows: Ints, arms: Ints, losses: Floats, means: Floats, pulls: Floats, forgetting: float
 ) -> None:
     """Step 5."""
-    pulls[row, arm] += 1
-    means[row, arm] += max(1 / pulls[row, arm], forgetting) * (loss - means[row, arm])
+    for row, arm, loss in zip(rows, arms, losses):  # noqa: B905
+        pulls[row, arm] += 1
+        means[row, arm] += max(1 / pulls[row, arm], forgetting) * (loss - means[row, arm])

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from fedftrl.agents.algorithm import Algorithm, Block
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
+from fedftrl.base.arrays import Floats
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability
 
@@ -25,14 +25,16 @@ class FedExp3(Algorithm):
         super().__init__(block, parameters)
         self.x = block.state(block.world.arms)
         self.cumulative_loss = block.average(block.world.arms)
+        self.weights = block.weights()
 
-    def choose(self, t: int) -> Ints:
+    def decide(self, t: int, requests: Requests) -> Floats:
         exploration = self.parameters.gamma * t**-self.parameters.gamma_decay
-        _explored_softmax(self.cumulative_loss.value, self.parameters.eta, exploration, self.x)
-        return self.block.sample(t, self.x)
+        losses = self.weights.sharpened(self.cumulative_loss.value)
+        _explored_softmax(losses, self.parameters.eta, exploration, self.x)
+        return requests.among(self.x)
 
-    def observe(self, t: int, arms: Ints, losses: Floats) -> None:
-        self.cumulative_loss.add_at(arms, losses / self.x[self.block.rows, arms])
+    def learn(self, t: int, feedback: Feedback) -> None:
+        self.weights.estimate(feedback, self.cumulative_loss.pending)
 
 
 @kernel

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from fedftrl.agents.algorithm import Algorithm, Block
+from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths.solver import cold_start, solve
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Floats
 from fedftrl.base.limits import Positive
 
 
@@ -22,13 +22,13 @@ class Independent(Algorithm):
         arms = block.world.arms
         self.x = block.state(arms)
         self.warm_start = block.state(arms, start=cold_start(arms))
-        self.cumulative_loss = block.state(arms)
+        self.cumulative_loss = block.state(arms, fades=True)
+        self.weights = block.weights(alone=True)
 
-    def choose(self, t: int) -> Ints:
+    def decide(self, t: int, requests: Requests) -> Floats:
         a = self.parameters.rate_scale * math.sqrt(t)
-        solve(self.cumulative_loss, a, 0.0, self.warm_start, self.x)
-        return self.block.sample(t, self.x)
+        solve(self.weights.sharpened(self.cumulative_loss), a, 0.0, self.warm_start, self.x)
+        return requests.among(self.x)
 
-    def observe(self, t: int, arms: Ints, losses: Floats) -> None:
-        played = self.block.rows, arms
-        self.cumulative_loss[played] += losses / self.x[played]
+    def learn(self, t: int, feedback: Feedback) -> None:
+        self.weights.estimate(feedback, self.cumulative_loss)

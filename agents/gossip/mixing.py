@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Scheme = Literal["plain", "conserving", "clipped", "exact"]
+Scheme = Literal["plain", "conserving", "clipped", "exact", "none", "central"]
 RecordsScheme = Literal["flood", "tree", "averaged"]
 
 
@@ -33,6 +33,10 @@ class Mixing:
     bits: int = 64
     top: int | None = None
     step: float | None = None
+
+    @property
+    def silent(self) -> bool:
+        return self.scheme in ("none", "central")
 
     @property
     def coded(self) -> bool:

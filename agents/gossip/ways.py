@@ -1,6 +1,6 @@
 """The table of gossip: how each kind of channel travels under each scheme.
 
-A channel that is missing under a scheme cannot use it, and the spec is refused.
+A channel that is missing under a scheme cannot use it; `spec/combinations.py` says why.
 """
 
 from collections.abc import Callable
@@ -52,13 +52,6 @@ WAYS: dict[tuple[type, str], Way] = {
     (Records, "tree"): Way(Stream, whole_graph.tree),
     (Records, "averaged"): Way(AveragedRecords),
 }
-
-
-def unserved(block: Block, scheme: str) -> Channel | None:
-    """The first of its channels that cannot travel under the scheme."""
-    return next(
-        (channel for channel in block.channels if (type(channel), scheme) not in WAYS), None
-    )
 
 
 def ways_of(block: Block, mixing: Mixing) -> list[tuple[Channel | Records, Way]]:

@@ -134,3 +134,12 @@ def pick(x: Floats, uniforms: Floats) -> Ints:
             arm -= 1
         chosen[row] = arm
     return chosen
+
+
+@kernel
+def draw(x: Floats, uniforms: Floats) -> tuple[Ints, Floats]:
+    """The arms that `pick` gives, and the chance that each had."""
+    arms, chances = pick(x, uniforms), np.empty(len(x))
+    for row, arm in enumerate(arms):
+        chances[row] = x[row, arm]
+    return arms, chances

@@ -11,10 +11,10 @@ import os
 
 import numpy as np
 
-from fedftrl.base.arrays import Floats, Ints, Keys
+from fedftrl.agents.algorithm import Block, Feedback
+from fedftrl.base.arrays import Keys
 from fedftrl.base.draws import branch
 from fedftrl.base.packing import Memory
-from fedftrl.environments.environment import Stream
 
 _ROUNDS_AT_ONCE = 256
 _GRAIN = 2.0**-53
@@ -27,22 +27,31 @@ def flip_chance(epsilon: float) -> float:
     return max(1, math.ceil(flip / _GRAIN)) * _GRAIN
 
 
-class PrivateStream:
+class LocalNoise:
     """The noise is a keyed hash of each agent's own secret, so a replayed round repeats it."""
 
-    def __init__(self, stream: Stream, rows: int, epsilon: float) -> None:
-        self._stream = stream
+    def __init__(self, block: Block, epsilon: float) -> None:
+        rows = len(block.agents)
+        self._heard = None if block.world.one_pull else np.zeros(rows, dtype=np.int64)
         self._flip = flip_chance(epsilon)
         self._secrets = [os.urandom(32) for _ in range(rows)]
         self._hashed: tuple[int, list[bytes]] | None = None
         self._keys: Keys = np.empty((0, rows), dtype=np.uint64)
 
-    def observe(self, t: int, arms: Ints) -> Floats:
-        chance = self._flip + (1 - 2 * self._flip) * self._stream.observe(t, arms)
+    def hide(self, t: int, feedback: Feedback) -> Feedback:
+        rows = feedback.rows
+        if self._heard is None:
+            keys = self._round_keys(t)
+        else:  # each of a row's outcomes has a number of its own
+            order, places = rows.argsort(kind="stable"), np.empty_like(rows)
+            places[order] = np.arange(len(rows)) - rows[order].searchsorted(rows[order])
+            keys = branch(self._round_keys(0)[rows], self._heard[rows] + places)
+            self._heard += np.bincount(rows, minlength=len(self._heard))
         # With deadlines, a round that is replayed may pull another arm. One draw for both would
         # show which of the two losses is the larger.
-        draws = (branch(self._round_keys(t), arms) >> np.uint64(11)) * _GRAIN
-        return (draws < chance).astype(np.float64)
+        draws = (branch(keys, feedback.arms) >> np.uint64(11)) * _GRAIN
+        chance = self._flip + (1 - 2 * self._flip) * feedback.losses
+        return feedback._replace(losses=(draws < chance).astype(np.float64))
 
     def _round_keys(self, t: int) -> Keys:
         batch, place = divmod(t, _ROUNDS_AT_ONCE)
@@ -57,4 +66,4 @@ class PrivateStream:
         return keys
 
     def memory(self) -> Memory:
-        return {"secrets": self._secrets}
+        return {"secrets": self._secrets} | ({} if self._heard is None else {"heard": self._heard})

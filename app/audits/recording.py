@@ -8,7 +8,7 @@ import numpy as np
 
 from fedftrl.agents.gossip.carriers.waves import Waves
 from fedftrl.agents.gossip.exchange import MessageExchange
-from fedftrl.agents.host import Host
+from fedftrl.agents.rounds import Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.audits.limits import liars
 from fedftrl.audits.notebooks import Notebook, WaveClock
@@ -39,7 +39,7 @@ def record(
     (briefing,) = plan.briefings([plan.everyone])
     links = briefing.links
     assert links is not None
-    host = Host.with_messages(briefing, InProcess(links))
+    host = Rounds.with_messages(briefing, InProcess(links))
     gossip, channels = host.gossip, host.block.channels
     assert isinstance(gossip, MessageExchange)
     books = [Notebook(plan, links, channels, gossip, agent) for agent in agents.tolist()]

@@ -20,7 +20,7 @@ from fedftrl.base.arrays import Ints, Keys
 from fedftrl.base.draws import Dice
 from fedftrl.base.plugins import Plugin
 from fedftrl.environments import custom
-from fedftrl.spec.schemes import choose_scheme
+from fedftrl.spec.gossip import usual_scheme
 from fedftrl.topology.kinds import Ring
 from fedftrl.topology.links import draw_pairing, split_links
 from fedftrl.topology.weights import weigh
@@ -68,7 +68,7 @@ class AlgorithmPlayer:
     @cached_property
     def _ring(self) -> tuple[MessageExchange, InProcess]:
         block = self._block
-        mixing = Mixing(choose_scheme(block, "auto", None, lossy=False))
+        mixing = Mixing(usual_scheme(block))
         network = weigh(Ring().build(block.world.agents, 0), "metropolis")
         pairing = draw_pairing(network.graph, block.world.rounds, 0)
         (links,) = split_links(network, pairing, [block.agents], mixing.needs_tree)

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fedftrl.agents.algorithm import Block, World
-from fedftrl.agents.live_algorithm import LiveAlgorithm, Reports
+from fedftrl.agents.algorithm import Block, Feedback, Requests, World
 from fedftrl.base.arrays import Floats
 from fedftrl.base.draws import Dice
 from fedftrl.base.packing import restore
@@ -30,9 +29,9 @@ class Learner:
     def __init__(self, site: Site) -> None:
         self._memory = site.settings.memory_ticks
         world = World(1, len(site.arms), self._memory, site.shape.diameter, site.shape.sigma2)
+        world = replace(world, one_pull=False)
         self._block = Block(world, np.zeros(1, dtype=np.int64), Dice(np.zeros(1, dtype=np.uint64)))
         algorithm = site.recipe.build(self._block)
-        assert isinstance(algorithm, LiveAlgorithm)
         self.algorithm = algorithm
         self.masses = [Mass(channel.value.shape[1]) for channel in self._block.channels]
         self.ticks = self.age = 0
@@ -56,13 +55,13 @@ class Learner:
         """`reported` is arm, probability, loss, arm, …; `oldest` is the highest age heard of."""
         arms, chances, losses = np.array(reported).reshape(-1, 3).T.copy()
         rounds = self._keep_pace(ticks, len(arms) > 0)
-        share = self.pace / max(1, len(arms))
-        reports = Reports(arms.astype(np.int64), chances, losses, share)
-        self.algorithm.learn(self._t, reports, 0 if sweeping else rounds)
+        rows = np.zeros(len(arms), dtype=np.int64)
+        self.algorithm.learn(self._t, Feedback(rows, arms.astype(np.int64), chances, losses))
         age = max(self.age + rounds, oldest)
         if (passed := min(ticks, age - max(self.age, self._memory))) > 0:
-            for mass, rate in zip(self.masses, self.algorithm.fade(self._t, passed), strict=True):
-                mass.fade(1 - (1 - rate) ** passed)
+            factors = self.algorithm.forget(self._t + passed, self._t)
+            for mass, factor in zip(self.masses, factors, strict=True):
+                mass.fade(1 - factor)
         for mass, channel in zip(self.masses, self._block.channels, strict=True):
             mass.held[:-1] += channel.pending[0] / self._block.world.agents
             channel.pending.fill(0)
@@ -86,8 +85,8 @@ class Learner:
             self._block.world = replace(self._block.world, agents=sites)
         for mass, channel in zip(self.masses, self._block.channels, strict=True):
             channel.value[0] = sites * mass.value
-        self.algorithm.decide(self._t, self.pace)
-        x: Floats = self.algorithm.x[0] / self.algorithm.x.sum()
+        x: Floats = self.algorithm.decide(self._t, Requests(self._block.rows))[0]
+        x /= x.sum()
         return x
 
     def state(self) -> dict[str, Any]:
@@ -98,7 +97,8 @@ class Learner:
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        restore(self._block.named_memory(), saved["algorithm"])
+        memory = self._block.named_memory()
+        restore(memory, memory | saved["algorithm"])
         for mass, value in zip(self.masses, saved["values"], strict=True):
             mass.start_from(value)
         self.ticks, self.age, self.pace, self._reporting_ticks, self._idle = saved["counts"]

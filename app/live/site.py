@@ -11,7 +11,6 @@ from annotated_types import Ge, Gt, Le, Len, Lt
 
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.gossip.mixing import Mixing
-from fedftrl.agents.live_algorithm import LiveAlgorithm
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, Seed
@@ -26,7 +25,7 @@ from fedftrl.spec.document import Document
 T = TypeVar("T")
 SiteLike = str | os.PathLike[str] | Mapping[str, Any]
 
-LIVE_ALGORITHMS = [name for name, kind in ALGORITHMS.items() if issubclass(kind, LiveAlgorithm)]
+LIVE_ALGORITHMS = ["fedftrl", "adaptive"]
 MAX_NEIGHBOURS = 200
 MAX_NAME = 100
 _Seconds = Annotated[float, Gt(0), Le(1e9)]

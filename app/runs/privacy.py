@@ -13,7 +13,7 @@ def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
     return {
         "statement": _statement(plan),
         "masks": masks,
-        "noise": None if epsilon is None else "shared" if shared else "local",
+        "noise": None if epsilon is None else plan.noise.kind if plan.noise else "shared",
         "epsilon": epsilon,
         "crowd": int(plan.crowds.min()) if masks else None,
         "exposed": exposed_agents(plan) if masks else None,
@@ -23,7 +23,7 @@ def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
 
 def _statement(plan: Plan) -> str:
     mixing = plan.mixing
-    if plan.world.agents == 1 or not plan.declared.channels:
+    if plan.world.agents == 1 or not plan.declared.channels or mixing.silent:
         return "nothing passed between agents"
     claims = []
     if plan.epsilon is not None:

@@ -20,8 +20,8 @@ from fedftrl.topology.faults.journal import COLUMNS
 
 def assemble(setup: Setup, outcome: Outcome) -> Result:
     plan, tally = setup.plan, outcome.accounts.tally
-    regret = plan.counted.regret(plan.global_losses, outcome.actions)
-    rounds = np.arange(1, len(outcome.actions) + 1)  # fewer than T while a run is watched
+    played = len(outcome.seconds)  # fewer than T while a run is watched
+    regret, rounds = plan.regret(outcome.actions, played), np.arange(1, played + 1)
     links = links_table(tally)
     journalled = plan.engine.kind == "ray" and plan.engine.deadline_ms is not None
     return Result(
@@ -42,9 +42,9 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
     world, network, tally = plan.world, plan.network, accounts.tally
     totals = links.sum().row(0, named=True)
     median, slow = np.percentile(np.diff(outcome.seconds, prepend=0), [50, 99]).tolist()
-    before = len(outcome.actions) - max(1, len(outcome.actions) // 10)
-    last_tenth = plan.counted.pulls(outcome.actions[before:], before)
-    played = np.bincount(last_tenth[last_tenth >= 0], minlength=world.arms)
+    done = len(outcome.seconds)
+    last_tenth = plan.pulls(outcome.actions, slice(done - max(1, done // 10), done))
+    played = last_tenth[1:]
     favourite = plan.best_arm if played[plan.best_arm] == played.max() else int(played.argmax())
     records = None if plan.declared.flood is None else plan.mixing.records
     return {
@@ -59,6 +59,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "agents": world.agents,
         "arms": world.arms,
         "rounds": world.rounds,
+        "requests": outcome.actions.size,
         "edges": network.graph.edges,
         "directed": network.graph.arcs is not None,
         "changing": network.graph.contacts is not None,
@@ -69,7 +70,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "best_arm": plan.best_arm,
         "best_arm_name": plan.environment.arm_names[plan.best_arm],
         "last_tenth": {
-            "on_best_arm": float(played[plan.best_arm] / max(1, last_tenth.size)),
+            "on_best_arm": float(played[plan.best_arm] / max(1, last_tenth.sum())),
             "most_played_arm": favourite,
             "most_played_arm_name": plan.environment.arm_names[favourite],
         },
@@ -78,6 +79,8 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
             "max": float(regret.most[-1]),
             "per_agent": pl.Series(regret.per_agent, nan_to_null=True).to_list(),
             "uniform": float(regret.uniform[-1]),
+            "total": regret.totals[0],
+            "uniform_total": regret.totals[1],
         },
         "traffic": {
             "measured": plan.sends_messages,

@@ -23,6 +23,8 @@ SECTIONS = (
     "environment",
     "algorithm",
     "engine",
+    "requests",
+    "feedback",
     "messages",
     "privacy",
     "output",
@@ -78,7 +80,7 @@ class Document:
             yield
         except InputError as error:
             key = str(error).partition(": ")[0]
-            if key.partition(".")[0] not in {*SECTIONS, *self.values, "rounds"}:
+            if key.partition(".")[0] not in {*SECTIONS, *self.values, "rounds", "aim"}:
                 raise
             for own, place in reversed(list(self.overridden.items())):
                 if f"{key}.".startswith(f"{own}.") or own.startswith(f"{key}."):

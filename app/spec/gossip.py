@@ -3,22 +3,25 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
+import numpy as np
 from annotated_types import Ge, Le
 
-from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme
+from fedftrl.agents.algorithm import Block
+from fedftrl.agents.channels import Sum
+from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme, Scheme
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive
 from fedftrl.coordinator.plan import Plan
-from fedftrl.spec.budget import Messages, within_budget
-from fedftrl.spec.network import fit_to_the_links
+from fedftrl.spec import combinations as can
+from fedftrl.spec.budget import Messages, on_the_budget
 from fedftrl.spec.privacy import Privacy, settle_privacy
-from fedftrl.spec.schemes import choose_scheme
+from fedftrl.topology.faults.lie import Lie
 
 
 @dataclass(frozen=True)
 class AnyAlgorithm:
     diameter: Annotated[int, Ge(0), Le(MAX_AGENTS)] | None = None
-    mixing: Literal["auto", "plain", "conserving", "clipped", "exact"] = "auto"
+    mixing: Literal["auto", "plain", "conserving", "clipped", "exact", "none", "central"] = "auto"
     radius: Positive = 1.0
     records: Literal["auto", "flood", "tree", "averaged"] = "auto"
 
@@ -35,16 +38,26 @@ def settle_gossip(
     world, weights, graph = plan.world, plan.network.weights, plan.network.graph
     if weights is not None and abs(weights - weights[graph.opposites]).max(initial=0) > 1e-9:
         world = replace(world, symmetric=False)
-    scheme = choose_scheme(plan.declared, algorithm.mixing, privacy.masked_by, lossy)
-    mixing = Mixing(scheme, network="lossy" if lossy else "reliable", radius=algorithm.radius)
-    mixing = fit_to_the_links(
-        replace(plan, world=world), mixing, algorithm.mixing, algorithm.records
+    one_way, changing = (
+        graph.arcs is not None,
+        graph.contacts is not None or plan.presence is not None,
     )
-    mixing, notes = within_budget(mixing, messages, plan.declared)
+    unfit_for_plain = lossy or one_way or (changing and not world.symmetric)
+    auto = usual_scheme(plan.declared, privacy.masked_by is not None, unfit_for_plain)
+    mixing = Mixing(
+        auto if algorithm.mixing == "auto" else algorithm.mixing,
+        network="lossy" if lossy else "reliable",
+        radius=algorithm.radius,
+        one_way=one_way,
+        changing=changing,
+        **vars(messages),
+    )
+    plan = replace(plan, world=world, mixing=mixing)
+    can.refuse_clashes(_combined(plan, algorithm, privacy))
+    notes = on_the_budget(mixing, messages, plan.declared)
     if plan.declared.flood is None and algorithm.records != "auto":
         notes.append("algorithm.records has no effect, since the algorithm makes no records")
-    elif plan.declared.flood is not None and mixing.records != "averaged":
-        mixing = replace(mixing, records=_records(plan, algorithm.records, mixing))
+    mixing = replace(mixing, records=_records(plan, algorithm.records))
     if mixing.records == "tree" and world.diameter < (needed := _needed_by_the_tree(plan)):
         notes.append(
             f"the tree has height {plan.network.tree.height}, so agents are told D = {needed}, "
@@ -57,9 +70,51 @@ def settle_gossip(
     return plan, notes + exposed
 
 
-def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme, mixing: Mixing) -> RecordsScheme:
-    world, lossy = plan.world, mixing.network == "lossy"
-    if asked == "averaged" or (asked == "auto" and (mixing.coded or mixing.period > 1)):
+def usual_scheme(declared: Block, masked: bool = False, unfit_for_plain: bool = False) -> Scheme:
+    if masked or any(isinstance(channel, Sum) for channel in declared.channels):
+        return "exact"
+    return "conserving" if unfit_for_plain else "plain"
+
+
+def _combined(plan: Plan, algorithm: AnyAlgorithm, privacy: Privacy) -> dict[str, str | None]:
+    """All that the run has, each with the key that brings it about."""
+    mixing, graph, declared = plan.mixing, plan.network.graph, plan.declared
+    traffic = vars(plan.requests) | vars(plan.feedback)
+    defaults = vars(type(plan.requests)()) | vars(type(plan.feedback)())
+    changed = next((key for key in traffic if traffic[key] != defaults[key]), "")
+    section = "requests" if hasattr(plan.requests, changed) else "feedback"
+    implied = algorithm.mixing == "auto" and mixing.scheme == "exact"
+    mixing_key = (privacy.masked_by or "algorithm.name") if implied else "algorithm.mixing"
+    code_key = "messages.top" if mixing.top else "messages.bits"
+    talks = declared.channels and not mixing.silent
+    unequal = plan.rates is not None and plan.world.aim == "agents" and np.ptp(plan.rates) > 0
+    things = [
+        (f'"{mixing.scheme}" mixing', mixing_key, True),
+        (f'"{algorithm.records}" records', "algorithm.records", talks and declared.flood),
+        (can.CODE, code_key, mixing.coded and talks),
+        (can.MASKS, privacy.masked_by, True),
+        (can.SHARED_NOISE, "privacy.noise", privacy.shares),
+        (can.BATCH_NOISE, "privacy.noise", privacy.in_batches),
+        (can.DIRECTED, "topology.directed", mixing.one_way),
+        (can.CHANGING, "topology", graph.contacts is not None),
+        (can.MEMBERSHIP, "faults", plan.presence),
+        (can.LIARS, "faults", any(isinstance(fault, Lie) for fault in plan.faults)),
+        (can.LOSSY, "faults", mixing.network == "lossy"),
+        (can.LOPSIDED, "topology.weights", not plan.world.symmetric and not mixing.one_way),
+        (can.TRAFFIC, f"{section}.{changed}", changed),
+        (can.EQUAL_AGENTS, "aim", unequal),
+    ]
+    has = {thing: key for thing, key, there in things if there}
+    return has | can.of_algorithm(declared, plan.recipe.kind.takes_traffic())
+
+
+def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme) -> RecordsScheme:
+    world, mixing, lossy = plan.world, plan.mixing, plan.mixing.network == "lossy"
+    in_step = mixing.scheme in ("plain", "conserving") and not (mixing.changing or mixing.one_way)
+    if plan.declared.flood is None:
+        return "flood" if in_step else "averaged"
+    whole = world.one_pull and not mixing.coded and mixing.period == 1
+    if asked == "averaged" or mixing.silent or (asked == "auto" and not (in_step and whole)):
         return "averaged"
     if world.agents > MAX_AGENTS_FLOODING:
         if asked == "flood":

@@ -1,72 +1,17 @@
-"""What one-way and changing links, membership and liars ask of a run's gossip."""
+"""Checks of membership and liars, and notes on links that leave agents unheard."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.channels import Average, Broadcast
-from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.parts import describe_parts, part_sizes, unreached
-
-_EXACT = "exact mixing, which masks and batched imply,"
-_NEEDS_ANSWERS = "needs answers, and a directed graph has links that carry none"
-_NEEDS_FIXED_LINKS = "needs links that stay, and here they come and go"
-
-
-def fit_to_the_links(plan: Plan, mixing: Mixing, scheme: str, records: str) -> Mixing:
-    """`scheme` and `records` are what the spec asked for."""
-    one_way = plan.network.graph.arcs is not None
-    changing = plan.network.graph.contacts is not None or plan.presence is not None
-    mixing = replace(mixing, one_way=one_way, changing=changing)
-    lopsided = one_way or (changing and not plan.world.symmetric)
-    if lopsided and scheme == "auto" and mixing.scheme == "plain":
-        mixing = replace(mixing, scheme="conserving")
-    if one_way and mixing.scheme == "exact":
-        raise InputError(f"topology.directed: {_EXACT} {_NEEDS_ANSWERS}")
-    if one_way and mixing.scheme != "conserving":
-        raise InputError(
-            f'topology.directed: "{mixing.scheme}" mixing {_NEEDS_ANSWERS}; '
-            'leave algorithm.mixing at "auto", which is push-sum'
-        )
-    if mixing.scheme == "clipped" and not plan.world.symmetric:
-        raise InputError(
-            'algorithm.mixing: "clipped" keeps the honest agents\' sum only where both ends of '
-            "each edge give it the same weight, and topology.weights does not"
-        )
-    if mixing.scheme == "exact":
-        _check_waves(plan, changing)
-        obstacle = "is not for exact mixing, whose waves carry all sums"
-    elif mixing.scheme == "clipped":
-        obstacle = "would carry a liar's records unclipped"
-    elif changing:
-        obstacle = _NEEDS_FIXED_LINKS
-    elif one_way and (records != "flood" or mixing.network == "lossy"):
-        obstacle = _NEEDS_ANSWERS
-    else:
-        return mixing
-    if records not in ("auto", "averaged") and plan.declared.flood is not None:
-        raise InputError(
-            f'algorithm.records: "{records}" {obstacle}; leave it at "auto", '
-            "and records travel inside the average"
-        )
-    return replace(mixing, records="averaged")
-
-
-def _check_waves(plan: Plan, changing: bool) -> None:
-    if changing:
-        raise InputError(f"algorithm.mixing: {_EXACT} {_NEEDS_FIXED_LINKS}")
-    if any(isinstance(fault, Lie) for fault in plan.faults):
-        raise InputError(
-            f"faults: {_EXACT} has no defence against liars, and masks would hide one; "
-            'use algorithm.mixing = "clipped", with neither'
-        )
 
 
 def check_members(plan: Plan) -> list[str]:

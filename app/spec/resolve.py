@@ -16,6 +16,7 @@ from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.waiting import why_unpredicted
 from fedftrl.environments.environment import DataSizes
+from fedftrl.environments.traffic import FeedbackOptions, RequestOptions
 from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.gossip import settle_gossip
 from fedftrl.spec.journal_file import read_journal
@@ -24,6 +25,7 @@ from fedftrl.spec.notes import notes_on
 from fedftrl.spec.sections import Spec
 from fedftrl.topology.changing import redrawn, within
 from fedftrl.topology.faults.fault import Fault, check_agents
+from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.given import GivenGraph
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.kinds import Redrawable
@@ -57,7 +59,7 @@ def resolve(spec: Spec) -> Setup:
         faults = _faults(spec, network.graph, world.rounds)
         _check_engine(spec, network.graph)
         plan = Plan(
-            world=world,
+            world=_under_traffic(spec, world, faults),
             seed=spec.general.seed,
             network=network,
             source=spec.source,
@@ -67,6 +69,8 @@ def resolve(spec: Spec) -> Setup:
             faults=faults,
             trace=spec.output.trace,
             engine=spec.engine,
+            requests=spec.requests,
+            feedback=spec.feedback,
         )
         plan, chosen = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
         chosen += check_members(plan) + _check_size(plan) + why_unpredicted(plan)
@@ -99,6 +103,24 @@ def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
     diameter = network.diameter if spec.algorithm.diameter is None else spec.algorithm.diameter
     degree = int(graph.degrees.max())
     return network, replace(world, diameter=diameter, sigma2=network.sigma2, degree=degree)
+
+
+def _under_traffic(spec: Spec, world: World, faults: list[Fault]) -> World:
+    rate = spec.requests.rate
+    if isinstance(rate, list) and len(rate) != world.agents:
+        raise InputError(
+            f"requests.rate: this gives {len(rate):,} rates, but there are {world.agents:,} agents"
+        )
+    if rate is not None and not np.any(rate):
+        raise InputError("requests.rate: no agent would ever have a request")
+    central = spec.algorithm.mixing == "central"
+    plain = (spec.requests, spec.feedback) == (RequestOptions(), FeedbackOptions())
+    return replace(
+        world,
+        one_pull=plain and not central and not spec.privacy.in_batches,
+        aim="agents" if rate is None else spec.general.aim,  # they are then the same
+        leavers=any(isinstance(fault, Leave) and not fault.arrives for fault in faults),
+    )
 
 
 def _graph(spec: Spec, agents: int, rounds: int) -> Graph:

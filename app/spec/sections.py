@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from fedftrl.agents.algorithm import Algorithm
+from fedftrl.agents.algorithm import Aim, Algorithm
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.errors import InputError
@@ -18,6 +18,7 @@ from fedftrl.environments.custom import CustomSource, Environment
 from fedftrl.environments.environment import Source
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.environments.stochastic import DEFAULT_ARMS
+from fedftrl.environments.traffic import FeedbackOptions, RequestOptions
 from fedftrl.spec import fields
 from fedftrl.spec.agent_names import with_numbers
 from fedftrl.spec.budget import Messages
@@ -33,6 +34,7 @@ from fedftrl.topology.faults import kinds as faults
 class General:
     rounds: Round | None = None
     seed: Seed = 0
+    aim: Aim = "requests"
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class Spec:
     algorithm: AnyAlgorithm
     engine: EngineOptions
     replay: Replay
+    requests: RequestOptions
+    feedback: FeedbackOptions
     messages: Messages
     privacy: Privacy
     output: Output
@@ -126,6 +130,7 @@ class Spec:
         return {
             "rounds": rounds,
             "seed": self.general.seed,
+            "aim": self.general.aim,
             "topology": {"kind": self.graph.name, "agents": agents}
             | table(self.topology)
             | table(self.graph.parameters),
@@ -134,6 +139,8 @@ class Spec:
             "algorithm": {"name": self.learner.reference}
             | own
             | {k: v for k, v in table(self.algorithm).items() if k not in taken},
+            "requests": table(self.requests),
+            "feedback": table(self.feedback),
             "messages": table(self.messages),
             "engine": table(self.engine) | table(self.replay),
             "privacy": table(self.privacy),
@@ -162,6 +169,8 @@ class Spec:
 
 _PLAIN: dict[str, list[type]] = {
     "engine": [EngineOptions, Replay],
+    "requests": [RequestOptions],
+    "feedback": [FeedbackOptions],
     "messages": [Messages],
     "privacy": [Privacy],
     "output": [Output],
@@ -173,7 +182,7 @@ _OWNERS: dict[str, list[type]] = _PLAIN | {
     "algorithm": [AnyAlgorithm, *_PARAMETERS.values()],
 }
 _EVERY_KEY = sorted(
-    {"rounds", "seed", "algorithm.name", "topology.kind", "environment.kind"}
+    {"rounds", "seed", "aim", "algorithm.name", "topology.kind", "environment.kind"}
     | {
         f"{name}.{key}"
         for name, owners in _OWNERS.items()
@@ -209,6 +218,8 @@ def parse(document: Document) -> Spec:
             fields.build("algorithm", AnyAlgorithm, _without_keys_of(chosen, learner)),
             fields.build("engine", EngineOptions, tables["engine"]),
             fields.build("engine", Replay, tables["engine"]),
+            fields.build("requests", RequestOptions, tables["requests"]),
+            fields.build("feedback", FeedbackOptions, tables["feedback"]),
             fields.build("messages", Messages, tables["messages"]),
             fields.build("privacy", Privacy, tables["privacy"]),
             fields.build("output", Output, tables["output"]),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fedftrl
 from fedftrl.agents.channels import Average, Maximum
-from fedftrl.agents.host import Host
+from fedftrl.agents.rounds import Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.base.errors import InputError
@@ -94,7 +94,7 @@ def play_apart(plan, blocks):
     """As the Ray engine does, with a host for each block, and new hosts from checkpoints."""
     briefings = plan.briefings(blocks)
     actions = np.zeros((ROUNDS, plan.world.agents), dtype=int)
-    hosts = [Host.with_messages(each, InProcess(each.links)) for each in briefings]
+    hosts = [Rounds.with_messages(each, InProcess(each.links)) for each in briefings]
     for t in range(1, ROUNDS + 1):
         fates, messages = [host._fate(t) for host in hosts], {}
         for host, fate, links in zip(hosts, fates, (b.links for b in briefings), strict=True):
@@ -109,7 +109,7 @@ def play_apart(plan, blocks):
             host.gossip.finish(t, fate)
         if t % 17 == 0:
             saved = [host.save() for host in hosts]
-            hosts = [Host.with_messages(each, InProcess(each.links)) for each in briefings]
+            hosts = [Rounds.with_messages(each, InProcess(each.links)) for each in briefings]
             for host, state in zip(hosts, saved, strict=True):
                 host.load(state)
     return actions, sum(host.gossip.tally().bytes_by_round for host in hosts)

@@ -7,8 +7,9 @@ import pytest
 from scipy.stats import beta
 
 import fedftrl
+from fedftrl.agents.algorithm import Block, Feedback, World
 from fedftrl.agents.privacy import local as privacy
-from fedftrl.agents.privacy.local import PrivateStream
+from fedftrl.agents.privacy.local import LocalNoise
 from fedftrl.base.packing import pack, restore, unpack
 from fedftrl.coordinator.barriers import Watcher
 from support import local, on
@@ -23,9 +24,9 @@ LOSSES = np.array([0, 0.25, 0.5, 0.75, 1])
 ROWS, ROUNDS = 500, 400
 
 
-class ByArm:
-    def observe(self, t, arms):
-        return LOSSES[arms]
+def local_noise(rows, epsilon, one_pull=True):
+    world = World(rows, len(LOSSES), ROUNDS, 1, 0.0, one_pull=one_pull)
+    return LocalNoise(Block(world, np.arange(rows), None), epsilon)
 
 
 @pytest.fixture
@@ -35,7 +36,16 @@ def secrets(monkeypatch):
 
 
 def outputs(stream, arm, rounds=ROUNDS):
-    return np.array([stream.observe(t, np.full(ROWS, arm)) for t in range(1, rounds + 1)])
+    arms = np.full(ROWS, arm)
+    feedback = Feedback(np.arange(ROWS), arms, np.ones(ROWS), LOSSES[arms])
+    return np.array([stream.hide(t, feedback).losses for t in range(1, rounds + 1)])
+
+
+def test_each_of_an_agents_many_outcomes_has_its_own_noise(secrets):
+    noise, same = local_noise(2, 1e-9, one_pull=False), np.zeros(20_000, dtype=np.int64)
+    feedback = Feedback(np.arange(20_000) % 2, same, same + 1.0, same + 0.5)
+    first, second = (2 * noise.hide(1, feedback).losses - 1 for _ in range(2))
+    assert max(abs((first * second).mean()), abs((first[2:] * first[:-2]).mean())) < 0.03
 
 
 def privacy_loss(stream):
@@ -53,24 +63,24 @@ def privacy_loss(stream):
 
 @pytest.mark.parametrize("epsilon", [0.25, 1.0, 3.0])
 def test_an_output_is_at_most_e_to_the_epsilon_times_likelier_under_another_loss(secrets, epsilon):
-    least, most = privacy_loss(PrivateStream(ByArm(), ROWS, epsilon))
+    least, most = privacy_loss(local_noise(ROWS, epsilon))
     assert epsilon - 0.1 < least <= epsilon <= most < epsilon + 0.1
 
 
 @pytest.mark.parametrize("spent", [1.05, 2.0])
 def test_those_statistics_catch_a_mechanism_that_spends_too_much(secrets, spent):
-    assert privacy_loss(PrivateStream(ByArm(), ROWS, spent))[0] > 1.0
+    assert privacy_loss(local_noise(ROWS, spent))[0] > 1.0
 
 
 def test_outputs_are_bits_whose_means_keep_the_order_of_the_losses(secrets):
-    stream = PrivateStream(ByArm(), ROWS, 1.0)
+    stream = local_noise(ROWS, 1.0)
     drawn = np.array([outputs(stream, arm, 100) for arm in range(len(LOSSES))])
     assert set(np.unique(drawn)) == {0, 1}
     assert drawn.mean(axis=(1, 2)) == pytest.approx(0.5 + math.tanh(0.5) * (LOSSES - 0.5), abs=0.01)
 
 
 def test_noise_is_independent_between_rounds_agents_and_arms(secrets):
-    stream = PrivateStream(ByArm(), ROWS, 1e-9)
+    stream = local_noise(ROWS, 1e-9)
     signs = 2 * outputs(stream, 0, 600) - 1
     pairs = [
         (signs[1:], signs[:-1]),
@@ -83,12 +93,12 @@ def test_noise_is_independent_between_rounds_agents_and_arms(secrets):
 
 @pytest.mark.parametrize("epsilon", [50.0, 1e300])
 def test_no_epsilon_makes_an_output_impossible(epsilon):
-    flip = PrivateStream(ByArm(), 1, epsilon)._flip
+    flip = local_noise(1, epsilon)._flip
     assert 0 < flip < 1 - flip < 1
 
 
 def test_a_checkpoint_brings_back_the_noise(secrets):
-    first, second = PrivateStream(ByArm(), ROWS, 1.0), PrivateStream(ByArm(), ROWS, 1.0)
+    first, second = local_noise(ROWS, 1.0), local_noise(ROWS, 1.0)
     assert (outputs(first, 2, 5) != outputs(second, 2, 5)).any()
     restore(second.memory(), unpack(pack(first.memory())))
     assert (outputs(first, 2, 5) == outputs(second, 2, 5)).all()

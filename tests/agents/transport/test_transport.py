@@ -11,7 +11,7 @@ import pytest
 import zmq
 
 from fedftrl import InputError
-from fedftrl.agents.host import Host
+from fedftrl.agents.rounds import Rounds
 from fedftrl.agents.transport.lockstep import Halted, Peer, SocketTransport, Wiring
 from fedftrl.agents.transport.sockets import Binding, Sockets
 from fedftrl.agents.transport.transport import InProcess
@@ -40,7 +40,7 @@ class End:
         briefing = plan_of(SPEC).briefings([np.array([0]), np.array([1])])[agent]
         self.agent, self.sockets, self.halt = agent, sockets, threading.Event()
         self.transport = SocketTransport(briefing.links, 20, sockets, self.halt)
-        self.host = Host.with_messages(briefing, self.transport)
+        self.host = Rounds.with_messages(briefing, self.transport)
 
     def connect(self, other, patience_s=30):
         peer = Peer(other.sockets.address, np.array([other.agent]), *TOKENS[:: 1 - 2 * self.agent])
@@ -98,7 +98,7 @@ def test_a_neighbours_malformed_message_is_counted_and_dropped(fields):
     briefing, _ = plan_of(SPEC).briefings([np.array([0]), np.array([1])])
     transport = InProcess(briefing.links)
     transport.carry = lambda *_: [Batch.of(msgpack.packb(msgpack.packb(fields)), np.arange(1))]
-    host = Host.with_messages(briefing, transport)
+    host = Rounds.with_messages(briefing, transport)
     host.play(1, 1)
     assert host.gossip.tally().malformed == 1
     assert np.isfinite(host.algorithm.cumulative_loss.value).all()
@@ -182,6 +182,6 @@ CUT = {"kind": "partition", "groups": [[0, 1, 2], [3, 4, 5]], "rounds": [5, 250]
 def test_an_actor_admits_the_longest_message_of_a_run_on_every_link(keys):
     spec = {"rounds": 300, "topology": {"kind": "ring", "agents": 6}} | keys
     (briefing,) = plan_of(spec).briefings([np.array([0])])
-    exchange = Host.with_messages(briefing, InProcess(briefing.links)).gossip
+    exchange = Rounds.with_messages(briefing, InProcess(briefing.links)).gossip
     longest = local(spec, measure_traffic=True).summary["traffic"]["largest_message"]
     assert 0 < 2 * longest < exchange.longest_entries < 100_000

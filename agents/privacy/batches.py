@@ -1,0 +1,97 @@
+"""Batch noise: an agent's algorithm sees its losses only as noisy sums.
+
+Each arm's losses are held back until they fill a batch. Their sum, in whole grains, then gets one
+dose of discrete Laplace noise. A loss enters one batch, once, and the sizes of batches follow from
+earlier noisy sums alone. So whatever the agent does next is ε-differentially private in each loss.
+"""
+
+import hashlib
+import math
+import os
+import struct
+
+import numpy as np
+
+from fedftrl.agents.algorithm import Block, Feedback
+from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.kernels import kernel
+from fedftrl.base.packing import Memory
+
+GRAINS = 1024
+"""In a loss of 1."""
+_COUNT, _SUM, _INVERSE_CHANCES, _SIZE, _RELEASED = range(5)
+_REWARD_IN_A_BATCH = 64
+"""At most, in units of 1/ε: an arm that stops paying shows in one batch."""
+
+
+class BatchNoise:
+    """The same outcomes in the same order give the same releases, so a replay reveals nothing."""
+
+    def __init__(self, block: Block, epsilon: float) -> None:
+        rows = len(block.agents)
+        self._epsilon = epsilon
+        rate = epsilon / GRAINS
+        self.variance = 2 * math.exp(-rate) / (GRAINS * math.expm1(-rate)) ** 2
+        """Of one dose."""
+        self._secrets = [os.urandom(32) for _ in range(rows)]
+        self._held = np.zeros((rows, 5, block.world.arms))
+        self._totals = np.zeros((rows, 3))
+        """Of all that was released: batches, losses, and their noisy sum."""
+
+    def hide(self, t: int, feedback: Feedback) -> Feedback:
+        """The batches that these outcomes fill. A probability is the harmonic mean of a batch's."""
+        held, released, place = self._held, [], 0
+        while (place := _fill(held, place, *feedback[:4])) < len(feedback.rows):
+            row, arm = feedback.rows[place], feedback.arms[place]
+            if held[row, _SIZE, arm]:
+                released.append(self._release(row, arm))
+                place += 1
+            else:
+                held[row, _SIZE, arm] = self._size(row, arm)
+        rows, arms, chances, means, counts = np.array(released).reshape(-1, 5).T.copy()
+        places = rows.astype(np.int64), arms.astype(np.int64)
+        return Feedback(*places, chances, means, counts=counts, noise=self.variance)
+
+    def _release(self, row: int, arm: int) -> tuple[float, ...]:
+        batch, totals = self._held[row, :, arm], self._totals[row]
+        count, grains, inverse_chances = batch[:_SIZE].tolist()
+        # One dose on two different sums would show their difference, so the sum picks the dose.
+        label = struct.pack("<3d", totals[0], count, grains)
+        total = (grains + laplace(self._secrets[row], label, self._epsilon / GRAINS)) / GRAINS
+        batch[:_RELEASED] = 0
+        batch[_RELEASED] += count
+        totals += 1, count, total
+        return row, arm, count / inverse_chances, total / count, count
+
+    def _size(self, row: int, arm: int) -> int:
+        """Half the arm's pulls so far, and enough that the dose is within the sampling error."""
+        batches, count, total = self._totals[row].tolist()
+        doubt = min(0.5, math.sqrt(self.variance * (batches + 1) + 1) / (count + 1))
+        mean = min(1 - doubt, max(doubt, total / max(1, count)))
+        wanted = max(self.variance / (mean * (1 - mean)), self._held[row, _RELEASED, arm] / 2)
+        return max(1, math.ceil(min(wanted, _REWARD_IN_A_BATCH / (self._epsilon * (1 - mean)))))
+
+    def memory(self) -> Memory:
+        return {"secrets": self._secrets, "held": self._held, "totals": self._totals}
+
+
+def laplace(secret: bytes, label: bytes, rate: float) -> int:
+    """P(n) ∝ e^(−rate·|n|): the difference of two geometric draws."""
+    words = struct.unpack("<2Q", hashlib.blake2b(label, key=secret, digest_size=16).digest())
+    one, other = (math.floor(-math.log((word + 1) * 2.0**-64) / rate) for word in words)
+    return one - other
+
+
+@kernel
+def _fill(held: Floats, first: int, rows: Ints, arms: Ints, chances: Floats, losses: Floats) -> int:
+    """Stops before an outcome whose batch has no size yet, or at one that has filled its batch."""
+    for i in range(first, len(rows)):
+        batch = held[rows[i], :, arms[i]]
+        if not batch[_SIZE]:
+            return i
+        batch[_COUNT] += 1
+        batch[_SUM] += np.rint(losses[i] * GRAINS)
+        batch[_INVERSE_CHANCES] += 1 / chances[i]
+        if batch[_COUNT] >= batch[_SIZE]:
+            return i
+    return len(rows)

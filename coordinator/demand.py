@@ -1,0 +1,97 @@
+"""The coordinator's view of the traffic: whose request each action answers, and its regret."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fedftrl.base.arrays import Actions, Bools, Floats, Ints
+from fedftrl.coordinator.regret import Regret
+from fedftrl.environments.traffic import Arrivals, Traffic
+
+_CELLS_AT_ONCE = 2_000_000
+
+
+class Demand:
+    """Actions are (T, V) with one request a round. Under `requests.rate` they stand in one line,
+    by round, agent and request."""
+
+    def __init__(self, traffic: Traffic, rounds: int, agents: int) -> None:
+        self._traffic, self._shape = traffic, (rounds, agents)
+        self.uneven = traffic.rates is not None
+
+    @cached_property
+    def counts(self) -> Ints:
+        """(T, V)"""
+        if self.uneven:
+            return self._traffic.counts(1, self._shape[0])
+        return np.broadcast_to(np.int64(1), self._shape)
+
+    @cached_property
+    def _ends(self) -> Ints:
+        return np.append(0, self.counts.sum(axis=1).cumsum())
+
+    def empty(self) -> Actions:
+        return np.empty(self._ends[-1] if self.uneven else self._shape, dtype=np.int16)
+
+    def during(self, rounds: slice) -> slice:
+        """Where the actions of these rounds, counted from 0, stand."""
+        return slice(self._ends[rounds.start], self._ends[rounds.stop]) if self.uneven else rounds
+
+    def places(self, rounds: slice, agents: Ints) -> Any:
+        """The index at which a block's report of these rounds belongs."""
+        if not self.uneven:
+            return rounds, agents
+        counts = self.counts[rounds]
+        starts = self._ends[rounds.start] + (counts.cumsum().reshape(counts.shape) - counts)
+        own = Traffic.arrivals(0, counts.take(agents, axis=1))
+        return starts[own.rounds, agents[own.rows]] + own.places
+
+    def requests(
+        self, actions: Actions, stretches: list[tuple[slice, Bools]], rounds: slice, width: int = 1
+    ) -> Iterator[tuple[Arrivals, Actions]]:
+        """Those that count in these rounds, with their arms, a few million cells at a time."""
+        step = max(1, _CELLS_AT_ONCE * self._shape[0] // (width * max(1, self._ends[-1])))
+        for span, counted in stretches:
+            stop = min(span.stop, rounds.stop)
+            for first in range(max(span.start, rounds.start), stop, step):
+                some = slice(first, min(stop, first + step))
+                arrivals = Traffic.arrivals(first + 1, np.array(self.counts[some]))
+                counts = counted[arrivals.rows]
+                yield arrivals.where(counts), actions[self.during(some)].ravel()[counts]
+
+    def regret(
+        self,
+        losses: Floats,
+        actions: Actions,
+        stretches: list[tuple[slice, Bools]],
+        played: int,
+        worth: Floats,
+    ) -> Regret:
+        """Each request is compared with the best of its available arms, by their losses over the
+        rounds played. An agent's regret counts `worth` times in the mean."""
+        agents = self._shape[1]
+        ranks = losses[:played].sum(axis=0).argsort(kind="stable").argsort()
+        own, uniform = np.zeros((2, played, agents))
+        for arrivals, arms in self.requests(actions, stretches, slice(0, played), len(ranks)):
+            t, each = arrivals.rounds - 1, np.arange(len(arms))
+            expected, available = losses[t], self._traffic.available(arrivals)
+            available = np.ones(expected.shape, dtype=bool) if available is None else available
+            best = expected[each, np.where(available, ranks, len(ranks)).argmin(axis=1)]
+            at_random = expected.mean(axis=1, where=available)
+            paid = np.where(arms < 0, at_random, expected[each, arms])
+            np.add.at(own, (t, arrivals.rows), paid - best)
+            np.add.at(uniform, (t, arrivals.rows), at_random - best)
+        counts = np.any([counted for _, counted in stretches], axis=0) & (worth > 0)
+        curves = (own.cumsum(axis=0) * worth)[:, counts]
+        per_agent = np.full(agents, np.nan)
+        per_agent[counts] = curves[-1]
+        return Regret(
+            curves.mean(axis=1),
+            curves.min(axis=1),
+            curves.max(axis=1),
+            (uniform * worth)[:, counts].mean(axis=1).cumsum(),
+            per_agent,
+            (float(own.sum()), float(uniform.sum())),
+        )

@@ -1,0 +1,169 @@
+"""Traffic: how many requests come to each agent, what they allow, and when their feedback comes.
+
+All of it is drawn from keys, by round and by a request's place in its agent's round. So an agent
+and the coordinator work out the same traffic without telling each other.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from annotated_types import Ge, Gt, Le, Len
+
+from fedftrl.base.arrays import Bools, Floats, Ints, Keys
+from fedftrl.base.draws import agent_keys, branch, scramble, uniforms
+from fedftrl.base.kernels import inlined, kernel
+from fedftrl.base.limits import MAX_AGENTS, MAX_ROUNDS, Probability
+
+NEVER = -1
+_Rate = Annotated[float, Ge(0), Le(100_000)]
+_Rounds = Annotated[int, Ge(0), Le(MAX_ROUNDS)]
+
+
+@dataclass(frozen=True)
+class RequestOptions:
+    rate: _Rate | Annotated[list[_Rate], Len(1, MAX_AGENTS)] | None = None
+    available: Annotated[float, Gt(0), Le(1)] = 1.0
+
+
+@dataclass(frozen=True)
+class FeedbackOptions:
+    delay: _Rounds = 0
+    jitter: _Rounds = 0
+    missing: Probability = 0.0
+
+
+class Arrivals(NamedTuple):
+    """Requests in order of round, row and place. Each field is (n,)."""
+
+    rows: Ints
+    counters: Ints
+    """The round, plus 2³² times the place. The first request has the draws of a single pull."""
+
+    @property
+    def rounds(self) -> Ints:
+        return self.counters & 0xFFFFFFFF
+
+    @property
+    def places(self) -> Ints:
+        return self.counters >> 32
+
+    def where(self, chosen: Bools | slice) -> "Arrivals":
+        return Arrivals(self.rows[chosen], self.counters[chosen])
+
+    def uniforms(self, keys: Keys) -> Floats:
+        """(n,) on (0, 1), from the (rows,) keys."""
+        return _uniforms(keys, self.rows, self.counters)
+
+    def normals(self, keys: Keys) -> Floats:
+        return _normals(keys, self.rows, self.counters)
+
+
+class Traffic:
+    """That of a block of agents."""
+
+    def __init__(
+        self,
+        requests: RequestOptions,
+        feedback: FeedbackOptions,
+        rates: Floats | None,
+        agents: Ints,
+        arms: int,
+        seed: int,
+    ) -> None:
+        """`rates` is (rows,), or None for exactly one request a round."""
+        self.rates, self._available, self._arms = rates, requests.available, arms
+        self._feedback = feedback
+        self.prompt = feedback == FeedbackOptions()
+        self._keys = keys = agent_keys(seed, "traffic", agents)
+        self._jitter, self._missing, self._sure = (
+            branch(keys, purpose) for purpose in ("jitter", "missing", "sure")
+        )
+        self._by_arm = branch(keys[:, None], np.arange(arms * (requests.available < 1))).T.copy()
+
+    def counts(self, first: int, last: int) -> Ints:
+        """(rounds, rows)"""
+        if self.rates is None:
+            return np.ones((last - first + 1, len(self._keys)), dtype=np.int64)
+        return _poisson(self.rates, uniforms(self._keys, np.arange(first, last + 1)))
+
+    @staticmethod
+    def arrivals(first: int, counts: Ints) -> Arrivals:
+        return Arrivals(*_spread(first, counts))
+
+    def available(self, arrivals: Arrivals) -> Bools | None:
+        """(n, K), with at least one arm in each request. None if all are."""
+        if self._available == 1:
+            return None
+        drawn = np.stack([arrivals.uniforms(keys) for keys in self._by_arm], axis=1)
+        allowed: Bools = drawn < self._available
+        sure = (arrivals.uniforms(self._sure) * self._arms).astype(np.int64)
+        allowed[np.arange(len(sure)), sure] |= ~allowed.any(axis=1)
+        return allowed
+
+    def due(self, arrivals: Arrivals) -> Ints:
+        """(n,) the round at whose end each outcome is heard, or `NEVER`."""
+        feedback = self._feedback
+        due = arrivals.rounds + feedback.delay
+        if feedback.jitter:
+            due += (arrivals.uniforms(self._jitter) * (feedback.jitter + 1)).astype(np.int64)
+        if feedback.missing:
+            due[arrivals.uniforms(self._missing) < feedback.missing] = NEVER
+        return due
+
+
+@kernel
+def _poisson(rates: Floats, draws: Floats) -> Ints:
+    """By inversion, from ten standard deviations below the mean."""
+    counts = np.zeros(draws.shape, dtype=np.int64)
+    for row, rate in enumerate(rates):
+        if rate == 0:
+            continue
+        least = max(0, int(rate - 10 * math.sqrt(rate)))
+        first_chance = math.exp(least * math.log(rate) - rate - math.lgamma(least + 1))
+        for t in range(len(draws)):
+            count, chance, left = least, first_chance, draws[t, row]
+            while left > chance and (count < rate or chance > 1e-18):
+                left -= chance
+                count += 1
+                chance *= rate / count
+            counts[t, row] = count
+    return counts
+
+
+@kernel
+def _spread(first: int, counts: Ints) -> tuple[Ints, Ints]:
+    rows, counters, i = np.empty(counts.sum(), np.int64), np.empty(counts.sum(), np.int64), 0
+    for t, row in np.ndindex(counts.shape):
+        for place in range(counts[t, row]):
+            rows[i], counters[i] = row, first + t + (place << 32)
+            i += 1
+    return rows, counters
+
+
+@kernel
+def _uniforms(keys: Keys, rows: Ints, counters: Ints) -> Floats:
+    drawn = np.empty(len(rows))
+    for i, row in enumerate(rows):
+        drawn[i] = _uniform(keys[row], counters[i])
+    return drawn
+
+
+@kernel
+def _normals(keys: Keys, rows: Ints, counters: Ints) -> Floats:
+    drawn = np.empty(len(rows))
+    for i, row in enumerate(rows):
+        radius = math.sqrt(-2 * math.log(_uniform(keys[row], counters[i])))
+        drawn[i] = radius * math.cos(2 * math.pi * _uniform(~keys[row], counters[i]))
+    return drawn
+
+
+@inlined
+def _uniform(key: np.uint64, counter: int) -> float:
+    """One draw of `draws.uniforms`. NumPy takes too long over the few of a round."""
+    bits = _scramble(key ^ _scramble(np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)))
+    return (float(bits >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+_scramble: Any = inlined(scramble)
