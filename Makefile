@@ -5,9 +5,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 VIEW ?= build/view
 # A file's tests share fixtures, so each file stays in one worker. JOBS=0 runs without workers.
 JOBS ?= auto
-PYTEST := $(BIN)/pytest -n $(JOBS) --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+WORKERS := -n $(JOBS) --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest $(WORKERS)
+LOWEST ?= build/lowest
+TEST_TOOLS := hypothesis pytest pytest-timeout pytest-xdist
 
-.PHONY: run demo test test-quick test-long lint types
+.PHONY: run demo test test-quick test-long test-lowest lint types
 
 run: $(VENV)/.run
 	$(BIN)/fedftrl run $(ARGS)
@@ -23,6 +26,15 @@ test-quick: $(VENV)/.test
 
 test-long: $(VENV)/.test
 	$(PYTEST) --long --timeout=3600 $(ARGS)
+	$(MAKE) --no-print-directory test-lowest
+
+# The same tests on the oldest version that pyproject.toml allows of each library.
+test-lowest: $(VENV)/.test
+	$(INSTALL) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e '.[serve]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) -c constraints.txt $(TEST_TOOLS)
+	$(LOWEST)/bin/pytest $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
