@@ -22,7 +22,7 @@ from fedftrl.runs.locking import locked, mend
 from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
 from fedftrl.runs.results import Result
 from fedftrl.runs.summary import assemble
-from fedftrl.runs.upgrades import from_format_1
+from fedftrl.runs.upgrades import upgraded
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
@@ -107,13 +107,14 @@ def resume(
                     + ", ".join(FREE_ON_RESUME)
                 )
         spec = parse(document)
-        setup = resolve(from_format_1(spec) if state.format == 1 else spec)
+        setup = resolve(upgraded(spec, state.format))
         plan = replace(setup.plan, world=replace(setup.plan.world, sigma2=state.sigma2))
         resumed = run_folder.checkpoints.latest(watcher.note)
         if resumed is None and state.actors and noised_losses(setup.filled):
-            setup.notes.append(
-                "no checkpoint is whole, so the agents' secrets are lost: this attempt draws new "
-                f"privacy noise for the same losses as the last, {SPENT_AGAIN}"
+            raise InputError(
+                f"{folder}: no checkpoint is whole, so the agents' secrets are lost. Starting anew "
+                f"draws new noise for the same losses, {SPENT_AGAIN}; to do so, run the spec again "
+                "with --overwrite"
             )
         recovery_log = RecoveryLog(state.recoveries, state.kills_fired)
         run_folder.go_on(setup := replace(setup, plan=plan))

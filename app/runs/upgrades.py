@@ -6,7 +6,12 @@ from typing import Any
 from fedftrl.spec.sections import Spec
 
 
-def from_format_1(spec: Spec) -> Spec:
+def upgraded(spec: Spec, format: int) -> Spec:
+    """A run that was stored in that format goes on as it began."""
+    return _from_format_1(spec) if format == 1 else spec
+
+
+def _from_format_1(spec: Spec) -> Spec:
     """Format 1 knew only the flood, and DRRB's Q was always 1."""
     learner = spec.learner
     if learner.name == "drrb":

@@ -31,8 +31,8 @@ def files_of(folder: Path, jobs: Iterable[Job]) -> Iterator[str]:
 def same_sweep(folder: Path, record: Record) -> Record:
     """The stored sweep, if it is this one. Runs of two sweeps must never end up in one folder."""
     stored = reopen(folder, ())
-    if stored.format == 1:
-        record = _brought_up_to_date(replace(record, format=1), folder, [])
+    if stored.format < record.format:
+        record = _brought_up_to_date(replace(record, format=stored.format), folder, [])
     if _identity(stored) != _identity(record):
         raise InputError(f"{folder}: this folder holds a different sweep; choose another")
     return stored
@@ -45,7 +45,7 @@ def reopen(folder: Path, sets: Iterable[str]) -> Record:
 
 
 def _brought_up_to_date(record: Record, folder: Path, sets: list[str]) -> Record:
-    today = partial(resumed, sets=sets, record=folder / RECORD, old=record.format == 1)
+    today = partial(resumed, sets=sets, record=folder / RECORD, format=record.format)
     return replace(
         record,
         cases=[replace(case, spec=today(case.spec)) for case in record.cases],

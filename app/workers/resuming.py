@@ -7,8 +7,9 @@ from typing import Any
 
 from fedftrl.base.errors import InputError
 from fedftrl.runs.folder import fingerprints
+from fedftrl.runs.results import FORMAT
 from fedftrl.runs.running import FREE_ON_RESUME
-from fedftrl.runs.upgrades import from_format_1, refilled
+from fedftrl.runs.upgrades import refilled, upgraded
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import parse
 from fedftrl.workers.tasks import changed_input
@@ -21,9 +22,9 @@ def refuse_changed_inputs(folder: Path, inputs: Mapping[str, str]) -> None:
 
 
 def resumed(
-    spec: dict[str, Any], sets: list[str], record: Path, old: bool = False
+    spec: dict[str, Any], sets: list[str], record: Path, format: int = FORMAT
 ) -> dict[str, Any]:
-    """A stored spec as it is written today, with these overrides. An `old` one is of format 1."""
+    """A stored spec as it is written today, with these overrides."""
     document = replace(Document.read(spec, sets), path=record)
     for key in document.overridden:
         if key not in (f"engine.{free}" for free in FREE_ON_RESUME):
@@ -31,4 +32,4 @@ def resumed(
                 f"--set {key}: runs that have begun can change only these keys of [engine]: "
                 + ", ".join(FREE_ON_RESUME)
             )
-    return refilled(from_format_1(parse(document)) if old else parse(document))
+    return refilled(upgraded(parse(document), format))

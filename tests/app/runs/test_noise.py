@@ -29,11 +29,14 @@ def test_only_their_owner_can_read_checkpoints(checkpoints):
     assert [path.stat().st_mode & 0o777 for path in checkpoints] == [0o600] * 2
 
 
-@pytest.mark.parametrize(("whole", "said"), [(0, True), (1, False)])
-def test_resume_says_when_it_must_draw_new_noise(tmp_path, checkpoints, whole, said):
-    for path in checkpoints[whole:]:
+def test_resume_never_draws_new_noise_unasked(tmp_path, checkpoints):
+    first = checkpoints[0].read_bytes()
+    for path in checkpoints:
         path.write_bytes(b"")
-    assert ("spends ε again" in str(fedftrl.resume(tmp_path).summary["notes"])) == said
+    with pytest.raises(fedftrl.InputError, match=r"spends ε again.*--overwrite"):
+        fedftrl.resume(tmp_path)
+    checkpoints[0].write_bytes(first)
+    assert "spends ε again" not in str(fedftrl.resume(tmp_path).summary["notes"])
 
 
 @pytest.mark.parametrize(("seed", "said"), [(0, True), (1, False)])
