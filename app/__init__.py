@@ -3,12 +3,10 @@
 Names load when they are first used, so that an actor imports only what an agent needs.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fedftrl.base import VERSION as __version__
-from fedftrl.moved import MovedModules
 
 if TYPE_CHECKING:
     from fedftrl.agents.algorithm import Algorithm as Algorithm
@@ -37,7 +35,6 @@ if TYPE_CHECKING:
     from fedftrl.runs.running import run as run
     from fedftrl.sweeps.sweeping import sweep as sweep
 
-sys.meta_path.append(MovedModules())
 
 _HOMES = {
     "Agent": "live.agent",
