@@ -1,6 +1,8 @@
 import os
+import random
 import signal
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -44,6 +46,13 @@ def shared_ray():
 
     with ray_session(None, 32, partial(warm_up, None, plan_of({}).mixing)):
         yield
+
+
+@pytest.fixture
+def seeded_secrets(monkeypatch):
+    """Batch noise that is the same in every run of a test, in this process only."""
+    secrets = SimpleNamespace(urandom=random.Random(0).randbytes)
+    monkeypatch.setattr("fedftrl.agents.privacy.batches.os", secrets)
 
 
 @pytest.fixture

@@ -87,6 +87,50 @@ def specs(draw, rounds, healed_by=None, algorithms=ALGORITHMS):
     return spec
 
 
+@st.composite
+def with_traffic(draw, agents):
+    rate = st.sampled_from([0.4, 1, 3])
+    rates = rate | st.lists(rate, min_size=agents, max_size=agents)
+    return {
+        "aim": draw(st.sampled_from(["requests", "agents"])),
+        "requests": {"rate": draw(rates), "available": draw(st.sampled_from([1, 0.6]))},
+        "feedback": {"delay": draw(st.integers(0, 9)), "jitter": 3, "missing": 0.1},
+    }
+
+
+TWISTS = {
+    "traffic": {},
+    "liars": {"faults": [{"kind": "lie", "agents": [0], "how": "noise", "strength": 2}]},
+    "membership": {
+        "faults": [
+            {"kind": "leave", "agents": [1], "round": 12},
+            {"kind": "join", "agents": [1], "round": 31},
+        ]
+    },
+    "one-way links": {"topology": {"kind": "ring", "directed": True}},
+    "codes": {"messages": {"bits": 8}},
+    "no mixing": {"algorithm": {"mixing": "none"}},
+    "a central learner": {"algorithm": {"mixing": "central"}, "aim": "requests"},
+}
+
+
+@st.composite
+def twisted_specs(draw, twist):
+    """A spec with faults, that twist, and in most cases traffic."""
+    spec = draw(specs(60, 50, ["thompson", "adaptive", "fedftrl", "fedexp3"]))
+    spec["algorithm"].pop("records", None)
+    if twist == "traffic" or draw(st.sampled_from([True, True, False])):
+        spec |= draw(with_traffic(spec["topology"]["agents"]))
+    for key, value in TWISTS[twist].items():
+        if key == "topology":
+            spec[key] = value | {"agents": spec[key]["agents"]}
+        elif isinstance(value, dict):
+            spec[key] = spec.get(key, {}) | value
+        else:
+            spec[key] = spec[key] + value if key == "faults" else value
+    return spec
+
+
 def watch(owner, method, before, after=lambda *_: None):
     original = getattr(owner, method)
 

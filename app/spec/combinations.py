@@ -55,7 +55,7 @@ CLASHES = [
     Clash((CLIPPED,), (LOPSIDED,), "the two ends would cut unequally, and the sum would drift"),
     Clash((DIRECTED,), (EXACT, PLAIN, CLIPPED),
           f"that mixing needs answers, which a one-way link cannot carry; {_AUTO}, for push-sum"),
-    Clash((EXACT,), (CHANGING, MEMBERSHIP), "waves need links that stay"),
+    Clash((EXACT,), (CHANGING, MEMBERSHIP), "a wave needs links that stay"),
     Clash((LIARS,), (EXACT,),
           'waves have no defence, and masks would hide a liar; use "clipped" mixing, with neither'),
     Clash((CODE,), (EXACT, CLIPPED), "that mixing needs whole values, not coded changes"),
@@ -63,7 +63,7 @@ CLASHES = [
     Clash((CODE,), (PLAIN, DIRECTED),
           'nothing would make up for a change that is lost; that takes "conserving" mixing on '
           "two-way links", under=LOSSY),
-    Clash((FLOOD, TREE), (CHANGING, MEMBERSHIP), f"they need links that stay; {_RIDE}"),
+    Clash((FLOOD, TREE), (CHANGING, MEMBERSHIP), f"that way needs links that stay; {_RIDE}"),
     Clash((FLOOD, TREE), (TRAFFIC, BATCH_NOISE), f"they carry one record a round; {_RIDE}"),
     Clash((FLOOD, TREE), (MASKS,), f"they would travel unmasked; {_RIDE}"),
     Clash((FLOOD, TREE), (CLIPPED,), f"a liar's would not be clipped; {_RIDE}", under=LIARS),

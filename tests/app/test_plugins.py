@@ -78,7 +78,7 @@ ALSO_IN_AN_ACTOR = {
     "start raises": (algorithm(start="1 / 0"), ", line 8: ZeroDivisionError while starting"),
     "no observe": (
         ("algorithm.name", algorithm()[1].replace("def observe", "def learn")),
-        ", line 4: TypeError while starting: .*observe",
+        ": Mine has no observe, which goes with choose",
     ),
     "text state": (algorithm(start="block.state(dtype=object)"), ": Mine declared state of object"),
     "no return": (algorithm(choose="return"), f": Mine.choose returned nothing {BLOCK}"),

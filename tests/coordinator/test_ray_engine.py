@@ -6,6 +6,7 @@ import numpy as np
 import psutil
 import pytest
 from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import fedftrl
 from fedftrl.base.packing import unpack
@@ -13,7 +14,7 @@ from fedftrl.coordinator.actor_group import ActorGroup
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.local_engine import local_host
 from fedftrl.coordinator.ray_engine import ray_engine
-from strategies import ALGORITHMS, plan_of, reproducible, specs
+from strategies import ALGORITHMS, TWISTS, plan_of, reproducible, specs, twisted_specs
 from support import local, on
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("shared_ray")]
@@ -142,6 +143,25 @@ def test_each_algorithm_acts_the_same_on_both_engines(name, faults):
 def test_any_mix_of_faults_gives_the_same_on_both_engines(spec):
     with reproducible(spec):
         assert_same(spec, agents_per_actor=(spec["topology"]["agents"] + 2) // 3, barrier_every=7)
+
+
+@pytest.mark.parametrize("twist", TWISTS)
+@settings(
+    max_examples=max(2, settings().max_examples // 100), suppress_health_check=list(HealthCheck)
+)
+@given(st.data())
+def test_traffic_and_every_twist_of_the_network_give_the_same_on_both_engines(twist, data):
+    spec = data.draw(twisted_specs(twist))
+    with reproducible(spec):
+        assert_same(spec, agents_per_actor=(spec["topology"]["agents"] + 1) // 2, barrier_every=7)
+
+
+def test_late_feedback_outlives_a_killed_actor():
+    spec = {"rounds": 60, "topology": {"agents": 4}, "algorithm": {"name": "thompson"}}
+    spec |= {"requests": {"rate": [5, 1, 0.3, 2]}, "feedback": {"delay": 8, "jitter": 9}}
+    spec["faults"] = [{"kind": "kill", "agents": [0], "round": 35}]
+    engine = {"agents_per_actor": 2, "barrier_every": 10, "checkpoint_every_s": 0}
+    assert assert_same(spec, **engine)["recoveries"] == 1
 
 
 def test_the_coordinators_work_does_not_grow_with_the_edges(monkeypatch):

@@ -185,11 +185,17 @@ def test_records_ride_their_channel_under_a_budget_unless_told_otherwise():
         ({"messages": {"top": 2, "step": 0}}, "messages.step"),
         ({"messages": {"bits": 8}, "algorithm": {"mixing": "exact"}}, "needs whole values"),
         ({"messages": {"bits": 8}, "algorithm": {"mixing": "clipped"}}, "needs whole values"),
-        ({"messages": {"bits": 8}, "algorithm": {"name": BROADCASTING}}, "'estimates' by itself"),
-        ({"messages": {"bits": 8}, "topology": ONE_WAY, "faults": DROPS}, "carry no answer"),
+        (
+            {"messages": {"bits": 8}, "algorithm": {"name": BROADCASTING}},
+            "an algorithm that broadcasts",
+        ),
+        (
+            {"messages": {"bits": 8}, "topology": ONE_WAY, "faults": DROPS},
+            "a directed graph .* two-way links",
+        ),
         (
             {"messages": {"top": 2}, "algorithm": {"mixing": "plain"}, "faults": DROPS},
-            "messages.top: a code sends changes",
+            "messages.top: .* a change that is lost",
         ),
     ],
 )

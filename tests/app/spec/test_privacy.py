@@ -15,16 +15,19 @@ BATCHED = {"name": "batched"}
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"algorithm": {"name": "drrb", "mixing": "exact"}}, "'deadlines' takes a maximum"),
+        ({"algorithm": {"name": "drrb", "mixing": "exact"}}, "takes a maximum"),
         (
             {"algorithm": {"name": "gossip-ucb"}, "privacy": MASKS},
-            "privacy.masks: .* averages pairs",
+            "privacy.masks: .* takes a maximum",
         ),
-        ({"algorithm": BATCHED | {"mixing": "plain"}}, "'totals' asks for exact sums"),
-        ({"algorithm": {"mixing": "plain"}, "privacy": MASKS}, 'privacy.masks needs "exact"'),
-        ({"algorithm": {"records": "flood"}, "privacy": MASKS}, "algorithm.records: .* exact"),
-        ({"privacy": SHARED}, "privacy.noise: shared noise needs a bound"),
-        ({"algorithm": {"name": "adaptive"}, "privacy": SHARED}, "needs a bound"),
+        ({"algorithm": BATCHED | {"mixing": "plain"}}, "sums need exact mixing"),
+        ({"algorithm": {"mixing": "plain"}, "privacy": MASKS}, "masks cancel only in an exact sum"),
+        (
+            {"algorithm": {"records": "flood"}, "privacy": MASKS},
+            "algorithm.records: .* travel unmasked",
+        ),
+        ({"privacy": SHARED}, "privacy.noise: shared noise .* does not bound"),
+        ({"algorithm": {"name": "adaptive"}, "privacy": SHARED}, "does not bound"),
         ({"privacy": {"noise": "shared"}}, "privacy.noise: shared noise needs privacy.epsilon"),
         ({"privacy": SHARED | {"masks": False}}, "privacy.masks: .* protects nobody"),
         ({"privacy": SHARED | {"epsilon": 1e-9}}, "privacy.epsilon: .* from 0.001 to 1000"),
@@ -32,7 +35,7 @@ BATCHED = {"name": "batched"}
         ({"topology": {"kind": "rgg", "redraw_every": 5}, "privacy": MASKS}, "links that stay"),
         (
             {"faults": [{"kind": "lie", "agents": [1], "how": "flip"}], "privacy": MASKS},
-            "against liars",
+            "would hide a liar",
         ),
     ],
 )
@@ -94,5 +97,5 @@ def test_a_plugin_cannot_ask_twice_at_once():
 
 
 def test_a_sum_with_no_bound_gets_no_shared_noise():
-    with pytest.raises(fedftrl.InputError, match="needs a bound"):
+    with pytest.raises(fedftrl.InputError, match="does not bound"):
         local({"rounds": 5, "algorithm": {"name": Impatient}, "privacy": SHARED})

@@ -78,7 +78,7 @@ def test_clipping_keeps_the_sum_of_honest_agents(spec):
     [
         ({"faults": [PRAISE | {"arm": 4}]}, "faults.0.arm: there is no arm 4"),
         ({"faults": [{"kind": "lie", "agents": [1], "how": "praise"}]}, "say which arm"),
-        ({"algorithm": {"mixing": "clipped", "records": "flood"}}, "a liar's records unclipped"),
+        ({"algorithm": {"mixing": "clipped", "records": "flood"}}, "would not be clipped"),
         ({"algorithm": {"mixing": "clipped", "name": "drrb"}}, "maximum"),
     ],
 )

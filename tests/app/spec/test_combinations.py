@@ -1,0 +1,14 @@
+from fedftrl.spec.combinations import as_markdown
+from support import ROOT, local
+
+
+def test_the_docs_show_the_table_that_gives_the_refusals():
+    assert as_markdown() in (ROOT / "docs/spec.md").read_text(), as_markdown()
+
+
+def test_records_can_travel_beside_exact_or_clipped_mixing_where_nothing_is_at_stake():
+    for mixing, records in ("exact", "flood"), ("exact", "tree"), ("clipped", "flood"):
+        algorithm = {"mixing": mixing, "records": records, "rates": "paper"}
+        summary = local({"rounds": 30, "algorithm": algorithm}).summary
+        assert summary["records"] == records
+        assert summary["traffic"]["records"] > 0
