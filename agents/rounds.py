@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from fedftrl.agents.algorithm import Block, Feedback, Requests, World
 from fedftrl.agents.awaited import Awaited
 from fedftrl.agents.format_1 import name_the_state
 from fedftrl.agents.gossip.alone import Alone
+from fedftrl.agents.gossip.changing import ChangingExchange, Stretch
 from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.tally import Tally
@@ -47,6 +48,8 @@ class Briefing:
     trace: bool
     traffic: Traffic | None = None
     """None with one pull a round."""
+    degrees: Ints | None = None
+    """Where links come a stretch at a time, how many each agent has in all."""
 
 
 @dataclass(frozen=True)
@@ -92,10 +95,21 @@ class Rounds(Host[Gossip]):
         assert links is not None
         if briefing.mixing.silent:
             return cls(briefing, Alone)
-        host = cls(briefing, lambda block: MessageExchange(block, links, briefing.mixing))
+        mixing, degrees = briefing.mixing, briefing.degrees
+        if degrees is None:
+            host = cls(briefing, lambda block: MessageExchange(block, links, mixing))
+        else:
+            host = cls(briefing, lambda block: ChangingExchange(block, links, mixing, degrees))
         assert isinstance(host.gossip, MessageExchange)
         host._messages = host.gossip, transport
         return host
+
+    def relink(self, stretch: Stretch, transport: Transport) -> None:
+        """Play the rounds up to the next barrier on these links."""
+        assert isinstance(self.gossip, ChangingExchange)
+        self.gossip.relink(stretch)
+        self._briefing = replace(self._briefing, links=stretch.links, effects=stretch.effects)
+        self._messages, self._calm = (self.gossip, transport), False
 
     @property
     def handshake(self) -> Handshake | None:

@@ -2,16 +2,15 @@
 
 import gzip
 import io
-import resource
 import zlib
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
-import psutil
 
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
+from fedftrl.base.memory import shortage
 
 MAX_FILE_BYTES = 250_000_000
 NPY, PARQUET = b"\x93NUMPY", b"PAR1\x15"
@@ -106,12 +105,5 @@ def as_array(path: Path, data: bytes, axes: int, meaning: str) -> Floats:
 
 def refuse_unless_room(path: Path, needed: float) -> None:
     """Asked before reading, since Polars ends the process when an allocation fails."""
-    room, kind = psutil.virtual_memory().available, "memory"
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if cap != resource.RLIM_INFINITY and (left := cap - psutil.Process().memory_info().vms) < room:
-        room, kind = max(left, 0), "address space (ulimit -v)"
-    if needed > room:
-        raise InputError(
-            f"{path}: reading this takes about {needed / 1e9:.1f} GB, but only {room / 1e9:.1f} GB "
-            f"of {kind} is free"
-        )
+    if lack := shortage(needed):
+        raise InputError(f"{path}: reading this takes {lack}")

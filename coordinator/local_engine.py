@@ -2,12 +2,16 @@
 
 import os
 import socket
+import time
+
+import numpy as np
 
 from fedftrl.agents.gossip.shortcut.gossip import Shortcut
 from fedftrl.agents.rounds import Report, Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.plan import Plan
+from fedftrl.coordinator.stretches import Stretches
 from fedftrl.coordinator.waiting import Metered, Prediction
 
 
@@ -36,16 +40,37 @@ class LocalEngine:
 
     def start(self, saved: list[bytes] | None) -> list[BlockLocation]:
         self._prediction = Prediction.of(self._plan)
-        self._host = local_host(self._plan, self._prediction)
+        self._stretches = Stretches(self._plan, self.blocks) if self._plan.in_stretches else None
+        if self._stretches:
+            (briefing,) = self._stretches.briefings()
+            assert briefing.links is not None
+            self._host = Rounds.with_messages(briefing, InProcess(briefing.links))
+        else:
+            self._host = local_host(self._plan, self._prediction)
         if saved is not None:
             self._host.load(saved[0])
         return self._locations
 
     def play(self, first: int, last: int, killed: list[int]) -> list[Report]:
+        if self._stretches:
+            return [self._in_stretches(self._stretches, first, last)]
         report = self._host.play(first, last)
         if self._prediction:
             self._prediction.catch_up(last)
         return [report]
+
+    def _in_stretches(self, stretches: Stretches, first: int, last: int) -> Report:
+        reports, began = [], time.perf_counter()
+        for start in range(first, last + 1, stretches.length):
+            stop = min(last, start + stretches.length - 1)
+            (stretch,) = stretches.between(start, stop)
+            self._host.relink(stretch, InProcess(stretch.links))
+            before = time.perf_counter() - began
+            report = self._host.play(start, stop)
+            reports.append((report.actions, report.seconds + before, report.x))
+        actions, seconds, x = zip(*reports, strict=True)
+        trace = np.concatenate(x) if self._plan.trace else None
+        return Report(np.concatenate(actions), np.concatenate(seconds), trace)
 
     def save(self) -> list[bytes]:
         return [self._host.save()]

@@ -8,6 +8,7 @@ import numpy as np
 from annotated_types import Ge, Le, Len
 
 from fedftrl.agents.algorithm import Block, World
+from fedftrl.agents.channels import Broadcast
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.host import Noise
@@ -21,9 +22,13 @@ from fedftrl.coordinator.demand import Demand
 from fedftrl.coordinator.regret import Regret
 from fedftrl.coordinator.scoring import Counted
 from fedftrl.environments.environment import LossModel, Source
+from fedftrl.environments.scale import Scale
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
+from fedftrl.topology.changing import most_at_once
 from fedftrl.topology.crowds import crowds, key_pairs, with_cover
-from fedftrl.topology.faults.fault import Fault, FaultContext
+from fedftrl.topology.faults.fault import Effect, Fault, FaultContext
+from fedftrl.topology.faults.journal import Journal
+from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.graph import Graph
@@ -32,6 +37,7 @@ from fedftrl.topology.network import Network
 
 _Port = Annotated[int, Ge(1024), Le(65535)]
 _MOST_IDLE_EDGES = 5000
+MOST_EDGES_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,7 @@ class Plan:
     noise: Noise | None = None
     requests: RequestOptions = field(default_factory=RequestOptions)
     feedback: FeedbackOptions = field(default_factory=FeedbackOptions)
+    scale: Scale = field(default_factory=Scale)
 
     @property
     def epsilon(self) -> float | None:
@@ -97,14 +104,16 @@ class Plan:
         return rates if self.world.aim == "requests" else np.sign(rates)
 
     def regret(self, actions: Actions, played: int) -> Regret:
+        """In the units of the user's data."""
+        losses = (
+            self.global_losses if self.scale.span == 1 else self.global_losses * self.scale.span
+        )
         if self.requests == RequestOptions():
-            return self.counted.regret(self.global_losses, actions)
+            return self.counted.regret(losses, actions)
         worth = np.sign(self.weights)
         if self.rates is not None and self.world.aim == "agents":  # as if all were equally busy
             worth *= self.rates[worth > 0].mean() / self.rates.clip(1e-300)
-        return self.demand.regret(
-            self.global_losses, actions, self.counted.stretches, played, worth
-        )
+        return self.demand.regret(losses, actions, self.counted.stretches, played, worth)
 
     def pulls(self, actions: Actions, rounds: slice) -> Ints:
         """(1 + K,) how many of the requests that count found their agent down, or got each arm."""
@@ -171,7 +180,27 @@ class Plan:
         return replace(network, graph=Graph(network.graph.size, key_pairs(network)), weights=None)
 
     @property
+    def in_stretches(self) -> bool:
+        """Whether blocks get a changing graph's links only while they need them. That takes a
+        bound on lateness, and a broadcast has a fixed place for each neighbour."""
+        graph = self.wired.graph
+        return (
+            graph.contacts is not None
+            and graph.edges > MOST_EDGES_AT_ONCE
+            and self.engine.deadline_ms is None
+            and not any(isinstance(channel, Broadcast) for channel in self.declared.channels)
+            and not any(
+                isinstance(f, Journal) or (f.timed and not isinstance(f, Kill)) for f in self.faults
+            )
+        )
+
+    @property
     def links_with_messages(self) -> int:
+        contacts = self.wired.graph.contacts
+        if contacts is not None and self.in_stretches and self.mixing.way == "plain":
+            return 2 * min(
+                self.wired.graph.edges, most_at_once(contacts, self.engine.barrier_every)
+            )
         return 2 * self.wired.graph.edges if self.sends_messages else 0
 
     @property
@@ -196,17 +225,21 @@ class Plan:
         split = with_cover(self.wired, split) if self.mixing.masks else split
         return [self.briefing(agents, links) for agents, links in zip(blocks, split, strict=True)]
 
-    def briefing(self, agents: Ints, links: Links | None) -> Briefing:
+    def effects(self, links: Links, graph: Graph) -> list[Effect]:
+        """`graph` says when these links are up."""
         effects = [
             fault.plan(FaultContext(self.network.graph, links, self.seed, f"fault {number}"))
             for number, fault in enumerate(self.faults)
-            if links is not None and (self.engine.kind == "ray" or not fault.timed)
+            if self.engine.kind == "ray" or not fault.timed
         ]
-        if links and self.network.graph.contacts is not None:
+        if graph.contacts is not None:
             lossy = self.mixing.network == "lossy"
-            effects.append(Contacts(self.network.graph, links, lossy, self.world.rounds))
-        if links is not None and self.presence is not None:
+            effects.append(Contacts(graph, links, lossy, self.world.rounds))
+        if self.presence is not None:
             effects.append(Members(self.presence, links))
+        return [effect for effect in effects if effect is not None]
+
+    def briefing(self, agents: Ints, links: Links | None) -> Briefing:
         return Briefing(
             world=self.told,
             agents=agents,
@@ -214,7 +247,7 @@ class Plan:
             recipe=self.recipe,
             stream=self.environment.stream(agents),
             links=links,
-            effects=[effect for effect in effects if effect is not None],
+            effects=[] if links is None else self.effects(links, self.wired.graph),
             mixing=self.mixing,
             noise=self.noise,
             trace=self.trace,

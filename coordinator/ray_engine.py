@@ -20,12 +20,13 @@ from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.packing import unpack
 from fedftrl.coordinator import nodes
-from fedftrl.coordinator.actor_group import ActorGroup
+from fedftrl.coordinator.actor_group import ActorGroup, Call
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.nodes import Node
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_session import ray_session
+from fedftrl.coordinator.stretches import Stretches
 from fedftrl.coordinator.waiting import longest_wait_s
 from fedftrl.topology.shards import shard
 
@@ -98,8 +99,13 @@ class RayEngine:
             nodes.refuse_crowding(chosen)
         for block, node in enumerate(chosen):
             self._actors.create(block, self.blocks[block], node)
-        briefings = self._plan.briefings(self.blocks)
-        self._neighbours = [np.unique(b.links.neighbours) for b in briefings if b.links is not None]
+        plan, graph = self._plan, self._plan.wired.graph
+        self._stretches = Stretches(plan, self.blocks) if plan.in_stretches else None
+        briefings = self._stretches.briefings() if self._stretches else plan.briefings(self.blocks)
+        by_agent = np.split(graph.neighbours, graph.starts[1:-1])
+        self._neighbours = [
+            np.unique(np.concatenate([by_agent[v] for v in b])) for b in self.blocks
+        ]
         self._briefings = [pickle.dumps(briefing) for briefing in briefings]
 
     def start(self, saved: list[bytes] | None) -> list[BlockLocation]:
@@ -166,9 +172,10 @@ class RayEngine:
 
     def play(self, first: int, last: int, killed: list[int]) -> list[Report]:
         doomed = set(self._block_of[killed].tolist())
-        calls = [
-            ("die",) if b in doomed else ("play", first, last) for b in range(len(self.blocks))
-        ]
+        calls: list[Call] = [("play", first, last)] * len(self.blocks)
+        if self._stretches:
+            calls = [(*calls[0], pickle.dumps(s)) for s in self._stretches.between(first, last)]
+        calls = [("die",) if block in doomed else call for block, call in enumerate(calls)]
         when = f"in round {first}" if killed or first == last else f"in rounds {first}–{last}"
         return [Report(**unpack(answer)) for answer in self._actors.ask(calls, when)]
 

@@ -6,10 +6,11 @@ holds those agents' data and nobody else's.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.environments.scale import Scale
 from fedftrl.environments.traffic import Arrivals
 
 Among = Ints | slice
@@ -46,6 +47,9 @@ class DataSizes:
     """What to name when these clash with the spec: a file, or a key."""
     reading: str | None = None
     """How its file was read, to follow the words "read as"."""
+    rows: int | None = None
+    """Of a table whose rows are dealt to the agents in turn."""
+    scale: Scale = field(default_factory=Scale)
 
 
 class Source(Protocol):

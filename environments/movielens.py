@@ -9,12 +9,12 @@ import csv
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -42,17 +42,12 @@ _BLOCK_BYTES = 16_000_000
 _LINE_BYTES = 10_000
 
 
-@dataclass(frozen=True)
-class _Layout:
-    movies: str
-    ratings: str
-    separator: bytes
-    """Of the ratings. Only files with commas have a header."""
-
-
-_CSV = _Layout("movies.csv", "ratings.csv", b",")
-_1M = _Layout("movies.dat", "ratings.dat", b"::")
-_100K = _Layout("u.item", "u.data", b"\t")
+# The files of movies and of ratings, and the separator of the ratings. Only commas have a header.
+_LAYOUTS = {
+    "movies.csv": ("ratings.csv", b","),
+    "movies.dat": ("ratings.dat", b"::"),
+    "u.item": ("u.data", b"\t"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +101,9 @@ class MovieLens:
     """Whether "(no genres listed)" counts as a genre."""
 
     def sizes(self) -> DataSizes:
-        ratings = self._ratings()
-        arms, agents, layout = len(ratings.genres), len(ratings.users), _layout(self.path)
-        reading = (
-            f"MovieLens, from {layout.movies} and {layout.ratings}: "
-            f"{agents:,} users rated all {arms} genres"
-        )
+        ratings, files = self._ratings(), " and ".join(_layout(self.path)[:2])
+        arms, agents = len(ratings.genres), len(ratings.users)
+        reading = f"MovieLens, from {files}: {agents:,} users rated all {arms} genres"
         return DataSizes(arms, agents, ratings.users, origin=str(self.path), reading=reading)
 
     def build(self, order: Ints, rounds: int, seed: int) -> RatingLosses:
@@ -120,10 +112,11 @@ class MovieLens:
         return RatingLosses(ratings.losses, starts, counts, rounds, ratings.genres)
 
     def files(self) -> list[Path]:
-        if not self.path.is_dir():
-            return [self.path]
-        layout = _layout(self.path)
-        return [self.path / layout.movies, self.path / layout.ratings]
+        return (
+            [self.path / name for name in _layout(self.path)[:2]]
+            if self.path.is_dir()
+            else [self.path]
+        )
 
     def _ratings(self) -> Ratings:
         return _read(self.path, self.unlisted, tuple(map(stamp, self.files())))
@@ -160,7 +153,7 @@ def _users_of_every_genre(path: Path, movies: pl.DataFrame, genres: int) -> pl.S
     rated = pl.col("genres").bitwise_or()
     blocks = [block.group_by("userId").agg(rated) for block in _rating_blocks(path, movies)]
     if not blocks:
-        raise InputError(f"{path / _layout(path).ratings}: there are no ratings")
+        raise InputError(f"{path / _layout(path)[1]}: there are no ratings")
     seen = pl.concat(blocks).group_by("userId").agg(rated)
     users = seen.filter(pl.col("genres") == 2**genres - 1)["userId"].sort()
     if users.is_empty():
@@ -178,12 +171,12 @@ def _users_of_every_genre(path: Path, movies: pl.DataFrame, genres: int) -> pl.S
 
 def _read_movies(path: Path, unlisted: bool) -> tuple[tuple[str, ...], pl.DataFrame]:
     """The genres in alphabetical order, and each movie's set of them."""
-    layout = _layout(path)
-    file = path / layout.movies
+    file = path / _layout(path)[0]
     labels: dict[int, set[str]] = {}
-    with _open(path, layout.movies) as source:
-        rows = _csv_movies(file, source) if layout is _CSV else _old_movies(file, source, layout)
-        for line, movie, own in rows:
+    with _open(path, file.name) as source:
+        for line, movie, own in (_csv_movies if file.suffix == ".csv" else _old_movies)(
+            file, source
+        ):
             place = f"{file}, line {line}"
             if not movie.strip().isdecimal() or len(movie) > 18:
                 raise InputError(f"{place}: movieId is {shown(movie)}, not a whole number")
@@ -213,31 +206,30 @@ def _csv_movies(file: Path, source: IO[bytes]) -> Iterator[tuple[int, str, list[
         yield rows.line_num, row[movie], row[genres].split("|")
 
 
-def _old_movies(
-    file: Path, source: IO[bytes], layout: _Layout
-) -> Iterator[tuple[int, str, list[str]]]:
+def _old_movies(file: Path, source: IO[bytes]) -> Iterator[tuple[int, str, list[str]]]:
+    listed = file.suffix == ".dat"
     # The titles are in Latin-1, and are not used.
     for line, text in enumerate(io.TextIOWrapper(source, "utf-8-sig", errors="replace"), 1):
         if not text.strip():
             continue
-        movie, *cells = text.strip().split("::" if layout is _1M else "|")
+        movie, *cells = text.strip().split("::" if listed else "|")
         flags = cells[-len(_FLAGGED_GENRES) :]
-        if layout is _1M and len(cells) >= 2:
+        if listed and len(cells) >= 2:
             yield line, movie, cells[-1].split("|")
-        elif layout is _100K and len(cells) > len(_FLAGGED_GENRES) and set(flags) <= {"0", "1"}:
+        elif not listed and len(cells) > len(_FLAGGED_GENRES) and set(flags) <= {"0", "1"}:
             yield line, movie, list(compress(_FLAGGED_GENRES, map(int, flags)))
         else:
-            form = "id::title::genres" if layout is _1M else "id|title|…, then 19 flags of 0 or 1"
+            form = "id::title::genres" if listed else "id|title|…, then 19 flags of 0 or 1"
             raise InputError(f"{file}, line {line}: expected {form}")
 
 
 def _rating_blocks(path: Path, movies: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Checked ratings, each with its movie's genres."""
-    layout = _layout(path)
-    file = path / layout.ratings
-    with _open(path, layout.ratings) as source:
+    listing, name, separator = _layout(path)
+    file = path / name
+    with _open(path, name) as source:
         header, line = list(_RATING_COLUMNS), 1
-        if layout is _CSV:
+        if separator == b",":
             header = next(csv.reader([source.readline(_LINE_BYTES).decode("utf-8-sig")]), [])
             line = 2
         columns = _find_columns(file, header, _RATING_COLUMNS)
@@ -245,18 +237,16 @@ def _rating_blocks(path: Path, movies: pl.DataFrame) -> Iterator[pl.DataFrame]:
         numbered = ",".join(map(str, range(len(header) + 1))).encode() + b"\n"
         wanted = dict(zip([*_RATING_COLUMNS, "surplus"], [*columns, len(header)], strict=True))
         while block := source.read(_BLOCK_BYTES) + source.readline(_LINE_BYTES):
-            block = block.removeprefix(codecs.BOM_UTF8).replace(layout.separator, b",")
+            block = block.removeprefix(codecs.BOM_UTF8).replace(separator, b",")
             cells = pl.read_csv(numbered + block, infer_schema=False, truncate_ragged_lines=True)
             cells = cells.select(pl.nth(column).alias(name) for name, column in wanted.items())
-            ratings = _checked(file, cells.with_row_index("line", line), movies, layout)
+            ratings = _checked(file, cells.with_row_index("line", line), movies, listing)
             line += cells.height
             if ratings.height:
                 yield ratings
 
 
-def _checked(
-    file: Path, cells: pl.DataFrame, movies: pl.DataFrame, layout: _Layout
-) -> pl.DataFrame:
+def _checked(file: Path, cells: pl.DataFrame, movies: pl.DataFrame, listing: str) -> pl.DataFrame:
     def parsed(text: pl.DataFrame) -> pl.DataFrame:
         return text.select(
             pl.col("userId", "movieId", "timestamp").cast(pl.Int64, strict=False),
@@ -276,7 +266,7 @@ def _checked(
         (ratings["movieId"].is_null(), "movieId", "movieId is {}, not a whole number"),
         (~stars, "rating", "the rating is {}, not a number from 0.5 to 5"),
         (ratings["timestamp"].is_null(), "timestamp", "timestamp is {}, not a whole number"),
-        (ratings["genres"].is_null(), "movieId", f"movie {{}} is not in {layout.movies}"),
+        (ratings["genres"].is_null(), "movieId", f"movie {{}} is not in {listing}"),
     ):
         if bad.any():
             row = cells.row(bad.arg_true()[0], named=True)
@@ -296,31 +286,32 @@ def _find_columns(file: Path, header: list[str], wanted: tuple[str, ...]) -> lis
     return [headings.index(name.lower()) for name in wanted]
 
 
-def _layout(path: Path) -> _Layout:
-    with _blamed(path, ""):
-        if path.is_dir():
-            names = {file.name for file in path.iterdir()}
-        else:
-            with zipfile.ZipFile(path) as archive:
-                names = {PurePosixPath(name).name for name in archive.namelist()}
-    layouts = _CSV, _1M, _100K
-    layout = max(layouts, key=lambda own: len({own.movies, own.ratings} & names))
-    if not {layout.movies, layout.ratings} & names:
-        pairs = ", or ".join(f"{own.movies} and {own.ratings}" for own in layouts)
+def _layout(path: Path) -> tuple[str, str, bytes]:
+    with _blamed(path, ""), ExitStack() as stack:
+        names = {file.name for file in _members(path, stack)}
+    movies = max(_LAYOUTS, key=lambda own: len({own, _LAYOUTS[own][0]} & names))
+    if not {movies, _LAYOUTS[movies][0]} & names:
+        pairs = ", or ".join(f"{own} and {ratings}" for own, (ratings, _) in _LAYOUTS.items())
         raise InputError(f"{path}: a MovieLens folder or zip holds {pairs}; this has none of them")
-    return layout
+    return movies, *_LAYOUTS[movies]
+
+
+def _members(path: Path, stack: ExitStack) -> Sequence[Path | zipfile.Path]:
+    if path.is_dir():
+        return list(path.iterdir())
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    if any(info.flag_bits & 1 for info in archive.infolist()):
+        raise InputError(f"{path}: the zip has a password; unpack it first")
+    return [zipfile.Path(archive, name) for name in archive.namelist()]
 
 
 @contextmanager
 def _open(path: Path, name: str) -> Iterator[IO[bytes]]:
-    """One file of the folder or zip."""
-    with _blamed(path, name):
-        if path.is_dir():
-            with (path / name).open("rb") as source:
-                yield source
-        else:
-            with zipfile.ZipFile(path) as archive, archive.open(_member(archive, name)) as member:
-                yield member
+    with _blamed(path, name), ExitStack() as stack:
+        found = [file for file in _members(path, stack) if file.name == name]
+        if len(found) != 1:
+            raise InputError(f"{path}: this must hold one {name}, but has {len(found)}")
+        yield stack.enter_context(found[0].open("rb"))
 
 
 @contextmanager
@@ -338,12 +329,3 @@ def _blamed(path: Path, name: str) -> Iterator[None]:
         raise InputError(
             f"{path / name}: this is not valid CSV in UTF-8; look for a stray quotation mark"
         ) from None
-
-
-def _member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-    found = [info for info in archive.infolist() if PurePosixPath(info.filename).name == name]
-    if len(found) != 1:
-        raise InputError(f"{archive.filename}: the zip must hold one {name}, but has {len(found)}")
-    if found[0].flag_bits & 1:
-        raise InputError(f"{archive.filename}: the zip has a password; unpack it first")
-    return found[0]

@@ -1,37 +1,56 @@
-"""Losses from a table: `round, agent` and one column an arm, or `round, agent, arm, loss`.
-A NumPy array of rounds × agents × arms is one too.
+"""Losses or rewards from a table, with a column for each arm or a row for each, or from an array.
 
-The order of the rows never matters: agents, and the arms of the long layout, are numbered in the
-natural order of their names, in which site2 comes before site10.
+Where rows name their round and agent, their order never matters. Where they name neither, they are
+dealt to the agents in turn.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Len
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, as_array, read_bytes, stamp
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
-from fedftrl.base.tables import Sheet, as_sheet, name_key, shown
+from fedftrl.base.tables import (
+    Headed,
+    Sheet,
+    as_sheet,
+    find_header,
+    headed,
+    is_counting,
+    is_number,
+    shown,
+)
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes
+from fedftrl.environments.scale import Scale, Values
 from fedftrl.environments.streams import TableStream
 
-_HEAD_ROWS = 50
-_CHOICES = {"arm", "action", "choice", "chosen", "pull", "pulled", "played"}
-_OUTCOMES = {"loss", "reward", "cost", "payoff", "regret"}
-_A_LOG = "a log of pulls is not enough, since a run needs every arm's loss in every round"
+_MEANINGS: dict[Values, str] = {"losses": "loss(es)?|costs?", "rewards": "rewards?|payoffs?"}
+_GOOD = (
+    r"reward|payoff|(?<![a-z])(click|conversion|revenue|profit|gain|score|accuracy|ctr)s?(?![a-z])"
+)
+_PLAYED = r"(arm|action|choice|chosen|pull|pulled|played|variant|item)([ _](arm|action|id|index))?"
+_OUTCOME = "loss|reward|cost|payoff|regret|click|clicked"
+_BOOKKEEPING = (
+    r"((random[ _])?seed|run|trial|rep|replicate|repeat|episode|epoch|step|fold|time|timestamp|id"
+    r"|index|user|visitor|total|sum|mean|average|best([ _]arm)?|.*[ _]id|unnamed: \d+)"
+)
+_A_LOG = "a log of pulls is not enough, since a run needs every arm's value in every round"
+_LIST_ARMS = "list the arms' columns in environment.columns"
 
 
 @dataclass(frozen=True, eq=False)
 class TableLosses:
     losses: Floats
-    """(T, V, K)"""
+    """(T, V, K), or (rows, K) until the rows are dealt."""
     agent_names: tuple[str, ...]
-    """Empty for an array, which has none."""
+    """Empty where the file has none."""
     arm_names: tuple[str, ...]
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
@@ -45,169 +64,168 @@ class TableLosses:
 @dataclass(frozen=True)
 class Table:
     path: Path
+    values: Values | None = None
+    """By default, what the headings say; if they say nothing, losses."""
+    range: Annotated[list[float], Len(2, 2)] | None = field(default=None, hash=False)
+    columns: Annotated[list[str], Len(1, MAX_ARMS)] | None = field(default=None, hash=False)
+    """Those of the arms; with a row for each arm, the one that holds the values."""
+
+    def __post_init__(self) -> None:
+        if self.range and not 0 < self.range[1] - self.range[0] < np.inf:
+            raise InputError(f"range: give [least, most], not {self.range}")
 
     def sizes(self) -> DataSizes:
-        table, form = _read(self.path, stamp(self.path))
-        rounds, agents, arms = table.losses.shape
-        listed = ", ".join([*map(shown, table.arm_names[:3]), *"…" * (arms > 3)])
-        reading = f"{form}: {rounds:,} rounds, {agents:,} agents and {arms:,} arms ({listed})"
-        return DataSizes(arms, agents, table.agent_names or None, rounds, str(self.path), reading)
+        table, scale, form = _read(self, stamp(self.path))
+        *counts, arms = table.losses.shape
+        listed = ", ".join([*map(shown, table.arm_names[:12]), *"…" * (arms > 12)])
+        sizes = DataSizes(arms, origin=str(self.path), scale=scale)
+        if len(counts) == 1:
+            sizes, extent = replace(sizes, rows=counts[0]), f"{counts[0]:,} rows, dealt in turn,"
+        else:
+            sizes = replace(sizes, rounds=counts[0], agents=counts[1])
+            extent = f"{counts[0]:,} rounds, {counts[1]:,} agents"
+        reading = f"{scale.values} in {form}: {extent} and {arms:,} arms ({listed})"
+        return replace(sizes, agent_names=table.agent_names or None, reading=reading)
 
     def build(self, order: Ints, rounds: int, seed: int) -> TableLosses:
-        table, _ = _read(self.path, stamp(self.path))
+        table, *_ = _read(self, stamp(self.path))
+        losses = table.losses
+        if losses.ndim == 2:
+            losses = losses[: rounds * len(order)].reshape(rounds, len(order), -1)
         names = tuple(table.agent_names[place] for place in order if table.agent_names)
-        return TableLosses(table.losses[:rounds].take(order, axis=1), names, table.arm_names)
+        return TableLosses(losses[:rounds].take(order, axis=1), names, table.arm_names)
 
 
 @lru_cache(maxsize=2)
-def _read(path: Path, version: object) -> tuple[TableLosses, str]:
-    """The losses, and the form in which the file held them."""
-    data = read_bytes(path)
+def _read(keys: Table, version: object) -> tuple[TableLosses, Scale, str]:
+    """The losses, what the file's numbers meant, and the form in which it held them."""
+    data = read_bytes(keys.path)
     if data.startswith(NPY):
-        return _from_array(path, as_array(path, data, 3, "rounds × agents × arms"))
-    return _from_sheet(_from_header(as_sheet(path, data).without_footnotes()))
-
-
-def _from_array(path: Path, losses: Floats) -> tuple[TableLosses, str]:
-    rounds, agents, arms = losses.shape
-    if rounds > MAX_ROUNDS or agents > MAX_AGENTS or not 2 <= arms <= MAX_ARMS:
-        raise InputError(
-            f"{path}: the array has shape {losses.shape}, but there can be at most {MAX_ROUNDS:,} "
-            f"rounds, {MAX_AGENTS:,} agents, and 2 to {MAX_ARMS:,} arms"
-        )
-    inside = (losses >= 0) & (losses <= 1)
-    if not inside.all():
-        t, v, k = np.unravel_index(inside.argmin(), inside.shape)
-        raise InputError(f"{path}: [{t}, {v}, {k}] is {losses[t, v, k]}; losses must lie in [0, 1]")
-    return TableLosses(losses, (), tuple(map(str, range(arms)))), "a NumPy array"
-
-
-def _from_sheet(sheet: Sheet) -> tuple[TableLosses, str]:
-    path, header, body = sheet.path, sheet.row(0), sheet.rows(1)
-    if not len(body):
-        raise sheet.error(0, "there are no rows below the header")
-    columns = _columns(sheet)
-    rounds = body.rounds(columns.pop("round"), "the round")
-    agent_names, agents = _names(body, columns.pop("agent"), "agent", MAX_AGENTS)
-    axes = {"agent": agent_names}
-    places, remarks = [rounds - 1, agents], []
-    if "arm" in columns and "loss" in columns:
-        arm_names, arms = _names(body, columns["arm"], "arm", MAX_ARMS)
-        if len(arm_names) > 1 and len(body) == len(np.unique(rounds * MAX_AGENTS + agents)):
-            raise InputError(f"{path}: each round and agent has only one row; {_A_LOG}")
+        return *_from_array(keys, data), "a NumPy array"
+    sheet = as_sheet(keys.path, data)
+    dealt = find_header(sheet, ["round"]) is find_header(sheet, ["agent"]) is None
+    table = headed(sheet, keys.columns or () if dealt else ["round", "agent"])
+    body, columns = table.body, _value_columns(table, keys.columns)
+    headings = [table.heading(column) for column in columns]
+    long = len(columns) == 1
+    title = sheet.row(0) if sheet.lines[0] < table.header.lines[0] else []
+    scale = _scale(keys, headings, title, must_say=dealt or long)
+    noun = {"losses": "loss", "rewards": "reward"}[scale.values]
+    titles = [f"the {noun}" if long else f"the {noun} of arm {shown(name)}" for name in headings]
+    numbers = body.numbers(columns, titles)
+    for row, place in np.argwhere((numbers < scale.low) | (numbers > scale.high))[:1].tolist():
+        found = body.column(columns[place])[row]
+        raise body.error(row, f"{titles[place]} is {found}; {_must_lie(scale)}")
+    losses, arm_names = scale.to_losses(numbers), tuple(headings)
+    if not keys.columns and not long:
+        _refuse_bookkeeping(table, headings, numbers, int(losses.sum(axis=0).argmin()))
+    form = f"a table {sheet.form}, with a {'row' if long else 'column'} for each arm"
+    if dealt:
+        return TableLosses(losses, (), arm_names), scale, form
+    rounds = body.rounds(table.column("round"), "the round")
+    agent_names, agents = body.names(table.column("agent"), "agent", MAX_AGENTS)
+    axes, places = {"agent": agent_names}, [rounds - 1, agents]
+    if long:
+        arm_names, arms = body.names(table.column("arm"), "arm", MAX_ARMS)
+        if len(arm_names) < 2:
+            raise InputError(
+                f"{keys.path}: the only arm is {shown(arm_names[0])}; a bandit needs two"
+            )
+        if len(body) == len(np.unique(rounds * MAX_AGENTS + agents)):
+            raise InputError(f"{keys.path}: each round and agent has only one row; {_A_LOG}")
         axes["arm"] = arm_names
         places.append(arms)
-        values = _losses(body, [columns["loss"]], ["the loss"])
-    else:
-        remarks = _remarks(sheet, columns)
-        columns = {heading: own for heading, own in columns.items() if own not in remarks}
-        arm_names = tuple(header[column] for column in columns.values())
-        if not 2 <= len(arm_names) <= MAX_ARMS:
-            raise sheet.error(
-                0,
-                f"beside round and agent there must be a column for each of 2 to {MAX_ARMS:,} "
-                f"arms, or the columns arm and loss; found {len(arm_names):,}",
-            )
-        _refuse_log(sheet, list(columns))
-        titles = [f"the loss of arm {shown(name)}" for name in arm_names]
-        values = _losses(body, list(columns.values()), titles)
-    if len(arm_names) < 2:
-        raise InputError(f"{path}: the only arm is {shown(arm_names[0])}; a bandit needs two")
-    losses = values[_sorted_rows(body, places, axes)].reshape(-1, len(agent_names), len(arm_names))
-    form = f"a table {sheet.form}, with a {'row' if 'arm' in axes else 'column'} for each arm"
-    form += "".join(f", less {shown(header[column])}, which holds words" for column in remarks)
-    return TableLosses(losses, agent_names, arm_names), form
+    losses = losses[_sorted_rows(body, places, axes)].reshape(-1, len(agent_names), len(arm_names))
+    return TableLosses(losses, agent_names, arm_names), scale, form
 
 
-def _remarks(sheet: Sheet, columns: dict[str, int]) -> list[int]:
-    """Columns of words after the arms. One that comes before may name the arm played."""
-    _refuse_log(sheet, list(columns))
-    words = [c for c in sheet.rows(1).columns_of_words() if c in columns.values()]
-    last_arm = max(set(columns.values()) - set(words), default=0)
-    for heading, column in columns.items():
-        if column in words and (column < last_arm or heading in _CHOICES):
-            raise sheet.error(
-                0,
-                f"the column {shown(heading)} holds words. If they name the arm played, {_A_LOG}; "
-                "if they are remarks, put them after the arms",
-            )
-    return words
-
-
-def _refuse_log(sheet: Sheet, headings: list[str]) -> None:
-    """The columns of a log would otherwise be read as arms."""
-    words = [set(re.split("[ _]", heading)) for heading in headings]
-    choices = [own for own in words if own <= _CHOICES | {"id", "index"}]
-    outcomes = [own for own in words if own & _OUTCOMES]
-    if (choices and outcomes) or (len(headings) == 2 and len(_OUTCOMES & set(headings)) == 1):
-        raise sheet.error(
-            0,
-            f"{shown(', '.join(headings))} do not look like arms; {_A_LOG}. "
-            "With a row for each arm, name the columns arm and loss",
+def _from_array(keys: Table, data: bytes) -> tuple[TableLosses, Scale]:
+    path, scale = keys.path, _scale(keys, [], [], must_say=False)
+    numbers = as_array(path, data, 3, "rounds × agents × arms")
+    rounds, agents, arms = numbers.shape
+    if keys.columns:
+        raise InputError(f"environment.columns: {path} is an array, which has no headings")
+    if rounds > MAX_ROUNDS or agents > MAX_AGENTS or not 2 <= arms <= MAX_ARMS:
+        raise InputError(
+            f"{path}: the array has shape {numbers.shape}, but there can be at most {MAX_ROUNDS:,} "
+            f"rounds, {MAX_AGENTS:,} agents, and 2 to {MAX_ARMS:,} arms"
         )
+    inside = (numbers >= scale.low) & (numbers <= scale.high)
+    if not inside.all():
+        t, v, k = np.unravel_index(inside.argmin(), inside.shape)
+        raise InputError(f"{path}: [{t}, {v}, {k}] is {numbers[t, v, k]}; {_must_lie(scale)}")
+    return TableLosses(scale.to_losses(numbers), (), tuple(map(str, range(arms)))), scale
 
 
-def _heading(cell: str) -> str:
-    """NumPy writes a header as a comment."""
-    return name_key(cell.removeprefix("#"))
+def _must_lie(scale: Scale) -> str:
+    return f"{scale.values} must lie in [{scale.low:g}, {scale.high:g}], or set environment.range"
 
 
-def _from_header(sheet: Sheet) -> Sheet:
-    for row in range(min(_HEAD_ROWS, len(sheet))):
-        if {"round", "agent"} <= set(map(_heading, sheet.row(row))):
-            return sheet.rows(row).without_empty_columns()
-    found = shown(", ".join(cell for cell in sheet.row(0) if cell))
-    raise sheet.error(0, f"expected a header with the columns round and agent, but found {found}")
+def _scale(keys: Table, headings: list[str], title: list[str], must_say: bool) -> Scale:
+    """Headings may all say what their numbers are. A mere hint of rewards needs the key."""
+    said = [
+        values
+        for values, words in _MEANINGS.items()
+        if headings
+        and all(re.search(rf"(?<![a-z])({words})(?![a-z])", h.lower()) for h in headings)
+    ]
+    hinted = re.search(_GOOD, " ".join([keys.path.name, *title, *headings]).lower())
+    if not keys.values and len(said) != 1 and (must_say or hinted):
+        raise InputError(
+            f"{keys.path}: this does not say whether high numbers are good; "
+            'set environment.values to "rewards" if they are, or else to "losses"'
+        )
+    return Scale(keys.values or (*said, "losses")[0], *keys.range or ())
 
 
-def _columns(sheet: Sheet) -> dict[str, int]:
-    columns: dict[str, int] = {}
-    for column, cell in enumerate(sheet.row(0)):
-        if not cell and column == 0:
-            continue  # the row numbers that pandas and R write
-        if not cell:
-            row = (sheet.column(column) != "").arg_true()[0]
-            raise sheet.error(
-                row, f"{shown(sheet.column(column)[row])} is in a column that has no heading"
+def _value_columns(table: Headed, wanted: list[str] | None) -> list[int]:
+    """One for each arm, or the one beside a column that names the arms."""
+    own = {name: c for name, c in table.columns.items() if name not in ("round", "agent")}
+    long = {"round", "agent", "arm"} <= table.columns.keys()
+    if wanted:
+        columns = list(dict.fromkeys(map(table.column, wanted)))
+    elif long:
+        named = [own[name] for name in ("loss", "reward", "cost", "payoff") if name in own]
+        columns = named[:1] or [column for name, column in own.items() if name != "arm"]
+        if len(columns) != 1:
+            raise table.error(
+                "beside arm, name the column of values loss or reward, or give it in "
+                f"environment.columns; if arm is the one played, {_A_LOG}"
             )
-        if _heading(cell) in columns:
-            raise sheet.error(0, f"the column {shown(cell)} appears twice")
-        columns[_heading(cell)] = column
+    else:
+        words = table.body.columns_of_words()
+        columns = [column for column in own.values() if column not in words]
+        outcomes = [name for name in own if re.fullmatch(_OUTCOME, name)]
+        for name, column in own.items():
+            lone = len(own) == 2 and outcomes == [name]
+            if (
+                lone
+                or re.fullmatch(_PLAYED, name)
+                or (column in words and column < max(columns, default=0))
+            ):
+                raise table.error(
+                    f"the column {shown(table.heading(column))} does not look like an arm; "
+                    f"{_A_LOG}. If this is no log, {_LIST_ARMS}"
+                )
+    if not 2 - long <= len(columns) <= MAX_ARMS:
+        raise table.error(
+            f"there must be a column for each of 2 to {MAX_ARMS:,} arms, or the columns round, "
+            f"agent, arm and loss; found {len(columns):,}"
+        )
+    top = table.header.row(0)
+    if all(map(is_number, top)) and not (wanted or (len(top) > 2 and is_counting(top))):
+        raise table.error("expected a header that names the arms, but found only numbers")
     return columns
 
 
-def _names(body: Sheet, column: int, noun: str, limit: int) -> tuple[tuple[str, ...], Ints]:
-    """The names in natural order, each as most rows spell it, and each row's place among them."""
-    cells = body.column(column)
-    if (empty := cells == "").any():
-        raise body.error(empty.arg_true()[0], f"the {noun} is empty")
-    counts = cells.rename("name").value_counts()
-    if len(counts) > 10 * limit:
-        raise InputError(f"{body.path}: there are {len(counts):,} {noun}s; the limit is {limit:,}")
-    spellings = counts.sort("count", "name")["name"].to_list()
-    names = {name_key(spelling): spelling for spelling in spellings}
-    if len(names) > limit:
-        raise InputError(f"{body.path}: there are {len(names):,} {noun}s; the limit is {limit:,}")
-    places = {key: place for place, key in enumerate(sorted(names, key=_natural))}
-    rows = cells.replace_strict(spellings, [places[name_key(name)] for name in spellings])
-    return tuple(names[key] for key in places), rows.to_numpy().astype(np.int64)
-
-
-def _natural(name: str) -> tuple[float, list[str | tuple[int, str]], str]:
-    """Names that are numbers go by value; in the others, each run of digits does."""
-    value = float(name) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) else np.inf
-    pieces = re.split("0*([0-9]+)", name)
-    return value, [(len(p), p) if place % 2 else p for place, p in enumerate(pieces)], name
-
-
-def _losses(body: Sheet, columns: list[int], titles: list[str]) -> Floats:
-    losses = body.numbers(columns, titles)
-    outside = (losses < 0) | (losses > 1)
-    if outside.any():
-        row, place = divmod(int(outside.argmax()), len(columns))
-        found = body.column(columns[place])[row]
-        raise body.error(row, f"{titles[place]} is {found}; losses must lie in [0, 1]")
-    return losses
+def _refuse_bookkeeping(table: Headed, headings: list[str], numbers: Floats, best: int) -> None:
+    """By its heading, or as one whole number throughout that beats columns of fractions."""
+    odd = [heading for heading in headings if re.fullmatch(_BOOKKEEPING, heading.lower())]
+    whole = (numbers % 1 == 0).all(axis=0)
+    if whole[best] and whole.sum() == 1 < len(whole) - 1 and np.ptp(numbers[:, best]) == 0:
+        odd += [headings[best]] * (len(numbers) > 1)
+    if odd:
+        raise table.error(f"the column {shown(odd[0])} does not look like an arm; {_LIST_ARMS}")
 
 
 def _sorted_rows(body: Sheet, places: list[Ints], axes: dict[str, tuple[str, ...]]) -> Ints:

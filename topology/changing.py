@@ -11,6 +11,8 @@ from fedftrl.base.draws import derive_key
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_EDGES
 from fedftrl.topology.graph import Graph, simple_pairs
+from fedftrl.topology.links import Links
+from fedftrl.topology.network import Network
 from fedftrl.topology.parts import describe_parts, part_sizes
 
 MAX_REDRAWS = 100_000
@@ -37,7 +39,8 @@ def redrawn(draw: Callable[[int], Graph], seed: int, every: int, rounds: int) ->
 def within(graph: Graph, rounds: int, place: str) -> Graph:
     """With only the contacts of rounds 1 to T, each edge's merged where they touch."""
     assert graph.contacts is not None
-    contacts = np.unique(graph.contacts[graph.contacts[:, 2] <= rounds], axis=0)
+    order = np.lexsort(graph.contacts.T[::-1])
+    contacts = graph.contacts[order[graph.contacts[order, 2] <= rounds]]
     pairs = simple_pairs(graph.size, contacts[:, :2])
     if len(sizes := part_sizes(graph.size, pairs)) > 1:
         raise InputError(
@@ -57,13 +60,22 @@ def peak_degrees(graph: Graph) -> Ints:
     """(V,) the most links that each agent has in any one round."""
     if graph.contacts is None:
         return graph.degrees
-    agents = np.tile(graph.contacts[:, :2].ravel(), 2)
-    rounds = np.repeat(np.append(graph.contacts[:, 2], graph.contacts[:, 3] + 1), 2)
-    changes = np.repeat([1, -1], len(agents) // 2)
-    order = np.lexsort([changes, rounds, agents])
+    # On one time line, on which each agent has a stretch of its own; ends sort before beginnings.
+    length = 2 * int(graph.contacts[:, 3].max(initial=0)) + 4
+    moments = 2 * graph.contacts[:, 2:] + [1, 2]
+    events = (graph.contacts[:, :2, None] * length + moments[:, None]).ravel()
+    events.sort()
     peaks = np.zeros(graph.size, dtype=np.int64)
-    np.maximum.at(peaks, agents[order], changes[order].cumsum())
+    np.maximum.at(
+        peaks, events // length, np.where(events % 2, np.int32(1), -1).cumsum(dtype=np.int32)
+    )
     return peaks
+
+
+def most_at_once(contacts: Ints, rounds: int) -> int:
+    """The most contacts that overlap any span of this many rounds."""
+    firsts, lasts = np.sort(contacts[:, 2]), np.sort(contacts[:, 3])
+    return int((np.arange(1, len(firsts) + 1) - lasts.searchsorted(firsts - rounds + 1)).max())
 
 
 def time_up(graph: Graph) -> Floats:
@@ -73,9 +85,44 @@ def time_up(graph: Graph) -> Floats:
     edges = _edges_of(graph.contacts, graph.pairs, graph.size)
     firsts, lasts = graph.contacts[:, 2:].T
     shares = np.bincount(edges, lasts - firsts + 1) / lasts.max(initial=1)
-    ends = np.sort([graph.owners, graph.neighbours], axis=0).T
-    on_links: Floats = shares[_edges_of(ends, graph.pairs, graph.size)]
+    on_links = np.empty(2 * len(shares))
+    upwards = graph.owners < graph.neighbours  # these links are in the order of the edges
+    on_links[upwards] = on_links[graph.opposites[upwards]] = shares
     return on_links
+
+
+class Timetable:
+    """Cuts out the part of a changing network that some rounds use, at the cost of that part."""
+
+    def __init__(self, network: Network) -> None:
+        graph = network.graph
+        assert graph.contacts is not None
+        self._network, self._contacts = network, graph.contacts
+        self._order = np.argsort(graph.contacts[:, 2], kind="stable")
+        self._firsts = graph.contacts[self._order, 2]
+        self._reach = np.maximum.accumulate(graph.contacts[self._order, 3])
+        self._codes = graph.owners * graph.size + graph.neighbours
+        self.usual_length = int(np.median(graph.contacts[:, 3] - graph.contacts[:, 2])) + 1
+
+    def during(self, first: int, last: int) -> Network:
+        near = slice(self._reach.searchsorted(first), self._firsts.searchsorted(last, "right"))
+        contacts, size = self._contacts[self._order[near]], self._network.graph.size
+        contacts = contacts[contacts[:, 3] >= first]
+        graph = Graph(size, simple_pairs(size, contacts[:, :2]), contacts=contacts)
+        assert self._network.weights is not None
+        weights = self._network.weights[self._places(graph.owners, graph.neighbours)]
+        return replace(self._network, graph=graph, weights=weights)
+
+    def numbers(self, links: Links) -> Ints:
+        """Each link's place among all that its block ever has."""
+        graph = self._network.graph
+        degrees = graph.degrees[links.agents]
+        shifts = graph.starts[links.agents] - (degrees.cumsum() - degrees)
+        numbers: Ints = self._places(links.owners, links.neighbours) - shifts[links.rows]
+        return numbers
+
+    def _places(self, owners: Ints, neighbours: Ints) -> Ints:
+        return self._codes.searchsorted(owners * self._network.graph.size + neighbours)
 
 
 def _edges_of(ends: Ints, pairs: Ints, size: int) -> Ints:

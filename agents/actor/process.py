@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from fedftrl.agents.actor.warm_up import warm_up
+from fedftrl.agents.gossip.changing import Stretch
 from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.rounds import Briefing, Rounds
 from fedftrl.agents.transport.lockstep import Halted, SocketTransport, Wiring
@@ -90,8 +91,12 @@ class AgentActor:
         assert self._host
         return self._transport.connect(wiring, patience_s, self._host.handshake)
 
-    def play(self, first: int, last: int) -> bytes:
+    def play(self, first: int, last: int, pickled: bytes | None = None) -> bytes:
         assert self._host
+        if pickled:
+            stretch: Stretch = pickle.loads(pickled)
+            self._transport.relink(stretch.links)
+            self._host.relink(stretch, self._transport)
         return pack(vars(self._host.play(first, last)))
 
     def save(self) -> bytes:

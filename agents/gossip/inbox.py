@@ -1,12 +1,14 @@
 """The receiving end of a block's links, where fates are carried out and counted."""
 
 import heapq
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fedftrl.agents.wire.codec import select, spoken
 from fedftrl.agents.wire.parts import Batch
+from fedftrl.base.arrays import Ints
 from fedftrl.base.packing import Memory
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
@@ -56,6 +58,14 @@ class Inbox:
             copies[unheard] = 0
             self.repeated[links] += np.maximum(copies - 1, 0)
         return batches
+
+    def renumber(self, new: Callable[[Ints], Ints]) -> None:
+        """The links of the messages that are held."""
+        self.held[:] = [
+            [*head, new(np.frombuffer(links, np.int64)).tobytes(), copies]
+            for *head, links, copies in self.held
+        ]
+        heapq.heapify(self.held)
 
     def memory(self) -> Memory:
         counts = {"lost": self.lost, "late": self.late, "repeated": self.repeated}

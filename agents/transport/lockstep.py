@@ -68,17 +68,8 @@ class SocketTransport:
         self._newest = [_HELLO - 1] * len(peers)
         self._frames = [deque() for _ in peers]
         self._hellos: dict[int, memoryview] = {}
-        neighbours = self._links.neighbours
-        towards = [np.flatnonzero(np.isin(neighbours, peer.agents)) for peer in peers]
-        self.routes = Routes.of([*towards, self._within.routes.links])
-        self._in = [links[np.argsort(neighbours[links], kind="stable")] for links in towards]
-        self._from_all = Batch.of(b"", Routes.of(self._in).links)[1:]
-        self._framing = Framing(
-            wiring.run,
-            wiring.epoch,
-            [(peer.token_out, len(links)) for peer, links in zip(peers, towards, strict=True)],
-            [(peer.token_in, len(links)) for peer, links in zip(peers, towards, strict=True)],
-        )
+        self._wiring = wiring
+        towards = self.relink(self._links)
         self._sockets.connect([peer.address for peer in peers])
         outgoing = greeter.greet(self.routes) if greeter else [ticks(len(own)) for own in towards]
         self._send(_HELLO, outgoing)
@@ -89,6 +80,22 @@ class SocketTransport:
             heard = [Batch.of(entries, self._in[peer]) for peer, entries in self._hellos.items()]
             greeter.agree([*heard, *self._within.carry(_HELLO, None, outgoing)])
         return self.awaited()
+
+    def relink(self, links: Links) -> list[Ints]:
+        """Carry these links, whose far ends change theirs too. Returns those to each peer."""
+        self._links, self._within = links, InProcess(links)
+        peers, neighbours = self._peers, links.neighbours
+        towards = [np.flatnonzero(np.isin(neighbours, peer.agents)) for peer in peers]
+        self.routes = Routes.of([*towards, self._within.routes.links])
+        self._in = [own[np.argsort(neighbours[own], kind="stable")] for own in towards]
+        self._from_all = Batch.of(b"", Routes.of(self._in).links)[1:]
+        self._framing = Framing(
+            self._wiring.run,
+            self._wiring.epoch,
+            [(peer.token_out, len(own)) for peer, own in zip(peers, towards, strict=True)],
+            [(peer.token_in, len(own)) for peer, own in zip(peers, towards, strict=True)],
+        )
+        return towards
 
     def awaited(self) -> list[int]:
         """One agent of each peer whose frame for this round has not come."""

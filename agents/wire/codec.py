@@ -46,8 +46,13 @@ class Codec:
         """The payload of the last round."""
         self._kept = parts, receipts  # the tables below hold their arrays' addresses
         self._layout = packer.layout(parts, records, receipts, self._by_link, self._counts)
-        widest = 4 + 4 * _WIDEST_HEADER + sum(p.heard[:1].nbytes + _WIDEST_HEADER for p in parts)
-        self.room = links * (widest + _WIDEST_HEADER)
+        widest = (
+            4
+            + 4 * _WIDEST_HEADER
+            + sum(p.heard.shape[1] * p.heard.itemsize + _WIDEST_HEADER for p in parts)
+        )
+        self.room_a_link = widest + _WIDEST_HEADER
+        self.room = links * self.room_a_link
         """The most that a round's messages take, without their records."""
         self._allocate(self.room)
         self._ends = np.zeros(links + 3, dtype=np.int64)

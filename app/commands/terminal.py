@@ -67,7 +67,11 @@ def closing_summary(result: Result) -> str:
     where += f" on {s['hosts']} nodes" if s["hosts"] > 1 else ""
     whom = _counted(s)
     graph = s["topology"] + "".join(f", {way}" for way in ("directed", "changing") if s.get(way))
-    best = f"{s['best_arm_name']} is best for {whom}. In the last tenth of the run it got "
+    rewards = s.get("values") == "rewards"
+    paid, noun = ("reward missed", "reward") if rewards else ("extra loss", "loss")
+    own_terms = rewards or s.get("range", [0, 1]) != [0, 1]
+    mean = f", with a mean {noun} of {s['best_arm_mean']:.6g}" if own_terms else ""
+    best = f"{s['best_arm_name']} is best for {whom}{mean}. In the last tenth of the run it got "
     best += f"{end['on_best_arm']:.0%} of the pulls"
     if end["most_played_arm"] != s["best_arm"]:
         best += f", and arm {end['most_played_arm_name']} got more"
@@ -83,7 +87,7 @@ def closing_summary(result: Result) -> str:
     rows = {
         "Best arm": f"{best}.",
         "Regret": f"{regret['mean']:.4f} on average, {regret['max']:.4f} for the worst agent",
-        "": "(extra loss against always playing the best arm; "
+        "": f"({paid} against always playing the best arm; "
         f"uniform play has {regret['uniform']:.4f})",
         "Counted": f"only {whom}" * (whom != "all"),
         "Traffic": sent,

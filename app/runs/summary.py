@@ -69,6 +69,9 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "sigma2_is_estimate": network.sigma2_is_estimate,
         "best_arm": plan.best_arm,
         "best_arm_name": plan.environment.arm_names[plan.best_arm],
+        "best_arm_mean": plan.scale.from_loss(float(plan.global_losses[:, plan.best_arm].mean())),
+        "values": plan.scale.values,
+        "range": [plan.scale.low, plan.scale.high],
         "last_tenth": {
             "on_best_arm": float(played[plan.best_arm] / max(1, last_tenth.sum())),
             "most_played_arm": favourite,

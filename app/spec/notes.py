@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedftrl.base.tables import name_key, stray_name
+from fedftrl.base.tables import name_key
 from fedftrl.coordinator.plan import EngineOptions
 from fedftrl.environments.environment import DataSizes
 from fedftrl.spec.gossip import AnyAlgorithm
@@ -39,11 +39,6 @@ def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
         yield f"{Path(sizes.origin).name}: read as {sizes.reading}{matched * bool(nodes)}"
     if spec.replay.journal:
         yield f"{spec.replay.journal.name}: read as a journal of the messages that came late"
-    if stray := stray_name(graph.names, sizes.agent_names):
-        yield (
-            f"{sizes.origin} has no agent {stray!r}, which the graph has, so agents are matched "
-            "in order and not by name"
-        )
 
 
 def _unused_keys(spec: Spec) -> Iterator[str]:

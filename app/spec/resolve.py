@@ -10,8 +10,8 @@ import numpy as np
 from fedftrl.agents.algorithm import World
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
-from fedftrl.base.tables import name_key
+from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES, MAX_ROUNDS
+from fedftrl.base.tables import name_key, shown, stray_name
 from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.waiting import why_unpredicted
@@ -53,7 +53,7 @@ def resolve(spec: Spec) -> Setup:
     with spec.document.blamed():
         sizes = spec.source.sizes()
         network, world = resolve_network(spec, sizes)
-        order = _order(network.graph, sizes)
+        order = _order(spec, network.graph, sizes)
         names = _names(network.graph, sizes, order)
         spec = _numbered(spec, AgentNames(network.graph.names, names))
         faults = _faults(spec, network.graph, world.rounds)
@@ -71,6 +71,7 @@ def resolve(spec: Spec) -> Setup:
             engine=spec.engine,
             requests=spec.requests,
             feedback=spec.feedback,
+            scale=sizes.scale,
         )
         plan, chosen = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
         chosen += check_members(plan) + _check_size(plan) + why_unpredicted(plan)
@@ -92,7 +93,11 @@ def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
     claims = {"topology.agents": topology.agents, sizes.origin: sizes.agents}
     if isinstance(kind, GivenGraph):
         claims[str(kind.place)] = kind.read().size
-    agents = _agreed("agents", claims) or DEFAULT_AGENTS
+    agents = _agreed("agents", claims) or min(DEFAULT_AGENTS, sizes.rows or DEFAULT_AGENTS)
+    if sizes.rows:
+        if sizes.rows < agents:
+            raise InputError(f"{sizes.origin}: {sizes.rows:,} rows, too few for {agents:,} agents")
+        sizes = replace(sizes, rounds=min(sizes.rows // agents, MAX_ROUNDS))
     _agreed("arms", {"environment.arms": spec.environment.arms, sizes.origin: sizes.arms})
     rounds = spec.general.rounds or sizes.rounds or DEFAULT_ROUNDS
     if sizes.rounds and rounds > sizes.rounds:
@@ -148,13 +153,19 @@ def _agreed(what: str, claims: dict[str, int | None]) -> int | None:
     return made[0][1] if made else None
 
 
-def _order(graph: Graph, sizes: DataSizes) -> Ints:
+def _order(spec: Spec, graph: Graph, sizes: DataSizes) -> Ints:
     """Each node's place among the environment's agents: by name where both use the same names."""
     if graph.names and sizes.agent_names:
         places = {name_key(name): place for place, name in enumerate(sizes.agent_names)}
         keys = [name_key(name) for name in graph.names]
         if sorted(keys) == sorted(places):
             return np.array([places[key] for key in keys])
+        if stray := stray_name(graph.names, sizes.agent_names):
+            spare = stray_name(sizes.agent_names, graph.names) or ""
+            raise InputError(
+                f"{spec.graph.parameters.place}: the node {shown(stray)} is no agent of "
+                f"{sizes.origin}, whose {shown(spare)} is no node; spell them alike"
+            )
     return np.arange(graph.size)
 
 

@@ -104,7 +104,7 @@ def test_a_run_takes_the_first_rounds_and_its_own_order_of_agents(table):
         (WIDE.replace("0.6", "0,6"), "line 4: '6' is in a column that has no heading"),
         (WIDE.replace("a,b", "a,A"), "line 1: the column 'A' appears twice"),
         (WIDE.replace("round", "time"), "line 1: expected a header with the columns round and"),
-        (WIDE + "3\n", "line 6: the agent is empty"),
+        (WIDE + "3\n", "line 6: the loss of arm .a. is empty"),
         ("round,agent,a,b\n", "no rows below the header"),
         ("round,agent,loss\n1,x,0\n", "a column for each of 2 to"),
         ("round,agent,arm,loss\n1,x,a,0\n", "a bandit needs two"),
@@ -150,7 +150,9 @@ def test_a_bad_array_is_refused(tmp_path, array, message):
         Table(tmp_path / "a.npy").sizes()
 
 
-@pytest.mark.parametrize("headings", ["action,loss", "arm,loss", "arm,reward", "k,Reward"])
+@pytest.mark.parametrize(
+    "headings", ["action,click", "action,loss", "arm,loss", "arm,reward", "k,Reward"]
+)
 def test_a_log_of_pulls_is_not_a_table(table, headings):
     log = (ROOT / "tests/inputs/pull-log.csv").read_text()
     with pytest.raises(InputError, match="a log of pulls"):
@@ -162,10 +164,10 @@ def with_a_column(*cells):
 
 
 @pytest.mark.parametrize("cell", ["checked", "2024-05-01"])
-def test_a_column_of_words_is_no_arm_and_the_run_says_so(table, cell):
+def test_a_column_of_words_is_no_arm(table, cell):
     source = table(with_a_column("Remarks", cell, "", cell, cell))
     assert np.array_equal(whole(source).losses, whole(table(WIDE)).losses)
-    assert "less 'Remarks'" in source.sizes().reading
+    assert "2 arms ('a', 'b')" in source.sizes().reading
 
 
 @pytest.mark.parametrize("cell", ["50%", "0.5 ms", "n/a", "#REF!", "TRUE", "0.5"])
@@ -182,5 +184,5 @@ def test_an_arm_may_have_cost_in_its_name(table):
     "text", ["item,click,chance\n1,a,x,1,0.5", "click,chance,arm\n1,a,1,0.5,x"]
 )
 def test_words_that_may_name_the_arm_played_are_not_left_out(table, text):
-    with pytest.raises(InputError, match=r"holds words\. If they name the arm played"):
+    with pytest.raises(InputError, match="a log of pulls"):
         table(f"round,agent,{text}").sizes()

@@ -106,6 +106,7 @@ def test_a_damaged_file_gives_a_graph_or_an_input_error(read, write, at, lost, a
         ("arrows.txt", 4, 3, "columns [0, 2]"),
         ("adjacency.txt", 4, 4, "4 × 4 adjacency matrix"),
         ("hash-in-name.csv", 4, 4, "split at commas"),
+        ("all-hashes.csv", 3, 3, "split at commas"),
         ("two-kinds.konect", 5, 4, "an edge list"),
         ("ring.edges.gz", 4, 4, "an edge list"),
         ("ring.json", 4, 4, "node-link JSON"),

@@ -60,7 +60,7 @@ class _Losses:
 
 @dataclass
 class _Bursts(_Losses):
-    """Gilbert's two-state chain on each link. It catches up from the start after a recovery."""
+    """Gilbert's two-state chain on each link."""
 
     burst: float
 
@@ -69,9 +69,18 @@ class _Bursts(_Losses):
         self._in_burst = super()._losing(self._round)
 
     def _losing(self, t: int) -> Bools:
-        begins = self.probability / (self.burst * (1 - self.probability))
-        while self._round < t:
-            self._round += 1
-            chance = np.where(self._in_burst, 1 - 1 / self.burst, begins)
-            self._in_burst = self.draws(self._round) < chance
+        """Far behind, it starts late from both states: once they meet, the past does not matter."""
+        back = 16
+        while t - back > self._round:
+            either = self._follow(np.array([[False], [True]]), t - back, t)
+            if np.array_equal(*either):
+                self._round, self._in_burst = t, either[0]
+            back *= 2
+        self._round, self._in_burst = t, self._follow(self._in_burst, self._round, t)
         return self._in_burst
+
+    def _follow(self, in_burst: Bools, start: int, stop: int) -> Bools:
+        begins = self.probability / (self.burst * (1 - self.probability))
+        for t in range(start + 1, stop + 1):
+            in_burst = self.draws(t) < np.where(in_burst, 1 - 1 / self.burst, begins)
+        return in_burst
