@@ -1,13 +1,15 @@
 """The two checks: each finds the class, and puts it on trial."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
-from fedftrl.agents.algorithm import Algorithm, World
+from fedftrl.agents.algorithm import Aim, Algorithm, World
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import Plugin
 from fedftrl.conformance.players import AlgorithmPlayer, EnvironmentPlayer
+from fedftrl.conformance.traffic import TrafficPlayer
 from fedftrl.conformance.trials import Trials
 from fedftrl.environments.custom import Environment
 from fedftrl.spec import fields
@@ -21,15 +23,23 @@ def check_algorithm(
     agents: int = 5,
     arms: int = 4,
     rounds: int = 100,
+    features: int = 0,
 ) -> None:
     """Check a class, or `"my_file.py:MyAlgorithm"`, with these values of its `Parameters`.
 
     Raises `ConformanceError` if a row reads another row, if it has randomness that is not keyed, or
-    if it has state that is not declared; and `InputError` for whatever a run would refuse.
+    if it has state that is not declared; and `InputError` for whatever a run would refuse. A class
+    with `decide` and `learn` is also tried under traffic, with contexts if there are `features`.
     """
     kind, plugin, values = _find(algorithm, Algorithm, parameters)
-    player = partial(AlgorithmPlayer, kind, plugin, values, _world(agents, arms, rounds))
-    Trials(kind, plugin, player, agents, rounds).run()
+    world = _world(agents, arms, rounds, features)
+    trials: list[tuple[type[AlgorithmPlayer], World]] = []
+    if not (features and kind.takes_traffic()):
+        trials.append((AlgorithmPlayer, world))
+    for aim in get_args(Aim) if kind.takes_traffic() else ():
+        trials.append((TrafficPlayer, replace(world, one_pull=False, aim=aim)))
+    for player, own in trials:
+        Trials(kind, plugin, partial(player, kind, plugin, values, own), agents, rounds).run()
 
 
 def check_environment(
@@ -66,8 +76,10 @@ def _find(
     return kind, plugin, fields.values_of(built)
 
 
-def _world(agents: int, arms: int, rounds: int) -> World:
+def _world(agents: int, arms: int, rounds: int, features: int = 0) -> World:
+    if not isinstance(features, int) or features < 0:
+        raise InputError(f"features: must be a whole number, at least 0, not {features!r}")
     for name, count in {"agents": agents, "arms": arms, "rounds": rounds}.items():
         if not isinstance(count, int) or count < 2:
             raise InputError(f"{name}: must be a whole number, at least 2, not {count!r}")
-    return World(agents, arms, rounds, diameter=agents // 2, sigma2=0.5)
+    return World(agents, arms, rounds, diameter=agents // 2, sigma2=0.5, features=features)

@@ -28,6 +28,12 @@ from fedftrl.topology.weights import weigh
 Inputs = list[NDArray[Any]]
 Outputs = dict[str, NDArray[Any]]
 """Each under the words that a message uses for it."""
+ROUNDING = 1e-9
+"""NumPy may sum one row in another order than it sums many."""
+
+
+class ConformanceError(AssertionError):
+    """A plug-in breaks one of the rules. The message says which."""
 
 
 class Player(Protocol):
@@ -37,6 +43,8 @@ class Player(Protocol):
     """What a checkpoint would hold."""
     dice: str
     cure_for_state: str
+    tolerance: float
+    """How far a row may move when other rows change."""
 
     def next_inputs(self, luck: np.random.Generator) -> Inputs:
         """Lifelike inputs for the next round. Only for a block of all agents."""
@@ -45,6 +53,7 @@ class Player(Protocol):
 
 
 class AlgorithmPlayer:
+    tolerance = 0.0
     dice = "block.dice"
     cure_for_state = "declare it with block.state, and update it in place"
 
@@ -63,7 +72,7 @@ class AlgorithmPlayer:
         self.memory = self._block.memory()
         self._added = [channel.pending.copy() for channel in self._block.channels]
         self._gossiped = self.memory[len(self._block.states) :]
-        self._round = 0
+        self._round, self._plugin = 0, plugin
 
     @cached_property
     def _ring(self) -> tuple[MessageExchange, InProcess]:
@@ -75,10 +84,7 @@ class AlgorithmPlayer:
         return MessageExchange(block, links, mixing), InProcess(links)
 
     def next_inputs(self, luck: np.random.Generator) -> Inputs:
-        """A loss for each arm, some of them 0 or 1; and the channels after gossip on a ring."""
-        world = self._block.world
-        means = np.linspace(0.1, 0.9, world.arms)
-        losses = luck.normal(means, 0.25, (world.agents, world.arms)).clip(0, 1)
+        """The channels after gossip on a ring, and then what each agent meets."""
         exchange, ring = self._ring
         if t := self._round:
             for channel, added in zip(self._block.channels, self._added, strict=True):
@@ -86,19 +92,27 @@ class AlgorithmPlayer:
             for batch in ring.carry(t, None, exchange.compose(t, None, ring.routes)):
                 exchange.receive(t, None, batch)
             exchange.finish(t, None)
-        return [losses, *(array.copy() for array in self._gossiped)]
+        return [*(array.copy() for array in self._gossiped), *self._draw(luck)]
 
-    def play(self, t: int, inputs: Inputs) -> Outputs:
-        block, (losses, *values) = self._block, inputs
-        for array, value in zip(self._gossiped, values, strict=True):
-            array[:] = value
-        self._round = t
+    def _draw(self, luck: np.random.Generator) -> Inputs:
+        """A loss for each arm, some of them 0 or 1."""
+        world = self._block.world
+        means = np.linspace(0.1, 0.9, world.arms)
+        return [luck.normal(means, 0.25, (world.agents, world.arms)).clip(0, 1)]
+
+    def _act(self, t: int, inputs: Inputs) -> Outputs:
         arms = self._checked.choose(t)
         outputs: Outputs = {"the arm": arms}
         if self._checked.x is not None:
             outputs["x"] = self._checked.x.copy()
-        self._checked.observe(t, arms, losses[block.rows, arms])
+        self._checked.observe(t, arms, inputs[0][self._block.rows, arms])
+        return outputs
 
+    def play(self, t: int, inputs: Inputs) -> Outputs:
+        block, self._round = self._block, t
+        for array, value in zip(self._gossiped, inputs, strict=False):
+            array[:] = value
+        outputs = self._act(t, inputs[len(self._gossiped) :])
         for state in block.states:
             outputs[self._name(state)] = state.copy()
         self._added = [channel.pending.copy() for channel in block.channels]
@@ -120,6 +134,7 @@ class AlgorithmPlayer:
 
 
 class EnvironmentPlayer:
+    tolerance = 0.0
     dice = "site.dice"
     cure_for_state = "an environment keeps none, so compute it from t"
 

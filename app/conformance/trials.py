@@ -20,15 +20,8 @@ from fedftrl.base.arrays import Bools, Ints, Keys
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import Plugin
-from fedftrl.conformance import belongings
-from fedftrl.conformance.players import Inputs, Outputs, Player
-
-_ROUNDING = 1e-9
-"""NumPy may sum one row in another order than it sums many."""
-
-
-class ConformanceError(AssertionError):
-    """A plug-in breaks one of the three rules. The message says which."""
+from fedftrl.conformance import inventory
+from fedftrl.conformance.players import ROUNDING, ConformanceError, Inputs, Outputs, Player
 
 
 @dataclass(frozen=True)
@@ -82,12 +75,13 @@ class Trials:
             raise self._unkeyed(f"{found} when the same run is played twice")
         self._restart_every_round(first)
         for bit in range((len(self._agents) - 1).bit_length()):  # these part every two agents
-            if found := self._replay(first.spliced(second, self._agents >> bit & 1 == 1)):
+            spliced = first.spliced(second, self._agents >> bit & 1 == 1)
+            if found := self._replay(spliced, self._last.tolerance):
                 raise self._crosstalk(f"{found} when only other agents' inputs change")
-        own_generators = belongings.makes_generators(self._kind)
+        own_generators = inventory.makes_generators(self._kind)
         for agent in self._agents.tolist():
             try:
-                found = self._replay(first.alone(agent), _ROUNDING)
+                found = self._replay(first.alone(agent), ROUNDING)
             except InputError as error:
                 raise self._crosstalk(f"alone in its block, it fails with {error}") from error
             if found:
@@ -98,13 +92,13 @@ class Trials:
 
     def _record(self, seed: int) -> _Script:
         script = _Script(self._agents, agent_keys(seed, "conformance", self._agents), [], [])
-        luck, shared = generator(seed, "conformance"), belongings.of_class(self._kind)
+        luck, shared = generator(seed, "conformance"), inventory.of_class(self._kind)
         player = self._last = self._player(script.agents.copy(), script.keys)
         for t in range(1, self._rounds + 1):
             script.inputs.append(player.next_inputs(luck))
             script.outputs.append(player.play(t, script.inputs[-1]))
             if t.bit_count() == 1 or t == self._rounds:  # a module's data can be large
-                self._refuse(belongings.changed(shared, belongings.of_class(self._kind)), t)
+                self._refuse(inventory.changed(shared, inventory.of_class(self._kind)), t)
         return script
 
     def _replay(self, script: _Script, tolerance: float = 0) -> str | None:
@@ -123,7 +117,7 @@ class Trials:
             for array, saved in zip(fresh.memory, lasting.memory, strict=True):
                 array[:] = saved
             both = fresh, lasting
-            carried = belongings.changed(*map(_undeclared, both))
+            carried = inventory.changed(*map(_undeclared, both))
             lasting.play(t, inputs)
             try:
                 found = next(_differences(script, t, fresh.play(t, inputs), 0), None)
@@ -132,9 +126,9 @@ class Trials:
             if found and not any(item.random for item in carried.values()):
                 lost = f", which loses {', '.join(list(carried)[:4])}" if carried else ""
                 raise self._undeclared(f"{found} after a recovery{lost}")
-            self._refuse(carried if found else belongings.changed(*map(_undeclared, both)), t)
+            self._refuse(carried if found else inventory.changed(*map(_undeclared, both)), t)
 
-    def _refuse(self, changes: belongings.Inventory, t: int) -> None:
+    def _refuse(self, changes: inventory.Inventory, t: int) -> None:
         for name, item in changes.items():
             if item.random:
                 raise self._unkeyed(f"it draws from {name} by round {t}")
@@ -155,8 +149,8 @@ class Trials:
         return ConformanceError(str(self._plugin.fault(f" has {fault}: {evidence}; {cure}")))
 
 
-def _undeclared(player: Player) -> belongings.Inventory:
-    return belongings.of_instance(player.instance, player.memory)
+def _undeclared(player: Player) -> inventory.Inventory:
+    return inventory.of_instance(player.instance, player.memory)
 
 
 def _differences(script: _Script, t: int, outputs: Outputs, tolerance: float) -> Iterator[str]:

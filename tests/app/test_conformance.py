@@ -281,8 +281,9 @@ def test_what_only_looks_like_a_fault_passes(sound):
     ("name", "parameters"),
     [*((name, {}) for name in ALGORITHMS), ("fedftrl", {"rates": "paper"})],
 )
-def test_every_built_in_algorithm_conforms(name, parameters):
-    fedftrl.check_algorithm(ALGORITHMS[name], parameters)
+@pytest.mark.parametrize("rounds", [12, pytest.param(100, marks=pytest.mark.long)])
+def test_every_built_in_algorithm_conforms(name, parameters, rounds):
+    fedftrl.check_algorithm(ALGORITHMS[name], parameters, rounds=rounds)
 
 
 def test_the_tutorials_files_conform():

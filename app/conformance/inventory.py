@@ -112,7 +112,9 @@ def _walk(name: str, value: Any, declared: list[Any], depth: int) -> Iterator[tu
         inside = {f"{name}[{place}]": inner for place, inner in enumerate(value)}
     elif isinstance(value, FunctionType):
         inside = {f"{n} in {name}": v for n, v in inspect.getclosurevars(value).nonlocals.items()}
-    elif isinstance(value, Block) or not callable(value):
+    elif isinstance(value, Block):  # its private part is the host's
+        inside = {f"{name}.{key}": inner for key, inner in vars(value).items() if key[0] != "_"}
+    elif not callable(value):
         inside = {f"{name}.{key}": inner for key, inner in getattr(value, "__dict__", {}).items()}
     for inner_name, inner in inside.items() if depth else ():
         yield from _walk(inner_name, inner, declared, depth - 1)
