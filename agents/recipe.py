@@ -35,14 +35,14 @@ class Recipe:
             algorithm = self.kind(block, self.kind.Parameters(**self.values))
             block.take_names(algorithm)
             return algorithm
-        return Checked(self.kind, block, self.name, self.values)
+        return CheckedAlgorithm(self.kind, block, self.name, self.values)
 
 
 def _arrays_of(channel: Channel) -> list[Any]:
     return [channel.pending, *channel.memory().values()]
 
 
-class Checked(Algorithm):
+class CheckedAlgorithm(Algorithm):
     """A user's algorithm. Its mistakes are reported with their line, or their agent and round."""
 
     def __init__(

@@ -101,14 +101,14 @@ class _Deferred:
     agents: Ints
     keys: Keys
     sizes: tuple[int, int, int]
-    _built: dict[int, "Checked"] = field(default_factory=dict)
+    _built: dict[int, "CheckedEnvironment"] = field(default_factory=dict)
 
-    def built(self, place: int) -> "Checked":
+    def built(self, place: int) -> "CheckedEnvironment":
         """The object for each agent's request of that place in a round, with its own dice."""
         if place not in self._built:
             plugin, values = self.source.plugin, self.source.values
             site = Site(self.agents, *self.sizes, Dice(self.keys, place))
-            self._built[place] = Checked(plugin.load(Environment), site, plugin, values)
+            self._built[place] = CheckedEnvironment(plugin.load(Environment), site, plugin, values)
         return self._built[place]
 
     def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
@@ -122,7 +122,7 @@ class _Deferred:
         return losses
 
 
-class Checked:
+class CheckedEnvironment:
     """A user's environment. Its mistakes are reported with their line, or their agent and round."""
 
     def __init__(

@@ -67,7 +67,7 @@ class AlgorithmPlayer:
         keys: Keys,
     ) -> None:
         self._block = Block(world, agents, Dice(keys))
-        self._checked = recipe.Checked(kind, self._block, plugin, values)
+        self._checked = recipe.CheckedAlgorithm(kind, self._block, plugin, values)
         self.instance: object = self._checked.inner
         self.memory = self._block.memory()
         self._added = [channel.pending.copy() for channel in self._block.channels]
@@ -149,7 +149,7 @@ class EnvironmentPlayer:
     ) -> None:
         self._world = world
         site = custom.Site(agents, world.agents, world.arms, world.rounds, Dice(keys))
-        self._checked = custom.Checked(kind, site, plugin, values)
+        self._checked = custom.CheckedEnvironment(kind, site, plugin, values)
         self.instance: object = self._checked.inner
         self.memory: list[NDArray[Any]] = []
 
