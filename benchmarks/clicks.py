@@ -47,7 +47,7 @@ def lost(path, test, seed, rates, keys):
         "algorithm": {"name": "thompson"},
         "engine": {"kind": "local"},
     }
-    return fedftrl.run(spec | keys).summary["regret"]["total"]
+    return fedftrl.run(spec | keys, watcher=fedftrl.Watcher()).summary["regret"]["total"]
 
 
 @numba.njit

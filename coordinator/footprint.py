@@ -32,7 +32,17 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     state += V * plan.mixing.masks * len(plan.declared.channels) * 4096
     span = min(engine.barrier_every, T)
     lag = min(T, sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay)))
+    requests = 0.0 if world.one_pull else V if plan.rates is None else float(plan.rates.sum())
+    awaited = min(T, plan.feedback.delay + plan.feedback.jitter)
     return {
+        "requests.rate": (
+            requests * (6 * T + 24 * K + 40 * span) + (requests > 0) * 48 * T * V,
+            "lower the rates or the rounds",
+        ),
+        "feedback.delay": (
+            here * awaited * (requests * (100 + K) + 600 * min(requests, plan.feedback.jitter + 1)),
+            "shorten the delay or its jitter",
+        ),
         "faults": (here * lag * links * (8 * K + 150), "shorten the delay"),
         "rounds": (T * (9 * V + 16 * K + 16 * actors + 200), "lower the rounds, agents or arms"),
         "output.trace": (plan.trace * 32 * T * V * K, "turn the trace off, or shorten the run"),

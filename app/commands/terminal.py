@@ -89,6 +89,7 @@ def closing_summary(result: Result) -> str:
         "Regret": f"{regret['mean']:.4f} on average, {regret['max']:.4f} for the worst agent",
         "": f"({paid} against always playing the best arm; "
         f"uniform play has {regret['uniform']:.4f})",
+        "In all": _in_all(s) if result.requests is not None or s["environment"] == "clicks" else "",
         "Counted": f"only {whom}" * (whom != "all"),
         "Traffic": sent,
         "Links": _per_link(result),
@@ -107,6 +108,15 @@ def closing_summary(result: Result) -> str:
     )
     lines = [head, "", *(f"{name:<10}{text}" for name, text in rows.items() if text)]
     return "\n".join(map(printable, lines))
+
+
+def _in_all(summary: dict[str, Any]) -> str:
+    regret, clicks = summary["regret"], summary["environment"] == "clicks"
+    return (
+        f"{regret['total']:,.1f} {'clicks lost' if clicks else 'of regret'} in "
+        f"{_count(summary['requests'], 'request')}; uniform play "
+        f"{'loses' if clicks else 'has'} {regret['uniform_total']:,.1f}"
+    )
 
 
 def _counted(summary: dict[str, Any]) -> str:

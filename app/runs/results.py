@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from fedftrl.base.arrays import Actions, Floats
+from fedftrl.base.arrays import Actions, Floats, Ints
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,8 @@ class Result:
 
     summary: dict[str, Any]
     actions: Actions = field(repr=False)
-    """(rounds, agents); −1 where the agent was down."""
+    """(rounds, agents); −1 where the agent was down. Under `requests.rate` they stand in one line,
+    by round, agent and request."""
     spec: dict[str, Any] = field(repr=False)
     curves: pl.DataFrame = field(repr=False)
     links: pl.DataFrame = field(repr=False)
@@ -26,4 +27,6 @@ class Result:
     journal: pl.DataFrame | None = field(repr=False)
     x: Floats | None = field(repr=False)
     """(rounds, agents, arms), with `output.trace`."""
+    requests: Ints | None = field(default=None, repr=False)
+    """(rounds, agents) how many each had, under `requests.rate`."""
     folder: Path | None = None

@@ -34,6 +34,7 @@ def assemble(setup: Setup, outcome: Outcome) -> Result:
         times=pl.DataFrame({"round": rounds, "seconds": outcome.seconds.round(7)}),
         journal=pl.DataFrame(tally.journal, list(COLUMNS), orient="row") if journalled else None,
         x=outcome.x,
+        requests=plan.demand.counts[:played] if plan.demand.uneven else None,
     )
 
 
