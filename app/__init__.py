@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from fedftrl.runs.running import resume as resume
     from fedftrl.runs.running import run as run
     from fedftrl.sweeps.sweeping import sweep as sweep
+    from fedftrl.tuning.tuning import tune as tune
 
 
 _HOMES = {
@@ -62,6 +63,7 @@ _HOMES = {
     "resume": "runs.running",
     "run": "runs.running",
     "sweep": "sweeps.sweeping",
+    "tune": "tuning.tuning",
 }
 
 

@@ -31,6 +31,7 @@ SECTIONS = (
     "report",
     "faults",
     "sweep",
+    "tune",
 )
 _SELECTORS = {"algorithm": "name", "environment": "kind"}
 _MAX_BYTES = 20_000_000
