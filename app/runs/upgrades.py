@@ -1,14 +1,33 @@
 """Specs that were stored earlier, as they must be written today to mean the same."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from fedftrl.base.errors import InputError
+from fedftrl.base.tables import headed, read_sheet
+from fedftrl.environments.table import Table
 from fedftrl.spec.sections import Spec
 
 
 def upgraded(spec: Spec, format: int) -> Spec:
     """A run that was stored in that format goes on as it began."""
+    if format <= 2 and isinstance(table := spec.losses.parameters, Table):
+        spec = replace(spec, losses=replace(spec.losses, parameters=_as_losses(table)))
     return _from_format_1(spec) if format == 1 else spec
+
+
+def _as_losses(table: Table) -> Table:
+    """Up to format 2, every column of numbers beside round and agent held an arm's losses."""
+    with suppress(InputError):
+        if table.sizes().scale.values == "losses":
+            return table
+    with suppress(InputError):
+        (table := replace(table, values="losses")).sizes()
+        return table
+    found = headed(read_sheet(table.path), ["round", "agent"])
+    others = {found.column("round"), found.column("agent"), *found.body.columns_of_words()}
+    return replace(table, columns=[name for name, c in found.columns.items() if c not in others])
 
 
 def _from_format_1(spec: Spec) -> Spec:

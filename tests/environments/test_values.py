@@ -3,6 +3,9 @@ import pytest
 
 from fedftrl import InputError
 from fedftrl.commands.terminal import closing_summary
+from fedftrl.runs.upgrades import upgraded
+from fedftrl.spec.document import Document
+from fedftrl.spec.sections import parse
 from fedftrl.topology.matrices import read_matrix
 from support import ROOT, local
 
@@ -84,6 +87,13 @@ def test_rows_without_round_and_agent_are_dealt_in_turn(tmp_path):
     assert np.array_equal(dealt.actions, run(saved(tmp_path / "l.csv", NUMBERS)).actions)
     with pytest.raises(InputError, match="121 rows, too few for 200 agents"):
         run(tmp_path / "d.csv", {"agents": 200}, values="losses")
+
+
+@pytest.mark.parametrize(("file", "arms"), [("rewards-wide.csv", 3), ("seed-column.csv", 4)])
+def test_a_run_stored_when_all_columns_were_losses_goes_on_as_it_began(file, arms):
+    spec = parse(Document.read({"environment": {"path": str(INPUTS / file)}}))
+    sizes = upgraded(spec, 2).source.sizes()
+    assert (sizes.scale.values, sizes.arms) == ("losses", arms)
 
 
 def test_a_misspelt_agent_is_refused_with_both_spellings():
