@@ -157,19 +157,25 @@ def ours(plan: Plan, engine: RayEngine) -> Iterator[float]:
 
 def compare(bare: Bare, stack: ExitStack) -> None:
     plans = {"ours": plan_of({}), "encrypted": plan_of({"engine": {"encrypt": True}})}
-    engines = {
-        k: stack.enter_context(ray_engine(plan, Watcher(), None)) for k, plan in plans.items()
-    }
-    contestants = {name: partial(next, ours(plans[name], engines[name])) for name in plans}
-    for first_turn in contestants.values():
-        first_turn()
+    engines, contestants = {}, {}
+
+    def enter(name: str) -> None:
+        engines[name] = stack.enter_context(ray_engine(plans[name], Watcher(), None))
+        contestants[name] = partial(next, ours(plans[name], engines[name]))
+        contestants[name]()
+
+    enter("ours")
     tally = engines["ours"].accounts().tally
-    bare.wire(
-        plans["ours"], tally.wire_bytes // (len(tally.sent) * ROUNDS) - 2
-    )  # less ZeroMQ's own
+    frame_bytes = tally.wire_bytes // (len(tally.sent) * ROUNDS) - 2  # less ZeroMQ's own
+    bare.wire(plans["ours"], frame_bytes)
     took = medians({**contestants, "bare": bare.turn}, TURNS)
     print(", ".join(f"{name} {seconds * 1e3:.2f} ms" for name, seconds in took.items()))
     verdict("  times a bare exchange", took["ours"] / took["bare"], most=4)
+
+    enter("encrypted")  # only now, or its idle actors would be charged to the run above
+    contestants["ours"] = partial(next, ours(plans["ours"], engines["ours"]))
+    contestants["ours"]()  # afresh, so that both count the bytes of the same rounds
+    took = medians(contestants, TURNS)
     print(f"  encryption: {took['encrypted'] / took['ours']:.2f} times the time")
     wire = {name: engine.accounts().tally.wire_bytes for name, engine in engines.items()}
     print(f"  encryption: {wire['encrypted'] / wire['ours']:.2f} times the bytes")

@@ -24,6 +24,7 @@ class FedFTRL(Algorithm):
         super().__init__(block, parameters)
         arms = block.world.arms
         self.rates = Rates(block.world, parameters.rates, parameters.delay_scale)
+        self._last = 1, self.rates.at(1)
         self.x = block.state(arms)
         self.warm_start = block.state(arms, start=cold_start(arms))
         # The host does steps 5 to 7 for these two: it sends, averages, and applies due records.
@@ -47,7 +48,10 @@ class FedFTRL(Algorithm):
     def _rates_at(self, t: int) -> tuple[float, float, float]:
         if self.rates.world is not self.block.world:  # live agents come and go
             self.rates = replace(self.rates, world=self.block.world)
-        return self.rates.at(t)
+        elif t == self._last[0]:
+            return self._last[1]
+        self._last = t, self.rates.at(t)
+        return self._last[1]
 
 
 @kernel
