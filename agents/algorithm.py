@@ -131,6 +131,7 @@ class Block:
     def records(self, into: Average) -> Records:
         if self.flood is not None:
             raise ValueError("an algorithm can have only one flood of records")
+        into.total = True  # every agent adds each record
         self.flood = Records(into, None if self.world.one_pull else lambda: self.world.agents)
         return self.flood
 

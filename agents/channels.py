@@ -21,6 +21,10 @@ class Channel:
     """Whether it is the host that writes its value."""
     better = -1
     """With a column for each arm: −1 if they are losses, and 1 if rewards. A liar needs to know."""
+    total = False
+    """Whether the algorithm multiplies what it adds by V, which changes among live sites."""
+    offers = False
+    """Whether a row adds only the change in an offer of its own, which live sites can recount."""
 
     def __init__(self, rows: int, width: int, start: float) -> None:
         self.value: Floats = np.full((rows, width), start, dtype=np.float64)

@@ -49,6 +49,7 @@ class Adaptive(Algorithm):
         self.carry = block.state(arms)
         self.cumulative_loss = block.average(arms)  # L
         self.variance = block.average(1)  # Q
+        self.cumulative_loss.total = self.variance.total = True
         self.weights = block.weights()
 
     def decide(self, t: int, requests: Requests) -> Floats:

@@ -38,6 +38,10 @@ class BatchNoise:
         self._totals = np.zeros((rows, 3))
         """Of all that was released: batches, losses, and their noisy sum."""
 
+    @property
+    def releases(self) -> int:
+        return int(self._totals[:, 0].sum())
+
     def hide(self, t: int, feedback: Feedback) -> Feedback:
         """The batches that these outcomes fill. A probability is the harmonic mean of a batch's."""
         held, released, place = self._held, [], 0
