@@ -15,8 +15,9 @@ from side_by_side import command
 
 import fedftrl
 from fedftrl.audits.scoring import PLACES
+from fedftrl.plots.pens import Pens
 from fedftrl.reports.intervals import interval
-from fedftrl.reports.style import Pens, add_legend, grid, paper_style
+from fedftrl.reports.style import add_legend, grid, paper_style
 
 EPSILONS = [0.25, 0.5, 1, 2, 4, 8]
 SEEDS = 30

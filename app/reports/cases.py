@@ -43,6 +43,8 @@ class Case:
     variant_keys: list[str] = field(default_factory=list)
     """The keys for which `variant` stands."""
     inputs: Inputs = field(default_factory=dict)
+    trials: int = 0
+    """Of the search that tuned it, if one did."""
     wording: Wording = field(default_factory=Wording)
 
     @property
@@ -129,6 +131,12 @@ class Case:
     def measure(self) -> str:
         """The regret that the report goes by: the agents' "mean", or their "total"."""
         return "total" if self.wording.options.regret == "total" else "mean"
+
+    def axis(self, name: str) -> Name:
+        """The label of an axis of regret."""
+        return self.wording.label(
+            name, name + " (reward missed)" * (self.first.values == "rewards")
+        )
 
     def regrets(self) -> Floats:
         return self.finals(lambda summary: getattr(summary.regret, self.measure))
@@ -217,6 +225,7 @@ def _sweep(folder: Path, notes: list[str]) -> list[Case]:
             [],
             record.variant_keys,
             inputs.inputs_of(c.spec, record.inputs),
+            record.searches[c.search].budget if c.search and c.tuned is not None else 0,
         )
         for c in record.cases
     ]

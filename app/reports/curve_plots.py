@@ -7,11 +7,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fedftrl.plots.pens import Pens
 from fedftrl.plots.regret import shade_faults
 from fedftrl.reports.cases import one_problem
 from fedftrl.reports.intervals import band
 from fedftrl.reports.panels import Panel, all_lines
-from fedftrl.reports.style import Pens, add_legend, grid, label_axes, level, spread_out
+from fedftrl.reports.style import add_legend, grid, label_axes, level, spread_out
 
 _MARKS = 5
 
@@ -39,12 +40,12 @@ def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
         _draw_lines(axes, panel, pens, curve)
         if not curve.timed:
             _draw_faults(axes, panel)
-        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
         if wording.options.x_scale == "log":
             axes.set_xscale("log")
         else:
             axes.set_xlim(left=0)
-        if curve.column != "disagreement":
+        if curve.column.startswith("regret"):
             finals = [case.curves(curve.column)[:, -1].mean() for case in panel.cases]
             spread_out(axes, finals, wording.options.y_scale)
         if curve.uniform:
@@ -54,7 +55,8 @@ def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
         keys |= {wording.label(k): v for k, v in zip(labels, handles, strict=True) if k not in keys}
     level(all_axes)
     across = "wall time (s)" if curve.timed else "round"
-    label_axes(figure, wording.label(across), wording.label(curve.label))
+    up = panels[0].cases[0].axis if curve.column.startswith("regret") else wording.label
+    label_axes(figure, wording.label(across), up(curve.label))
     add_legend(figure, keys)
     return figure
 
@@ -70,7 +72,8 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
         axes.plot(across, mean, markevery=(marks * len(mean)).astype(int).tolist(), **pen)
         if len(case.samples) > 1:
             low, high = np.clip([mean - half_width, mean + half_width], *curve.bounds)
-            axes.fill_between(across, low, high, color=pen["color"], alpha=0.15, linewidth=0)
+            alpha = min(0.15, 0.5 / len(panel.lines))
+            axes.fill_between(across, low, high, color=pen["color"], alpha=alpha, linewidth=0)
 
 
 def _draw_uniform(axes: Axes, panel: Panel, column: str) -> None:

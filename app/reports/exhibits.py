@@ -6,12 +6,13 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
+from fedftrl.plots.pens import Pens
 from fedftrl.reports import curve_plots, final_plots
 from fedftrl.reports.cases import Case, grouped
 from fedftrl.reports.intervals import paired_difference
 from fedftrl.reports.link_plots import Drawing, plot_links
 from fedftrl.reports.panels import Panel, all_lines, arrange
-from fedftrl.reports.style import MOST_LINES, Pens, Picture, picture
+from fedftrl.reports.style import MOST_LINES, Picture, picture
 from fedftrl.reports.tables import HARMS
 from fedftrl.reports.trade_offs import BYTES, PREDICTED, TradeOffs
 

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
+from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import Case
 from fedftrl.reports.intervals import Interval, interval, paired_difference
 from fedftrl.reports.intervals import regret_of as regret_of
 from fedftrl.reports.panels import Panel, all_lines
 from fedftrl.reports.style import (
-    Pens,
     add_legend,
     grid,
     label_axes,
@@ -35,7 +35,7 @@ def bytes_of(case: Case) -> Interval:
 
 
 def regret_label(case: Case) -> Name:
-    return case.wording.label(f"final {case.measure} regret")
+    return case.axis(f"final {case.measure} regret")
 
 
 def bytes_label(cases: list[Case]) -> str:

@@ -90,7 +90,7 @@ def tabulars(table: Table) -> list[str]:
 
 def fragment(table: Table) -> str:
     r"""For `\input`. It uses booktabs' rules if the document has loaded them."""
-    return f"% {table.caption}\n{_RULES}" + "\n\n".join(tabulars(table)) + "\n"
+    return f"% {escaped(table.caption)}\n{_RULES}" + "\n\n".join(tabulars(table)) + "\n"
 
 
 def document(tables: list[Table]) -> str:

@@ -75,7 +75,7 @@ def report(
     first = stored[0].resolve().name if stored[0] else cases[0].first.algorithm
     title = f"Report on {first}" + f" and {len(paths) - 1} more" * (len(paths) > 1)
     notes += _caveats(cases, panels)
-    return write_report(home or fresh_folder(), title, _lead(cases), notes, sections)
+    return write_report(home or fresh_folder(), title, _lead(cases, panels), notes, sections)
 
 
 def _asked_for(document: Document) -> dict[str, Any]:
@@ -127,17 +127,20 @@ def _sections(cases: list[Case], panels: list[Panel], x: str | None) -> list[Sec
     ]
 
 
-def _lead(cases: list[Case]) -> list[str]:
+def _lead(cases: list[Case], panels: list[Panel]) -> list[str]:
+    runs = [run for case in cases for run in case.runs]
+
     def listed(field: str) -> str:
-        values = list(dict.fromkeys(str(getattr(case.first, field)) for case in cases))
+        values = list(dict.fromkeys(str(getattr(run.summary, field)) for run in runs))
         return ", ".join(values[:8]) + ", …" * (len(values) > 8)
 
-    runs = sum(len(case.runs) for case in cases)
+    what = "reward missed" if cases[0].first.values == "rewards" else "extra global loss"
     fields = "algorithm", "environment", "topology", "agents", "arms", "rounds"
     return [
-        f"{runs:,} run{'s' * (runs > 1)} in {len(cases):,} case{'s' * (len(cases) > 1)}. "
+        f"{len(runs):,} run{'s' * (len(runs) > 1)} in {len(cases):,} case{'s' * (len(cases) > 1)}. "
         + " ".join(f"{field.capitalize()}: {listed(field)}." for field in fields),
-        "Regret is the extra global loss against always playing the arm that is best for all.",
+        f"Regret is the {what} against always playing the arm that is best for all. "
+        + tables.tuning(panels),
     ]
 
 

@@ -97,6 +97,20 @@ def regret_table(cases: list[Case]) -> Table:
     )
 
 
+def tuning(panels: list[Panel]) -> str:
+    """Which lines were tuned, and how hard. Nothing if none was."""
+    by_trials: dict[int, dict[str, None]] = defaultdict(dict)
+    for name, case in all_lines(panels):
+        by_trials[case.trials][words(name)] = None
+    return " ".join(
+        (f"Tuned with {trials:,} trials on other seeds: " if trials else "Not tuned: ")
+        + ("; ".join(names) if len(by_trials) > 1 else "all")
+        + "."
+        for trials, names in by_trials.items()
+        if any(by_trials)
+    )
+
+
 def comparison_table(panels: list[Panel]) -> Table:
     """Algorithms by settings. A case is tied with the best unless it is surely worse."""
     names = list(dict(all_lines(panels)))
@@ -110,7 +124,7 @@ def comparison_table(panels: list[Panel]) -> Table:
     return Table(
         "comparison",
         f"Final {best.measure} regret, ± a 95% t-interval. Bold marks each column's best, and "
-        f"those that a t-test paired by {best.over} cannot tell from it at 5%.",
+        f"those that a t-test paired by {best.over} cannot tell from it at 5%. " + tuning(panels),
         {"case": ""} | {panel.title or "regret": panel.title or "Regret" for panel in panels},
         list(zip(names, *columns, strict=True)) if len(names) > 1 else [],
         bold=bold,

@@ -12,11 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
+from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import Case, grouped, identity, one_problem
-from fedftrl.reports.final_plots import BARS, bytes_label, bytes_of, hollow, regret_label, regret_of
-from fedftrl.reports.intervals import Interval, interval
+from fedftrl.reports.final_plots import BARS, bytes_label, bytes_of, hollow, regret_label
+from fedftrl.reports.intervals import Interval, interval, regret_of
 from fedftrl.reports.panels import Panel, all_lines, title
-from fedftrl.reports.style import Pens, add_legend, grid, label_axes, spread_out, wrapped
+from fedftrl.reports.style import add_legend, grid, label_axes, spread_out, wrapped
 from fedftrl.reports.words import worded
 
 _STEPS: dict[str, Any] = {"color": "0.86", "linewidth": 5, "solid_capstyle": "butt"}
@@ -29,6 +30,7 @@ _RINGS: dict[str, Any] = {
 }
 _LABELS: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "top", "size": 6}
 _MOST_LABELS = 10
+_BUDGETS = ("algorithm.records", "algorithm.threshold")
 
 
 @dataclass(frozen=True)
@@ -135,8 +137,9 @@ class TradeOffs:
         points = [(self.cost.of(case), regret_of(case), case) for case in line]
         for level in {str(regret): regret for cost, regret, _ in points if not cost.mean}.values():
             axes.axhline(level.mean, color=pen["color"], linestyle=pen["linestyle"])
-            edge = axes.get_xlim()[0]
-            axes.errorbar(edge, level.mean, level.half_width, clip_on=False, **pen | BARS)
+            axes.plot(axes.get_xlim()[0], level.mean, clip_on=False, **pen)
+            if level.half_width > 0:
+                axes.axhspan(level.low, level.high, color=pen["color"], alpha=0.07, linewidth=0)
         points = sorted((p for p in points if p[0].mean), key=lambda point: point[0].mean)
         # Through every mix of several keys, a line would zigzag.
         best = set(self._unbeaten([p[2] for p in points]) if len(self._along) > 1 else line)
@@ -190,7 +193,7 @@ def _varies(key: str, cases: list[Case]) -> bool:
 
 
 def _is_a_budget(key: str) -> bool:
-    return key.partition(".")[0] == "messages" or key == "algorithm.records"
+    return key.partition(".")[0] == "messages" or key in _BUDGETS
 
 
 def _is_a_graph(key: str) -> bool:

@@ -12,7 +12,6 @@ MATH = "\ufdd0"
 """Stands on each side of a formula, so that a $ is always text. Unicode keeps it for such uses."""
 
 _KEYS = {
-    "aim": "aim",
     "algorithm.name": "algorithm",
     "engine.deadline_ms": "deadline (ms)",
     "engine.kind": "engine",
@@ -28,6 +27,7 @@ _KEYS = {
     "messages.top": "numbers a message",
     "privacy.epsilon": "privacy budget ε",
     "privacy.noise": "privacy noise",
+    "requests.available": "share of arms available",
     "requests.rate": "requests a round",
     "topology.kind": "graph",
     "topology.path": "graph",
@@ -60,7 +60,7 @@ _VALUES = {
     "erdos_renyi": "Erdős–Rényi",
     "rgg": "random geometric",
 }
-_MIXINGS = {"none": "agents alone", "central": "one central learner"}
+_MIXINGS = {"auto": "federated", "none": "agents alone", "central": "one central learner"}
 _SELF_EXPLAINING = ("algorithm.name", "topology.kind", "environment.kind", "faults")
 
 

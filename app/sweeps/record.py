@@ -148,6 +148,7 @@ class Summary:
     timing: Timing
     fault_windows: tuple[Window, ...]
     actions_sha256: str
+    values: str = "losses"
     records: str | None = None
     privacy: Privacy | None = None
     inputs: dict[str, str] | None = None

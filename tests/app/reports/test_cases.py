@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 
 import fedftrl
+from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import gather
 from fedftrl.reports.final_plots import plot_differences
 from fedftrl.reports.intervals import Interval, interval, paired_difference
 from fedftrl.reports.panels import Panel, arrange
-from fedftrl.reports.style import Pens
 from support import ROOT, local
 
 pytestmark = pytest.mark.slow

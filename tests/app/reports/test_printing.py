@@ -140,3 +140,11 @@ def test_a_stored_table_is_used_and_can_be_changed_without_running_again(tmp_pat
         "all.tex",
     ]
     subprocess.run(command, cwd=tmp_path / "tables", capture_output=True, check=True)
+
+
+def test_the_table_says_which_rows_were_tuned(made_up):
+    first, second = (made_up({"algorithm.name": name}, [1]) for name in ("fedftrl", "drrb"))
+    tuned = replace(first, trials=40)
+    assert "uned" not in comparison_table(arrange([first, second])).caption
+    caption = comparison_table(arrange([tuned, second])).caption
+    assert caption.endswith("Tuned with 40 trials on other seeds: FedFTRL. Not tuned: DRRB.")

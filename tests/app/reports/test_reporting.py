@@ -10,12 +10,13 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import fedftrl
+from fedftrl.plots.pens import Pens
 from fedftrl.plots.regret import shade_faults
 from fedftrl.reports import curve_plots, exhibits
 from fedftrl.reports.cases import gather
 from fedftrl.reports.link_plots import Drawing, plot_links
 from fedftrl.reports.panels import Panel, arrange
-from fedftrl.reports.style import MOST_LINES, Pens, grid, level
+from fedftrl.reports.style import MOST_LINES, grid, level
 
 pytestmark = pytest.mark.slow
 

@@ -1,7 +1,9 @@
 import numpy as np
+import polars as pl
 import pytest
 
-from fedftrl.reports.cases import pool_tests
+import fedftrl
+from fedftrl.reports.cases import gather, pool_tests
 from fedftrl.reports.worth import worth, worth_section
 
 
@@ -61,3 +63,18 @@ def test_many_tests_are_pooled_and_each_counts_once(mixed):
     (found,) = worth(pool_tests(cases, []))
     assert (found.federated.mean, found.federated.seeds, found.closed.mean) == (39, 12, 50)
     assert pool_tests(few := cases[:2], []) == few
+
+
+@pytest.mark.long
+def test_a_sweep_under_traffic_is_reported_by_its_total_regret(tmp_path):
+    spec = {"rounds": 40, "topology": {"agents": 4}, "requests": {"rate": [5, 1, 0.2, 0]}}
+    lists = {"seeds": 3, "algorithm.mixing": ["auto", "none", "central"]}
+    fedftrl.sweep(spec | {"sweep": lists}, tmp_path, jobs=1)
+    assert "ends with a total regret" in fedftrl.report(tmp_path).read_text()
+    cases, _ = gather([tmp_path])
+    totals = [[run.summary.regret.total for run in case.runs] for case in cases]
+    row = pl.read_csv(tmp_path / "tables/worth.csv")["federated", "alone", "central"].row(0)
+    assert row == pytest.approx(np.mean(totals, axis=1))
+    uniform = [run.summary.regret.uniform_total for run in cases[0].runs]
+    assert cases[0].curves("regret_uniform_total")[:, -1] == pytest.approx(uniform)
+    assert "yes" not in pl.read_csv(tmp_path / "tables/traffic.csv").row(2)
