@@ -16,6 +16,7 @@ from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.agents.maths.solver import pick
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
+from fedftrl.base.ranges import Range
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _PRIOR_MEAN, _PRIOR_PRECISION = 0.5, 1.0
@@ -25,9 +26,9 @@ _CELLS = 512
 class Batched(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        growth: Annotated[float, Ge(1), Le(100)] = 1.5
+        growth: Annotated[float, Ge(1), Le(100), Range(1, 4)] = 1.5
         """Each batch is this many times as long as the one before."""
-        spread: Annotated[float, Ge(1e-6), Le(1e6)] = 0.25
+        spread: Annotated[float, Ge(1e-6), Le(1e6), Range(0.02, 1)] = 0.25
         """The standard deviation of one loss, as it is assumed."""
 
     x: Floats

@@ -45,8 +45,8 @@ class DRRB(Algorithm):
         self.deadlines = block.maximum(arms, start=-_NEVER)
 
     def choose(self, t: int) -> Ints:
-        for row in np.flatnonzero(~self.waiting.any(axis=1)).tolist():
-            self._begin_sweep(row, t - 1)
+        if len(rows := np.flatnonzero(~self.waiting.any(axis=1))):
+            self._begin_sweep(rows, t - 1)
         arms: Ints = self.waiting.argmax(axis=1)
         return arms
 
@@ -64,18 +64,20 @@ class DRRB(Algorithm):
             self.rewards[ended] = 0
             self.sweeps += ended
 
-    def _begin_sweep(self, row: int, now: int) -> None:
+    def _begin_sweep(self, rows: Ints, now: int) -> None:
         """Flag the arms that are surely worse, and drop those whose deadline has come."""
-        world, active, sweeps = self.block.world, self.active[row], self.sweeps[row]
-        radius = self.parameters.radius_scale * math.sqrt(
+        world, active, sweeps = self.block.world, self.active[rows], self.sweeps[rows, None]
+        radius = self.parameters.radius_scale * np.sqrt(
             math.log(world.rounds**2) / (2 * world.agents * sweeps)
         ) + self._consensus / ((1 - world.sigma2) * (sweeps + 1))
-        means = (self.totals.value[row] + self.unshared[row]) / sweeps
-        flagged = active & (means < means[active].max() - 2 * radius)
-        self.deadlines.pending[row, flagged] = -(now + active.sum() * world.diameter)
+        means = (self.totals.value[rows] + self.unshared[rows]) / sweeps
+        best = np.where(active, means, -np.inf).max(axis=1, keepdims=True)
+        due = now + active.sum(axis=1, keepdims=True) * world.diameter
+        flags = np.where(active & (means < best - 2 * radius), -due, self.deadlines.pending[rows])
+        self.deadlines.pending[rows] = flags
 
-        deadlines = -np.maximum(self.deadlines.value[row], self.deadlines.pending[row])
-        last_to_go = np.where(active, deadlines, -1).argmax()
+        deadlines = -np.maximum(self.deadlines.value[rows], flags)
+        last_to_go = np.where(active, deadlines, -1).argmax(axis=1)
         active &= deadlines > now
-        active[last_to_go] = True
-        self.waiting[row] = active
+        active[np.arange(len(rows)), last_to_go] = True
+        self.active[rows] = self.waiting[rows] = active

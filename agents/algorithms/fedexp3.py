@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.base.arrays import Floats
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability
+from fedftrl.base.ranges import Range
 
 
 class FedExp3(Algorithm):
@@ -14,9 +16,9 @@ class FedExp3(Algorithm):
     class Parameters:
         """The defaults are those that its authors ran."""
 
-        eta: Positive = 0.1
-        gamma: Probability = 0.01
-        gamma_decay: NonNegative = 1 / 3
+        eta: Annotated[Positive, Range(1e-3, 10)] = 0.1
+        gamma: Annotated[Probability, Range(1e-4, 1)] = 0.01
+        gamma_decay: Annotated[NonNegative, Range(0, 1)] = 1 / 3
         """γₜ = gamma·t^(−gamma_decay)"""
 
     x: Floats

@@ -10,20 +10,25 @@ from fedftrl.agents.maths.rates import Preset, Rates
 from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
+from fedftrl.base.ranges import Range
 
 
 class FedFTRL(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
         rates: Preset = "tuned"
-        delay_scale: Annotated[float, Ge(1e-12), Le(1e9)] = 1.0
+        delay_scale: Annotated[float, Ge(1e-12), Le(1e9), Range(1e-3, 1e5)] = 1.0
+        rate_scale: Annotated[float, Ge(1e-6), Le(1e6), Range(0.03, 10)] = 1.0
+        """Multiplies a."""
 
     x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
         arms = block.world.arms
-        self.rates = Rates(block.world, parameters.rates, parameters.delay_scale)
+        self.rates = Rates(
+            block.world, parameters.rates, parameters.delay_scale, parameters.rate_scale
+        )
         self._last = 1, self.rates.at(1)
         self.x = block.state(arms)
         self.warm_start = block.state(arms, start=cold_start(arms))

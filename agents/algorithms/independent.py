@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats
 from fedftrl.base.limits import Positive
+from fedftrl.base.ranges import Range
 
 
 class Independent(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        rate_scale: Positive = 1.0
+        rate_scale: Annotated[Positive, Range(0.01, 100)] = 1.0
         """a = rate_scale·√t"""
 
     x: Floats

@@ -22,6 +22,7 @@ class Rates:
     world: World
     preset: Preset
     delay_scale: float
+    rate_scale: float = 1.0
 
     def at(self, t: int) -> tuple[float, float, float]:
         """a = 1/η, b = 1/γ, and the floor 12·V·Cₜ/b under the estimator's denominator."""
@@ -35,4 +36,4 @@ class Rates:
             C *= _TUNED_DELAY if tuned else 1
             a = (0.4 if tuned else 0.1) * math.sqrt(V * t)
             b = 8 * V * math.sqrt(C * t / math.log(K))
-        return a, b, 12 * V * C / b
+        return self.rate_scale * a, b, 12 * V * C / b

@@ -57,7 +57,7 @@ def _unused_keys(spec: Spec) -> Iterator[str]:
     if spec.learner.name == _SILENT:
         unused = {
             "topology.weights": spec.topology.weights != AnyTopology.weights,
-            "algorithm.mixing": spec.algorithm.mixing != "auto",
+            "algorithm.mixing": spec.algorithm.mixing not in ("auto", "central"),
         }
         yield from (f"{key} has no effect on {_SILENT}" for key, given in unused.items() if given)
     if spec.replay.journal:  # a replay keeps the keys of the run that it follows

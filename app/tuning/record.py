@@ -23,7 +23,7 @@ class Trial:
     constants: dict[str, Any]
     """Empty where the defaults are tried."""
     regrets: dict[int, float | str] = field(default_factory=dict)
-    """For each seed that has been run, the agents' mean regret, or why the run failed."""
+    """For each seed that has been run, the regret, or why the run failed."""
 
     @property
     def failure(self) -> str | None:
@@ -85,7 +85,7 @@ class Search:
         rows = [
             {"trial": number}
             | {f"algorithm.{key}": self.constants(trial).get(key) for key in self.ranges}
-            | {"regret_mean": None if trial.failure else trial.regret}
+            | {"regret": None if trial.failure else trial.regret}
             | {"regret_worst_seed": None if trial.failure else max(trial.regrets.values())}
             | {"failure": trial.failure}
             for number, trial in enumerate(self.trials)

@@ -9,7 +9,7 @@ from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.tables import stamp
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.footprint import footprint
-from fedftrl.runs.files import write_run
+from fedftrl.runs.files import value_at, write_run
 from fedftrl.runs.results import Result
 from fedftrl.runs.running import execute, with_inputs
 from fedftrl.spec.document import Document
@@ -27,7 +27,7 @@ class Task:
 
 
 Ended = tuple[Task, float | str]
-"""A run with its mean regret, or with why it failed."""
+"""A run with the regret that its aim is to lower, or with why it failed."""
 
 
 class Ready(NamedTuple):
@@ -92,7 +92,8 @@ def store(outcome: Result | str, folder: Path | None) -> float | str:
             write_run(folder, outcome, plot=False)
     except RunError as error:
         return cause(error)
-    return float(outcome.summary["regret"]["mean"])
+    by_request = value_at(outcome.spec, "requests.rate") and outcome.spec["aim"] == "requests"
+    return float(outcome.summary["regret"]["total" if by_request else "mean"])
 
 
 def cause(error: BaseException) -> str:
