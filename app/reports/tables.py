@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from itertools import compress
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -22,6 +22,7 @@ from fedftrl.reports.intervals import (
 )
 from fedftrl.reports.panels import Panel, all_lines
 from fedftrl.reports.words import worded, words
+from fedftrl.sweeps.record import Summary
 from fedftrl.sweeps.results_table import column
 
 Cell = str | int | float | Interval | None
@@ -74,8 +75,27 @@ def _text(cell: Cell) -> str:
     return f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
-def _over_seeds(case: Case, field: str) -> Interval:
-    return interval(case.finals(attrgetter(field)))
+Column = tuple[str, Callable[[Case], Cell]]
+"""Its heading, and the cell for a case."""
+
+
+def _by_case(name: str, caption: str, cases: list[Case], columns: dict[str, Column]) -> Table:
+    """A row for each case. A column that no case fills is left out."""
+    cells = {key: [cell(case) for case in cases] for key, (_, cell) in columns.items()}
+    cells = {key: own for key, own in cells.items() if any(c not in (None, "") for c in own)}
+    headings = {"case": "Case"} | {key: columns[key][0] for key in cells}
+    names = [case.name for case in cases]
+    return Table(name, caption, headings, list(zip(names, *cells.values(), strict=True)))
+
+
+def _mean(field: str, case: Case) -> float:
+    return float(case.finals(attrgetter(field)).mean())
+
+
+def _spread(figure: Callable[[Summary], Any], case: Case) -> Interval | None:
+    """Over the runs that have it."""
+    finals = case.finals(figure)
+    return None if np.isnan(finals).all() else interval(finals[~np.isnan(finals)])
 
 
 def counted(case: Case) -> dict[str, str]:
@@ -86,15 +106,13 @@ def regret_table(cases: list[Case]) -> Table:
     headings = {"mean": "Mean over agents", "max": "Worst agent", "uniform": "Uniform play"}
     if cases[0].measure == "total" or any(case.value("requests.rate") for case in cases):
         headings |= {"total": "Total", "uniform_total": "Total of uniform play"}
-    return Table(
-        "regret",
-        f"Final regret: the mean over {cases[0].over}s, ± a 95% t-interval.",
-        {"case": "Case", **counted(cases[0])} | {f"regret_{k}": h for k, h in headings.items()},
-        [
-            (c.name, len(c.samples), *(_over_seeds(c, f"regret.{k}") for k in headings))
-            for c in cases
-        ],
-    )
+    columns: dict[str, Column] = {
+        key: (heading, lambda case: len(case.samples)) for key, heading in counted(cases[0]).items()
+    }
+    for key, heading in headings.items():
+        columns[f"regret_{key}"] = heading, partial(_spread, attrgetter(f"regret.{key}"))
+    caption = f"Final regret: the mean over {cases[0].over}s, ± a 95% t-interval."
+    return _by_case("regret", caption, cases, columns)
 
 
 def tuning(panels: list[Panel]) -> str:
@@ -150,51 +168,43 @@ def difference_table(panels: list[Panel]) -> Table:
 
 
 def traffic_table(cases: list[Case], frontier: Collection[Case] = ()) -> Table:
-    rows: list[tuple[Cell, ...]] = []
-    harmed = any(_over_seeds(c, f"traffic.{harm}").mean for c in cases for harm in HARMS)
-    for case in cases:
-        messages, size, records, *harms = (
-            _over_seeds(case, f"traffic.{name}").mean
-            for name in ("messages", "payload_bytes", "records", *HARMS)
-        )
-        each, how = size / messages if messages else None, ("computed", "measured")[case.measured]
-        sizes = [run.summary.traffic.largest_message for run in case.runs]
-        largest = max((size for size in sizes if size is not None), default=None)
-        way = (case.first.records or "") if records else ""
-        counts = harms if harmed else [None] * len(HARMS)
-        mark = "yes" * (case in frontier)
-        rows.append((case.name, how, messages, size, each, largest, records, way, *counts, mark))
-    headings = {"case": "Case", "traffic": "Traffic", "messages": "Messages"}
-    headings |= {"payload_bytes": "Payload (B)", "bytes_a_message": "B a message"}
-    headings |= {"largest_message": "Largest (B)", "records": "Records", "records_by": "Sent by"}
-    headings |= {harm: harm.capitalize() for harm in HARMS} | {"frontier": "Frontier"}
-    table = Table("traffic", "Traffic of a run, on average.", headings, rows)
-    return _unless_empty(table, "largest_message", "records_by", *HARMS, "frontier")
+    messages, size, records = (
+        partial(_mean, f"traffic.{name}") for name in ("messages", "payload_bytes", "records")
+    )
+
+    def largest(case: Case) -> int | None:
+        sizes = (run.summary.traffic.largest_message for run in case.runs)
+        return max((size for size in sizes if size is not None), default=None)
+
+    columns: dict[str, Column] = {
+        "traffic": ("Traffic", lambda case: "measured" if case.measured else "computed"),
+        "messages": ("Messages", messages),
+        "payload_bytes": ("Payload (B)", size),
+        "bytes_a_message": ("B a message", lambda c: size(c) / messages(c) if size(c) else None),
+        "largest_message": ("Largest (B)", largest),
+        "records": ("Records", records),
+        "records_by": ("Sent by", lambda c: (c.first.records or "") if records(c) else ""),
+    }
+    if any(_mean(f"traffic.{harm}", case) for case in cases for harm in HARMS):
+        columns |= {harm: (harm.title(), partial(_mean, f"traffic.{harm}")) for harm in HARMS}
+    columns["frontier"] = "Frontier", lambda case: "yes" * (case in frontier)
+    return _by_case("traffic", "Traffic of a run, on average.", cases, columns)
 
 
 def timing_table(cases: list[Case]) -> Table:
-    def median(case: Case, name: str) -> float:
-        return float(np.median(case.finals(attrgetter(f"timing.{name}_s"))))
+    def median(name: str, scale: float, case: Case) -> float | None:
+        found = scale * float(np.median(case.finals(attrgetter(f"timing.{name}_s"))))
+        return None if math.isnan(found) else found
 
-    table = Table(
-        "timing",
-        "Time of a round, and of all rounds, in the median run.",
-        {"case": "Case", "engine": "Engine", "round_median_ms": "Median (ms)"}
-        | {"round_p99_ms": "99th percentile (ms)", "rounds_s": "All rounds (s)"}
-        | {"predicted_s": "Predicted (s)"},
-        [
-            (
-                case.name,
-                case.first.engine,
-                1e3 * median(case, "round_median"),
-                1e3 * median(case, "round_p99"),
-                median(case, "rounds"),
-                None if math.isnan(predicted := median(case, "predicted")) else predicted,
-            )
-            for case in cases
-        ],
-    )
-    return _unless_empty(table, "predicted_s")
+    columns: dict[str, Column] = {
+        "engine": ("Engine", lambda case: case.first.engine),
+        "round_median_ms": ("Median (ms)", partial(median, "round_median", 1e3)),
+        "round_p99_ms": ("99th percentile (ms)", partial(median, "round_p99", 1e3)),
+        "rounds_s": ("All rounds (s)", partial(median, "rounds", 1)),
+        "predicted_s": ("Predicted (s)", partial(median, "predicted", 1)),
+    }
+    caption = "Time of a round, and of all rounds, in the median run."
+    return _by_case("timing", caption, cases, columns)
 
 
 def privacy_table(cases: list[Case]) -> Table:
@@ -213,16 +223,6 @@ def privacy_table(cases: list[Case]) -> Table:
 
 def _listed(names: list[str]) -> str:
     return worded("; ".join(names), "; ".join(map(words, names)))
-
-
-def _unless_empty(table: Table, *optional: str) -> Table:
-    """The table, less those of the `optional` columns that no row fills."""
-    kept = [
-        name not in optional or any(row[place] not in (None, "") for row in table.rows)
-        for place, name in enumerate(table.headings)
-    ]
-    headings = dict(compress(table.headings.items(), kept))
-    return replace(table, headings=headings, rows=[tuple(compress(r, kept)) for r in table.rows])
 
 
 def link_table(harmed: list[Case]) -> Table:

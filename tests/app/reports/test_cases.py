@@ -79,7 +79,7 @@ def test_differences_pair_the_seeds_that_both_cases_have(stored):
     ("file", "content", "cause"),
     [
         ("summary.json", None, "holds no run or sweep"),
-        ("summary.json", '{"format": 3}', "format 3 is newer"),
+        ("summary.json", '{"format": 99}', "format 99 is newer"),
         ("summary.json", '{"format": 1}', "summary.json: damaged: algorithm: field required"),
         ("summary.json", "[]", "not written by fedftrl"),
         ("spec.toml", "= =", "spec.toml: this file is damaged"),
