@@ -7,6 +7,7 @@ covers it. Step numbers are those of docs/algorithms.md.
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from fedftrl.agents.maths.changes import (
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability
+from fedftrl.base.ranges import Range
 
 _PRIOR_MEAN, _PRIOR_VARIANCE = 0.5, 0.25
 _MOST_RETRIES, _RETRIES_UNDER_NOISE = 0.05, 2.5
@@ -33,15 +35,14 @@ _MOST_RETRIES, _RETRIES_UNDER_NOISE = 0.05, 2.5
 class Thompson(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        floor: Probability = 0.005
+        floor: Annotated[Probability, Range(1e-4, 0.05)] = 0.005
         """This share of play is uniform."""
-        caution: Positive = 1.0
-        """Scales the standard errors."""
-        threshold: Positive = 10.0
+        caution: Annotated[Positive, Range(0.2, 3)] = 0.75
+        """Scales the standard errors. At 1, it explores more than pays."""
+        threshold: Annotated[Positive, Range(4, 100)] = 10.0
         """The log-likelihood ratio at which an arm counts as changed."""
         retry: NonNegative = 1.0
         """An arm that failed n outcomes ago gets a share retry/√n, and at most 5%."""
-        tau: Positive = 1.0
 
     takes_batches = True
     x: Floats
@@ -84,7 +85,7 @@ class Thompson(Algorithm):
         _offer(
             *own, self._weights(t), t, renewed, self.offered, self.offered_spread,
             tuple(c.value for c in channels), tuple(c.pending for c in channels),
-            world.agents, self.parameters.tau,
+            world.agents,
         )  # fmt: skip
 
     def beliefs(self) -> tuple[Floats, Floats]:
@@ -122,7 +123,7 @@ def _pooled(spread: Floats, row: int, agents: int) -> float:
 def _offer(
     sums: Floats, spread: Floats, weights: Floats, t: int, renewed: float,
     offered: Floats, offered_spread: Floats,
-    values: tuple[Floats, ...], added: tuple[Floats, ...], agents: int, tau: float,
+    values: tuple[Floats, ...], added: tuple[Floats, ...], agents: int,
 ) -> None:  # fmt: skip
     """An offer is s·m, s and s²/n for each arm, and the agent's spread."""
     for row, weight in enumerate(weights):
@@ -133,7 +134,7 @@ def _offer(
             n = own[WEIGHT]
             if n:
                 # An estimate that is mostly noise says little, until more batches have come.
-                say = weight / (1 + 0.01 / n + own[NOISE] / (n * tau * variance) ** 2)
+                say = weight / (1 + 0.01 / n + own[NOISE] / (n * variance) ** 2)
                 error = (own[SAMPLING] + own[NOISE] / variance) / n**2
                 offer = say * own[LOSS] / n, say, say**2 * error
                 pulls, loss, noise = pulls + n, loss + own[LOSS], noise + own[NOISE]
