@@ -154,14 +154,14 @@ class Sheet:
         return self if any(c.is_in(words).any() for c in above.cells) else above.without_totals()
 
     def without_units(self) -> "Sheet":
-        """Drops a first row of units: words in brackets, or above columns of numbers."""
+        """Drops a first row of units: dashes, words in brackets, or words above numbers."""
         if len(self) < 2 or any(map(is_number, self.row(0))):
             return self
         cells = [column for column in self.cells if column[0].strip("-")]
         numeric = [column.str.contains(_MEANT_AS_NUMBER) for column in cells]
         units = sum(not own[0] and own[1:].all() for own in numeric)
         bracketed = all(own[0][0] in "([" and own[1][:1] != own[0][0] for own in cells)
-        return self.rows(1) if cells and (bracketed or units >= min(2, len(cells))) else self
+        return self.rows(1) if bracketed or units >= min(2, len(cells)) else self
 
     def columns_of_words(self) -> list[int]:
         """Those in which no cell is a number, even a mistyped or a missing one."""

@@ -65,10 +65,9 @@ def peak_degrees(graph: Graph) -> Ints:
     moments = 2 * graph.contacts[:, 2:] + [1, 2]
     events = (graph.contacts[:, :2, None] * length + moments[:, None]).ravel()
     events.sort()
-    peaks = np.zeros(graph.size, dtype=np.int64)
-    np.maximum.at(
-        peaks, events // length, np.where(events % 2, np.int32(1), -1).cumsum(dtype=np.int32)
-    )
+    open_now = (2 * (events.astype(np.int8) & 1) - 1).cumsum(dtype=np.int32)
+    starts = events.searchsorted(np.arange(graph.size) * length)
+    peaks: Ints = np.maximum.reduceat(np.append(open_now, np.int32(0)), starts).astype(np.int64)
     return peaks
 
 

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fedftrl.base.contents import unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import refuse_to_replace
-from fedftrl.base.tables import unreadable
 from fedftrl.coordinator.barriers import Outcome, RecoveryLog
 from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
 from fedftrl.coordinator.engine import BlockLocation

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import filelock
 
+from fedftrl.base.contents import unreadable
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import make_folder, refuse_to_replace
-from fedftrl.base.tables import unreadable
 from fedftrl.runs.contents import has_record, progress
 from fedftrl.runs.overwriting import settle, waiting
 

@@ -110,8 +110,9 @@ def anchored(key: str, value: Any, base: Path) -> Any:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, _MAX_BYTES)
     try:
-        return tomllib.loads(read_text(path, _MAX_BYTES))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).removesuffix(")").partition(" (at ")
         hint = "; text needs straight quotes" if cause == "Invalid value" else ""

@@ -4,26 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from fedftrl.base.errors import InputError
-from fedftrl.base.tables import name_key, read_sheet
+from fedftrl.base.tables import find_header, headed, read_sheet
 from fedftrl.topology.faults.journal import COLUMNS, Journal
 from fedftrl.topology.graph import Graph
-
-_HEAD_ROWS = 50
 
 
 def read_journal(path: Path, graph: Graph, rounds: int) -> Journal:
     sheet = read_sheet(path).without_footnotes()
-    for row in range(min(_HEAD_ROWS, len(sheet))):
-        headings = [name_key(cell) for cell in sheet.row(row)]
-        if set(COLUMNS) <= set(headings):
-            break
-    else:
-        raise InputError(f"{path}: expected a header with the columns {', '.join(COLUMNS)}")
-    body = sheet.rows(row + 1)
-    if not len(body):
+    if find_header(sheet, COLUMNS) == len(sheet) - 1:
         return Journal(entries=np.empty((0, 4), dtype=np.int64))
-    numbers = body.numbers([headings.index(name) for name in COLUMNS], list(COLUMNS))
+    body = (table := headed(sheet, COLUMNS)).body
+    numbers = body.numbers(list(map(table.column, COLUMNS)), COLUMNS)
     sent, senders, receivers, arrived = numbers.T
     links = senders * graph.size + receivers
     linked = np.isin(links, graph.owners * graph.size + graph.neighbours)

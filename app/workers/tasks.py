@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.tables import stamp
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.footprint import footprint
 from fedftrl.runs.files import value_at, write_run
