@@ -1,6 +1,7 @@
 """Users' own environments: the class that they extend, and the checks around it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -81,6 +82,10 @@ class _CustomLosses:
     def global_losses(self, among: Among = EVERYONE) -> Floats:
         counted = self._deferred(np.arange(self.agents)[among]).built(0)
         return np.array([counted.means(t).mean(axis=0) for t in range(1, self.rounds + 1)])
+
+    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
+        everyone = self._deferred(np.arange(self.agents)).built(0)
+        return ((slice(t, t + 1), everyone.means(t + 1)[None]) for t in range(self.rounds))
 
     def stream(self, agents: Ints) -> Stream:
         return self._deferred(agents)

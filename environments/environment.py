@@ -5,9 +5,9 @@ only the coordinator holds. That cuts out one *stream* for each block of agents,
 holds those agents' data and nobody else's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.environments.scale import Scale
@@ -33,6 +33,12 @@ class LossModel(Protocol):
         """(T, K): g(t, k), the mean over those agents of the expected loss."""
 
     def stream(self, agents: Ints) -> Stream: ...
+
+
+@runtime_checkable
+class HasOwnLosses(Protocol):
+    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
+        """Rounds from 0, and each agent's expected losses in them: (rounds or 1, V, K)."""
 
 
 @dataclass(frozen=True)

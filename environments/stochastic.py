@@ -1,8 +1,10 @@
 """`gaussian` and `bernoulli`: each agent has its own fixed mean for each arm."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -81,10 +83,18 @@ class _GaussianLosses:
     def arm_names(self) -> list[str]:
         return numbered(self.means.shape[1])
 
+    @cached_property
+    def _clipped(self) -> Floats:
+        """clip(X, 0, 1) = X⁺ − (X − 1)⁺"""
+        return self._positive_part(self.means) - self._positive_part(self.means - 1)
+
     def global_losses(self, among: Among = EVERYONE) -> Floats:
-        # clip(X, 0, 1) = X⁺ − (X − 1)⁺
-        clipped = self._positive_part(self.means) - self._positive_part(self.means - 1)
-        return np.broadcast_to(clipped[among].mean(axis=0), (self.rounds, self.means.shape[1]))
+        return np.broadcast_to(
+            self._clipped[among].mean(axis=0), (self.rounds, self.means.shape[1])
+        )
+
+    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
+        yield slice(0, self.rounds), self._clipped[None]
 
     def _positive_part(self, mean: Floats) -> Floats:
         """E max(X, 0) for X normal with this mean."""
@@ -112,9 +122,18 @@ class BernoulliLosses:
     def arm_names(self) -> list[str]:
         return list(self.names) or numbered(self.means.shape[2])
 
+    @cached_property
+    def _phases(self) -> Ints:
+        return np.array([self.phase(t) for t in range(1, self.rounds + 1)])
+
     def global_losses(self, among: Among = EVERYONE) -> Floats:
         by_phase: Floats = self.means[:, among].mean(axis=1)
-        return by_phase[[self.phase(t) for t in range(1, self.rounds + 1)]]
+        return by_phase[self._phases]
+
+    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
+        changes = np.flatnonzero(np.diff(self._phases, prepend=-1, append=-1))
+        for first, stop in pairwise(changes.tolist()):
+            yield slice(first, stop), self.means[self._phases[first]][None]
 
     def stream(self, agents: Ints) -> Stream:
         keys = agent_keys(self.seed, "loss", agents)

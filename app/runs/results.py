@@ -27,6 +27,8 @@ class Result:
     journal: pl.DataFrame | None = field(repr=False)
     x: Floats | None = field(repr=False)
     """(rounds, agents, arms), with `output.trace`."""
+    expected_losses: Floats | None = field(default=None, repr=False)
+    """(rounds, arms) the global losses, from 0 to 1. None in a folder of format 1 or 2."""
     requests: Ints | None = field(default=None, repr=False)
     """(rounds, agents) how many each had, under `requests.rate`."""
     folder: Path | None = None

@@ -9,6 +9,7 @@ import polars as pl
 
 from fedftrl.base import VERSION
 from fedftrl.coordinator.barriers import Outcome
+from fedftrl.coordinator.own_regret import own_regrets, settled_round
 from fedftrl.coordinator.regret import Regret
 from fedftrl.runs.findings import findings
 from fedftrl.runs.privacy import privacy_summary
@@ -24,16 +25,23 @@ def assemble(setup: Setup, outcome: Outcome) -> Result:
     regret, rounds = plan.regret(outcome.actions, played), np.arange(1, played + 1)
     links = links_table(tally)
     journalled = plan.engine.kind == "ray" and plan.engine.deadline_ms is not None
+    summary, own = _summary(setup, outcome, regret, links), np.full(plan.world.agents, np.nan)
+    if played == plan.world.rounds:
+        own, settled = own_regrets(plan, outcome.actions), settled_round(plan, outcome.actions)
+        summary |= {"settled": settled is not None, "settled_round": settled}
+    by_own = pl.Series("own_regret", own, nan_to_null=True)
+    summary["regret"] |= {"own_mean": by_own.mean(), "own_per_agent": by_own.to_list()}
     return Result(
-        summary=_summary(setup, outcome, regret, links),
+        summary=summary,
         actions=outcome.actions,
         spec=setup.filled,
         curves=curves_table(regret, tally, outcome.x),
         links=links,
-        agents=_agents(setup, outcome, regret),
+        agents=_agents(setup, outcome, regret).with_columns(by_own),
         times=pl.DataFrame({"round": rounds, "seconds": outcome.seconds.round(7)}),
         journal=pl.DataFrame(tally.journal, list(COLUMNS), orient="row") if journalled else None,
         x=outcome.x,
+        expected_losses=plan.global_losses[:played],
         requests=plan.demand.counts[:played] if plan.demand.uneven else None,
     )
 
