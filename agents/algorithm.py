@@ -182,8 +182,6 @@ class Algorithm:
     """A frozen dataclass whose fields become keys of `[algorithm]`."""
     cannot_serve: ClassVar[dict[str, str]] = {}
     """Why no agent can "join", or "leave", if that is so."""
-    opens_with_a_sweep = False
-
     takes_batches = False
     """Whether `learn` reads `Feedback.counts`. If not, it gets a batch as single outcomes."""
 

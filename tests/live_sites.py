@@ -1,16 +1,30 @@
 """Live agents on a test clock, wired together in memory."""
 
 import random
+import resource
 import socket
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 import fedftrl
 
 TICK = 0.1
-SITE = {"name": "paris", "arms": ["a", "b", "=c, d"]}
+OPEN = {"privacy": {"epsilon": False}}
+ADAPTIVE = OPEN | {"algorithm": {"name": "adaptive"}, "aim": "agents"}
+SITE = {"name": "paris", "arms": ["a", "b", "=c, d"]} | OPEN
+
+
+@contextmanager
+def full_disk(room=0):
+    """No file can grow beyond that many bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def reason(agent, ticket):
@@ -52,9 +66,10 @@ def site(number, neighbours=(), arms=3, ports=None, **keys):
 
 class Network:
     """A frame arrives on the tick after it is sent. `harm(sender, receiver)` may give other delays
-    in ticks, one for each copy."""
+    in ticks, one for each copy. `keys` are for every site."""
 
-    def __init__(self, seed=0):
+    def __init__(self, seed=0, **keys):
+        self.keys = keys
         self.clock = fedftrl.ManualClock()
         self.random = random.Random(seed)
         self.agents, self.inboxes, self.flying = {}, {}, []
@@ -63,9 +78,12 @@ class Network:
 
     def start(self, number, neighbours=(), **keys):
         keys.setdefault("seed", self.random.getrandbits(60))
-        agent = fedftrl.Agent(
-            site(number, neighbours, **keys), clock=self.clock, sockets=self.sockets
-        )
+        return self.start_from(number, site(number, neighbours, **self.keys | keys))
+
+    def start_from(self, number, source):
+        agent = fedftrl.Agent(source, clock=self.clock, sockets=self.sockets)
+        if noise := agent._worker.host.noise:  # so that a test's noise is seeded too
+            noise.memory()["secrets"][0] = self.random.randbytes(32)
         self.agents[number] = agent
         return agent
 

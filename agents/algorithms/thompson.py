@@ -59,6 +59,8 @@ class Thompson(Algorithm):
         self.offered_spread = block.state(2, fades=True)
         self.losses, self.says, self.variances = (block.average(arms) for _ in range(3))
         self.spread = block.average(2)
+        for channel in block.channels:
+            channel.offers = True
         self._all = np.ones(self.x.shape, dtype=bool)
 
     def decide(self, t: int, requests: Requests) -> Floats:

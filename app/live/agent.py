@@ -6,14 +6,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any, NamedTuple, Self, SupportsFloat
 
 from fedftrl.base.errors import RunError
 from fedftrl.live.clock import ManualClock
 from fedftrl.live.estimates import estimates, own_beliefs
 from fedftrl.live.neighbourhood import Link
-from fedftrl.live.site import Site, SiteLike, read_site
+from fedftrl.live.site import Site, SiteLike
 from fedftrl.live.sockets import SiteSockets, Sockets
 from fedftrl.live.worker import Worker
 
@@ -42,8 +42,6 @@ class Agent:
         clock: ManualClock | None = None,
         sockets: Callable[[Site, int], Sockets] = SiteSockets,
     ) -> None:
-        self._site = read_site(site)
-        self.name = self._site.name
         self._choosing = threading.Lock()
         """Never held for more than a count and a draw."""
         self._closing = threading.Lock()
@@ -53,7 +51,8 @@ class Agent:
         """None once closed."""
         self._time, steady = (time.time, time.monotonic) if clock is None else (clock, clock)
         with ExitStack() as stack:
-            worker = self._worker = Worker(self._site, sockets, stack)
+            worker = self._worker = Worker(site, sockets, stack)
+            self.name = worker.site.name
             started = steady()
             self._uptime: Callable[[], float] = lambda: steady() - started
             stack.callback(worker.save)
@@ -84,9 +83,6 @@ class Agent:
         distribution = policy.overall if arms is None else policy.among(arms)
         arm = distribution.draw(worker.dice.random()) if user is None else distribution.arm_of(user)
         probability = distribution.probabilities[arm]
-        if worker.sweep and arms is None and user is None:
-            with suppress(IndexError):  # the worker may have cleared it
-                arm, probability = worker.sweep.pop(), 1 / len(policy.arms)
         key, now = policy.arms.keys[arm], self._time()
         with self._choosing:
             self._choices[key] += 1
@@ -109,15 +105,21 @@ class Agent:
     def status(self) -> dict[str, Any]:
         """Plain data. Its counts are since this start."""
         worker = self._worker
-        learner, neighbourhood = worker.learner, worker.neighbourhood
+        site, host, neighbourhood = worker.site, worker.host, worker.neighbourhood
         policy, queue = worker.policy, worker.report_queue
         reports, losses = Counter(queue.reports.copy()), queue.losses.copy()
         keys, probabilities = policy.arms.keys, policy.overall.probabilities
-        beliefs = own_beliefs([reports[k] for k in keys], [losses.get(k, 0) for k in keys])
+        shared = policy.beliefs()
+        beliefs = shared or own_beliefs(
+            [reports[k] for k in keys], [losses.get(k, 0) for k in keys]
+        )
         arms = zip(policy.arms.names, keys, probabilities, estimates(*beliefs), strict=True)
         return {
             "name": self.name,
-            "algorithm": self._site.recipe.name,
+            "algorithm": site.algorithm,
+            "aim": site.aim,
+            "privacy": site.noise and {"noise": site.noise.kind, "epsilon": site.noise.epsilon},
+            "estimates": "network" if shared else "site",
             "arms": [
                 {"name": name, "probability": p, "choices": self._choices[key]}
                 | {"reports": reports[key], **estimate}
@@ -126,9 +128,9 @@ class Agent:
             "choices": worker.tickets.issued,
             "reports": reports.total(),
             "total_loss": sum(losses.values(), 0.0),
-            "age": learner.age,
+            "age": host.age,
             "sites": neighbourhood.site_counter.count,
-            "counts": learner.counts,
+            "counts": host.counts,
             "neighbours": [self._described(link) for link in neighbourhood.links.values()],
             "rejected_frames": neighbourhood.rejected,
             "troubles": list(worker.troubles.now.values()),

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.base.arrays import Floats
 
 _Z = 1.96
-_DRAWS = 2000
 
 
 def own_beliefs(reports: list[int], losses: list[float]) -> tuple[Floats, Floats]:
@@ -20,8 +20,8 @@ def own_beliefs(reports: list[int], losses: list[float]) -> tuple[Floats, Floats
 
 
 def estimates(means: Floats, deviations: Floats) -> list[dict[str, Any]]:
-    draws = np.random.default_rng(0).normal(means, deviations, (_DRAWS, len(means)))
-    chances = np.bincount(draws.argmin(axis=1), minlength=len(means)) / _DRAWS
+    everyone = np.ones((1, len(means)), dtype=bool)
+    chances = chances_of_best(means[None], deviations[None].clip(1e-9), everyone)[0]
     ends = np.clip([means, means - _Z * deviations, means + _Z * deviations], 0, 1)
     return [
         {"estimate": mean, "interval": [low, high], "chance_best": chance}

@@ -1,29 +1,57 @@
-"""What sites of release 0.1 stored: arms by number, and journals without checksums."""
+"""What sites of release 0.1 stored: arms by number, journals without checksums, and no aim."""
 
 import ast
 import struct
 from typing import Any
 
-from fedftrl.live.journal import END, REPORT, TICK, Entry
+import numpy as np
 
+from fedftrl.base.errors import InputError
+from fedftrl.live.arms import arm_key
+from fedftrl.live.journal import END, REPORT, TICK, Entry
+from fedftrl.live.site import Site
+
+UNSAID = {"aim": "agents", "algorithm.rate_scale": "1.0"}
+"""Terms that their greetings leave out."""
 TICKET = struct.Struct(">QHdd")
 _ENTRY = struct.Struct("<BQHdd")
 _COUNT_BITS = 42
 
 
-def arm_names(state: dict[str, Any]) -> list[str] | None:
-    """None where they were many, and only their digest was kept."""
-    arms = state["identity"]["arms"]
-    return ast.literal_eval(arms) if arms.startswith("[") else None
+def began_with(state: dict[str, Any]) -> dict[str, Any]:
+    identity = state["identity"]
+    local = identity["privacy.epsilon"] != "none"
+    return {
+        "aim": UNSAID["aim"],
+        "name": identity["name"],
+        "algorithm.name": identity["algorithm.name"],
+        "noise": ["local", float(identity["privacy.epsilon"])] if local else None,
+    }
 
 
-def upgraded(state: dict[str, Any], keys: list[int]) -> dict[str, Any]:
-    tickets, waiting = state["tickets"], state["waiting"]
-    reports = zip(waiting[::3], waiting[1::3], waiting[2::3], strict=True)
+def upgraded(state: dict[str, Any], site: Site) -> dict[str, Any]:
+    arms, learner, tickets = state["identity"]["arms"], state["learner"], state["tickets"]
+    same = arms == site.terms["arms"]
+    if not same and not arms.startswith("["):  # of many names, only a digest was kept
+        raise InputError(
+            f"{site.settings.state}: this state was saved with other arms; start once with those, "
+            "and then change them"
+        )
+    keys = [arm_key(name) for name in (site.arms if same else ast.literal_eval(arms))]
+    ticks, age, pace, reporting, idle = learner["counts"]
+    channels = zip(("cumulative_loss", "variance"), learner["values"], strict=False)
+    held = {name: {"sums": value, "weights": np.ones_like(value)} for name, value in channels}
+    rates = {"rate": np.array([1 / pace]), "heard": np.array([[1, pace]])}
+    waiting = np.reshape(state["waiting"], (-1, 3)).tolist()
     return state | {
-        "arms": keys,
+        "host": {
+            "arms": keys,
+            "chances": learner["algorithm"]["x"][0],
+            "memory": {"algorithm": learner["algorithm"] | rates, "gossip": held},
+            "counts": [ticks, age, idle if reporting else 2**62],
+        },
         "tickets": tickets | {"next": (tickets["start"] + 1) << _COUNT_BITS, "numbered": keys},
-        "waiting": [(keys[int(arm)], probability, loss) for arm, probability, loss in reports],
+        "waiting": [(keys[int(arm)], probability, loss) for arm, probability, loss in waiting],
     }
 
 

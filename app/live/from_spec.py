@@ -12,11 +12,11 @@ from fedftrl.base.files import write_whole
 from fedftrl.base.tables import name_key
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
-from fedftrl.live.site import MAX_NEIGHBOURS, read_site, refuse_what_is_not_live
+from fedftrl.live.site import DEFAULTS, MAX_NEIGHBOURS, read_site, refuse_what_is_not_live
 from fedftrl.spec.document import Document
-from fedftrl.spec.fields import values_of
+from fedftrl.spec.fields import filled
 from fedftrl.spec.resolve import resolve
-from fedftrl.spec.sections import Spec, parse
+from fedftrl.spec.sections import parse
 from fedftrl.topology.graph import Graph
 
 MAX_SITES = 10_000
@@ -33,16 +33,16 @@ def write_sites(
     """`addresses` and `own_keys` are NAME=VALUE. Nothing is written unless all is in order."""
     spec = parse(document)
     if "name" not in document.values.get("algorithm", {}):
-        spec = parse(document.with_values({"algorithm.name": "adaptive"}, "the default"))
-        note("the spec names no algorithm, so the sites run adaptive")
-    with document.blamed():
-        refuse_what_is_not_live(
-            {"name": spec.learner.label, "mixing": spec.algorithm.mixing}, values_of(spec.privacy)
-        )
+        default = DEFAULTS["algorithm.name"]
+        spec = parse(document.with_values({"algorithm.name": default}, "the default"))
+        note(f"the spec names no algorithm, so the sites run {default}")
     plan = resolve(parse(spec.document.with_values({"engine": {"kind": "local"}}, ""))).plan
     graph = plan.network.graph
     with document.blamed():
-        _refuse_unfit(graph, spec)
+        refuse_what_is_not_live(spec, plan.declared, graph.arcs is not None)
+        _refuse_too_many(graph)
+    if spec.privacy.epsilon is None:
+        note("the sites add batch noise at ε = 1; privacy.epsilon = false turns it off")
     names = list(plan.agent_names or (f"site-{v}" for v in range(graph.size)))
     stems = _file_names(names)
     places = _places(names, _by_site("--address", addresses, names), port)
@@ -52,11 +52,13 @@ def write_sites(
     arms = list(plan.environment.arm_names)
     shape = {"diameter": plan.world.diameter, "sigma2": plan.world.sigma2}
     tables = {
-        "algorithm": {"name": spec.learner.name}
+        "aim": spec.general.aim,
+        "algorithm": {"name": spec.learner.reference}
         | _changed(spec.learner.parameters)
-        | (shape if spec.learner.name == "fedftrl" else {}),
+        | (shape if spec.learner.name == "fedftrl" else {})
+        | ({"mixing": "none"} if spec.algorithm.mixing == "none" else {}),
         "messages": _changed(spec.messages),
-        "privacy": {} if spec.privacy.epsilon is None else {"epsilon": spec.privacy.epsilon},
+        "privacy": filled(spec.privacy) if spec.privacy.epsilon else _changed(spec.privacy),
     }
     files = {}
     for v, (name, place) in enumerate(zip(names, places, strict=True)):
@@ -92,11 +94,7 @@ def write_sites(
     return list(files)
 
 
-def _refuse_unfit(graph: Graph, spec: Spec) -> None:
-    if graph.arcs is not None:
-        raise InputError("topology.directed: live neighbours must answer each other")
-    if spec.algorithm.mixing == "clipped":
-        raise InputError("algorithm.mixing: live sites do not clip; each trusts its neighbours")
+def _refuse_too_many(graph: Graph) -> None:
     if graph.size > MAX_SITES or graph.degrees.max() > MAX_NEIGHBOURS:
         raise InputError(
             f"topology: there are {graph.size:,} sites with up to {graph.degrees.max():,} "
@@ -109,8 +107,8 @@ def _is_numbered(arm: tuple[int, str]) -> bool:
 
 
 def _changed(owner: Any) -> dict[str, Any]:
-    defaults = values_of(type(owner)())
-    return {key: value for key, value in values_of(owner).items() if value != defaults[key]}
+    kind = type(owner)
+    return {key: value for key, value in filled(owner).items() if value != getattr(kind, key, None)}
 
 
 def _file_names(names: list[str]) -> list[str]:

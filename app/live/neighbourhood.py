@@ -5,6 +5,9 @@
 - Shares follow the Metropolis rule over the sessions that are open.
 - A site with no session that meets an older one starts from that one's values. It would otherwise
   dilute the network with what it does not know.
+- A link carries the arms that both its ends have.
+- When a session ends, offers are recounted. A site that hears of a later recount than its own ends
+  its sessions and makes it too, so the recount spreads and no mass crosses from one to the next.
 """
 
 import logging
@@ -13,15 +16,17 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from fedftrl.agents.gossip.carriers.conserving import LEAST_WEIGHT
+import numpy as np
+
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
-from fedftrl.live import protocol, session, site_counter
-from fedftrl.live.learner import Learner
+from fedftrl.live import format_1, protocol, session, site_counter
+from fedftrl.live.holdings import Columns
 from fedftrl.live.protocol import Hello, News
 from fedftrl.live.session import Session
 from fedftrl.live.site import Neighbour, Site
+from fedftrl.live.ticks import Ticks
 
 log = logging.getLogger("fedftrl.live")
 
@@ -42,6 +47,9 @@ class Link:
     theirs: int = 0
     session: Session | None = None
     refusal: str | None = None
+    other_arms: bool = False
+    columns: list[Columns] = field(default_factory=list)
+    """Of each channel, those that it carries."""
     degree: int = 1
     heard_at: float | None = None
     greeted_at: float = -_GREET_S
@@ -57,12 +65,12 @@ class Link:
 class Neighbourhood:
     """Times are seconds on a clock that starts at 0 or later, and never goes back."""
 
-    def __init__(self, site: Site, learner: Learner, send: Callable[[str, bytes], bool]) -> None:
-        self._site, self._learner, self._send = site, learner, send
+    def __init__(self, site: Site, host: Ticks, send: Callable[[str, bytes], bool]) -> None:
+        self._site, self._host, self._send = site, host, send
         self._terms = site.terms
         self._lag = _MESSAGES_TO_WAIT * site.mixing.every
         self.timeout = max(site.settings.timeout_s, self._lag * site.settings.tick_ms / 1000)
-        self._talks = 0
+        self._talks = self._recount = 0
         self._strangers: set[str] = set()
         self.links: dict[str, Link] = {}
         self._by_name_key: dict[str, Link] = {}
@@ -78,6 +86,16 @@ class Neighbourhood:
         self._by_name_key = {name_key(name): link for name, link in self.links.items()}
         for link in before.values():
             self._end(link, "it is no longer listed")
+
+    def leave(self) -> None:
+        """End every session, and forget the nonces."""
+        for link in self.links.values():
+            self._end(link, "this site's arms have changed")
+            link.nonce, link.theirs = _nonce(), 0
+
+    def serve(self, site: Site, host: Ticks) -> None:
+        """Go on with other arms, after `leave`."""
+        self._site, self._host, self._terms = site, host, site.terms
 
     def receive(self, data: bytes, key: bytes | None, now: float) -> None:
         """`key` is the one that the frame's connection proved, on encrypted links."""
@@ -111,37 +129,50 @@ class Neighbourhood:
             return
         if link.session is not None and hello.nonce != link.theirs:
             link.intruders.append(hello.nonce)
-            self._end(link, "it has started anew")
-        if self._refuses(link, hello.terms):
+            self._end(link, "it has started anew", hello.recount)
+        if self._refuses(link, hello):
             return
+        if hello.recount > self._recount:
+            self._start_recount(hello.recount)
         link.theirs = hello.nonce
-        if link.session is None and hello.heard == link.nonce and hello.values is not None:
+        ready = hello.heard == link.nonce and hello.recount == self._recount
+        if link.session is None and ready and hello.values is not None:
             self._open(link, hello, now)
         if not hello.in_session:
             self._greet(link, now)
 
-    def _refuses(self, link: Link, terms: dict[str, str]) -> bool:
-        key = next((k for k in self._terms | terms if self._terms.get(k) != terms.get(k)), None)
+    def _refuses(self, link: Link, hello: Hello) -> bool:
+        own, arms = self._terms, self._host.arms
+        theirs = {key: term for key, term in format_1.UNSAID.items() if key in own} | hello.terms
+        link.other_arms = theirs.get("arms") != own["arms"]
+        keys = sorted(arms.numbers.keys() & hello.arms) if link.other_arms else arms.keys
+        differing = [key for key in own | theirs if own.get(key) != theirs.get(key)]
+        key = next((key for key in differing if key != "arms"), None if keys else "arms")
         refusal = key and printable(
-            f"it has {key} = {terms.get(key)}, and this site has {self._terms.get(key)}"
+            f"it has {key} = {theirs.get(key)}, and this site has {own.get(key)}"
         )
-        if refusal and refusal != link.refusal:
-            log.warning("%s refuses %s: %s", self._site.name, link.neighbour.name, refusal)
+        if refusal:
             link.theirs = 0
             self._end(link, "it is refused")
+            if key == "arms" and not hello.arms:
+                refusal += "; unless it is of release 0.1, it will now offer those in common"
+            elif refusal != link.refusal:
+                log.warning("%s refuses %s: %s", self._site.name, link.neighbour.name, refusal)
+        elif link.session is None:
+            link.columns = self._host.columns(np.array([arms.numbers[key] for key in keys]))
         link.refusal = refusal
         return bool(refusal)
 
     def _open(self, link: Link, hello: Hello, now: float) -> None:
-        learner = self._learner
-        values = protocol.read_values(hello.values or b"", learner.masses)
-        if not self._open_links() and hello.age > learner.age + self._lag:
-            for mass, value in zip(learner.masses, values, strict=True):
-                mass.start_from(value)
-            learner.age = hello.age
+        host = self._host
+        values = protocol.read_values(hello.values or b"", link.columns)
+        if not self._open_links() and hello.age > host.age + self._lag:
+            for holding, columns, value in zip(host.gossip, link.columns, values, strict=True):
+                holding.start_from(columns, value)
+            host.age = hello.age
             self.adoptions += 1
         self.site_counter.hear(hello.site_hashes)
-        link.session = Session(learner.masses, self._site.mixing)
+        link.session = Session(host.gossip, link.columns, self._site.mixing)
         link.heard_at = now
         log.info("%s is linked to %s", self._site.name, link.neighbour.name)
 
@@ -149,18 +180,28 @@ class Neighbourhood:
         if link.session is None or (news.nonce, news.heard) != (link.theirs, link.nonce):
             return
         if news.origins is not None and link.session.their_origins is None:
-            link.session.their_origins = protocol.read_values(news.origins, self._learner.masses)
+            link.session.their_origins = protocol.read_values(news.origins, link.columns)
         link.session.receive(news.entries)
         link.degree, link.heard_at = news.degree, now
         self.oldest = max(self.oldest, news.age)
         if news.site_hashes is not None:
             self.site_counter.hear(news.site_hashes)
 
-    def _end(self, link: Link, why: str) -> None:
+    def _end(self, link: Link, why: str, recount: int = 0) -> None:
         if link.session is not None:
             link.session.end()
             link.session, link.nonce = None, _nonce()
             log.info("%s has lost its link to %s: %s", self._site.name, link.neighbour.name, why)
+            if self._host.gossip.offers:
+                self._start_recount(max(recount, self._recount + 1))
+
+    def _start_recount(self, number: int) -> None:
+        self._recount = number
+        for link, own in self._open_links():
+            own.end()
+            link.session, link.nonce, link.greeted_at = None, _nonce(), -_GREET_S
+        for holding in self._host.gossip.offers:
+            holding.start_alone()
 
     def _open_links(self) -> tuple[tuple[Link, Session], ...]:
         return tuple((link, link.session) for link in self.links.values() if link.session)
@@ -181,35 +222,34 @@ class Neighbourhood:
                 self._greet(link, now)
 
     def _greet(self, link: Link, now: float) -> None:
-        values = [mass.value for mass in self._learner.masses]
+        held = zip(self._host.gossip, link.columns, strict=False)
+        values = [holding.shown[columns.carried] for holding, columns in held]
         hello = Hello(
             self._site.name,
             link.nonce,
             link.theirs,
-            self._learner.age,
+            self._host.age,
             link.session is not None,
-            self._terms,
+            {key: term for key, term in self._terms.items() if format_1.UNSAID.get(key) != term},
             protocol.write_values(values) if link.theirs else None,
             self.site_counter.ages if link.theirs else {},
+            self._recount,
+            tuple(self._host.arms.keys) if link.other_arms else (),
         )
         link.greeted_at = now
         self._post(link, hello)
 
     def talk(self) -> None:
         """Send each open link its share, if a message is due."""
-        talks = self._learner.ticks // self._site.mixing.every
+        talks = self._host.ticks // self._site.mixing.every
         if talks == self._talks:
             return
         self._talks = talks
         self.site_counter.grow_older()
-        masses, links, counted = (
-            self._learner.masses,
-            self._open_links(),
-            frozenset(self.site_counter.ages),
-        )
-        for mass in masses:
-            mass.clip_weight()
-        before = [mass.held * (mass.held[-1] >= LEAST_WEIGHT) for mass in masses]
+        links, counted = self._open_links(), frozenset(self.site_counter.ages)
+        for holding in self._host.gossip:
+            holding.prepare()
+        before = [(holding.value, holding.weights.copy()) for holding in self._host.gossip]
         for link, own in links:
             entries = own.compose(before, 1 / (1 + max(len(links), link.degree)))
             due = link.told != counted or own.t % site_counter.PERIOD == 0
@@ -217,7 +257,7 @@ class Neighbourhood:
                 self._site.name,
                 link.nonce,
                 link.theirs,
-                self._learner.age,
+                self._host.age,
                 len(links),
                 None if own.origins is None else protocol.write_values(own.origins),
                 self.site_counter.ages if due else None,

@@ -1,8 +1,9 @@
 """What a site chooses by, from one tick to the next."""
 
 import hashlib
+import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,7 @@ from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.draws import uniforms
 from fedftrl.base.errors import InputError
 from fedftrl.live.arms import Arms
+from fedftrl.live.ticks import Ticks
 
 _REMEMBERED = 256
 
@@ -19,6 +21,7 @@ _REMEMBERED = 256
 class Distribution:
     def __init__(self, arms: Arms, x: Floats, available: Bools | None = None) -> None:
         self.available = available
+        self.unavailable = 0 if available is None else 1.0 - available
         self._playable = np.flatnonzero(x > 0)
         self._arms, self._x = arms, x / x.sum()
         self.probabilities: list[float] = self._x.tolist()
@@ -39,20 +42,43 @@ class Distribution:
 
 
 class Policy:
-    def __init__(self, arms: Arms, x: Floats, decide: Callable[[Bools], Floats]) -> None:
-        self.arms, self._decide = arms, decide
-        self.overall = Distribution(arms, x)
+    """It has a host of its own, so that no choice waits for the one that learns, nor follows from
+    a batch that is yet to be saved."""
+
+    def __init__(self, spare: Ticks) -> None:
+        self.arms, self._host = spare.arms, spare
+        self._lock = threading.Lock()
+        self._withheld = np.zeros(len(self.arms))
         self._among: dict[tuple[Any, ...], Distribution] = {}
+        self.overall = Distribution(self.arms, spare.chances())
+
+    def follow(self, host: Ticks, chances: Floats) -> None:
+        with self._lock:
+            self._host.mirror(host)
+            self.overall, self._among = Distribution(self.arms, chances), {}
 
     def among(self, arms: Any) -> Distribution:
-        listed = None if isinstance(arms, str | bytes | dict) else arms
-        if not isinstance(listed, Iterable):
+        if isinstance(arms, str | bytes | dict) or not isinstance(arms, Iterable):
             raise InputError("arms: must be a list of the arms' names")
-        listed = tuple(listed)
-        if all(type(arm) in (str, int) for arm in listed) and listed in self._among:
-            return self._among[listed]
-        available = self.arms.among(listed)
-        distribution = Distribution(self.arms, self._decide(available), available)
-        if len(self._among) < _REMEMBERED:
-            self._among[listed] = distribution
+        listed = tuple(arms)
+        plain = {*map(type, listed)} <= {str, int}
+        with self._lock:
+            if (distribution := self._among.get(listed) if plain else None) is None:
+                available = self.arms.among(listed)
+                distribution = Distribution(self.arms, self._host.chances(available), available)
+                if len(self._among) < _REMEMBERED:
+                    self._among[listed] = distribution
+            self._withheld += distribution.unavailable
         return distribution
+
+    def withheld(self) -> Floats:
+        """(K,) how often each arm has been unavailable since the last call."""
+        with self._lock:
+            withheld, self._withheld = self._withheld, np.zeros(len(self.arms))
+        return withheld
+
+    def beliefs(self) -> tuple[Floats, Floats] | None:
+        with self._lock:
+            self._host.gossip.show()
+            beliefs = self._host.algorithm.beliefs()
+            return beliefs and (np.array(beliefs[0][0]), np.array(beliefs[1][0]))

@@ -2,6 +2,7 @@
 
 Each end of a link draws a *nonce* whenever it starts or ends a session. A frame bears its sender's
 nonce and the last that the sender heard, so nothing of one session can count in another.
+A greeting leaves out its last two fields unless it needs them, as sites of release 0.1 expect.
 """
 
 from typing import Annotated, NamedTuple
@@ -13,8 +14,9 @@ from pydantic import ConfigDict, TypeAdapter
 
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.arrays import Floats
+from fedftrl.base.limits import MAX_ARMS
 from fedftrl.live import site_counter
-from fedftrl.live.mass import Mass
+from fedftrl.live.holdings import Columns
 from fedftrl.live.session import LARGEST
 from fedftrl.live.site import MAX_NAME, MAX_NEIGHBOURS
 
@@ -38,6 +40,10 @@ class Hello(NamedTuple):
     values: bytes | None
     """For a newcomer to start from. Only a site whose terms agree gets them."""
     site_hashes: _SiteHashes
+    recount: _Count = 0
+    """A session opens only between sites that have made the same recount of offers."""
+    arms: Annotated[tuple[Annotated[int, Ge(0)], ...], MaxLen(MAX_ARMS)] = ()
+    """Their keys, for a neighbour that has other arms."""
 
 
 class News(NamedTuple):
@@ -60,7 +66,8 @@ _READERS: dict[tuple[int, int], TypeAdapter[Hello | News]] = {
 
 
 def write(frame: Hello | News) -> bytes:
-    return msgpack.packb([VERSION, _KINDS.index(type(frame)), *frame])
+    usual = isinstance(frame, Hello) and not (frame.recount or frame.arms)
+    return msgpack.packb([VERSION, _KINDS.index(type(frame)), *(frame[:-2] if usual else frame)])
 
 
 def read(data: bytes) -> Hello | News:
@@ -73,17 +80,18 @@ def read(data: bytes) -> Hello | News:
     return frame
 
 
-def longest(masses: list[Mass]) -> int:
-    """Bytes that no sound frame reaches."""
-    return 2**14 + 2 * sum(mass.held.nbytes for mass in masses)
+def longest(columns: list[Columns]) -> int:
+    """Bytes that no sound frame reaches, whatever arms are added."""
+    widest = sum(len(own.carried) + len(own.shared) * MAX_ARMS + 1 for own in columns)
+    return 2**14 + 9 * MAX_ARMS + 20 * widest
 
 
 def write_values(values: list[Floats]) -> bytes:
-    return np.concatenate(values).astype("<f8").tobytes()
+    return b"".join(value.astype("<f8").tobytes() for value in values)
 
 
-def read_values(data: bytes, masses: list[Mass]) -> list[Floats]:
-    ends = np.cumsum([len(mass.value) for mass in masses])
+def read_values(data: bytes, columns: list[Columns]) -> list[Floats]:
+    ends = np.cumsum([0, *(len(own.carried) for own in columns)])
     if len(data) != 8 * ends[-1] or not (abs(np.frombuffer(data, "<f8")) < LARGEST).all():
         raise Malformed
-    return np.split(np.frombuffer(data, "<f8"), ends[:-1])
+    return np.split(np.frombuffer(data, "<f8").copy(), ends)[1:-1]

@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from fedftrl.agents.host import Noise
 from fedftrl.agents.privacy.local import flip_chance
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live.decisions import DecisionLog
 from fedftrl.live.journal import REPORT, TICK
 from fedftrl.live.store import Store
 from fedftrl.live.tickets import Tickets
+from fedftrl.live.ticks import Reports
 
 log = logging.getLogger("fedftrl.live")
-
-Reports = list[tuple[int, float, float]]
-"""The arm's key, the probability and the loss of each."""
 
 
 class Troubles:
@@ -44,12 +43,12 @@ class ReportQueue:
         tickets: Tickets,
         store: Store | None,
         decisions: DecisionLog | None,
-        epsilon: float | None,
+        noise: Noise | None,
         troubles: Troubles,
     ) -> None:
         self._tickets, self._store, self._decisions = tickets, store, decisions
         self._troubles = troubles
-        self._flip = None if epsilon is None else flip_chance(epsilon)
+        self._flip = flip_chance(noise.epsilon) if noise and noise.kind == "local" else None
         self._secret_draw = random.SystemRandom().random
         self.lock = threading.Lock()
         self.open = True

@@ -4,21 +4,23 @@ The experiments' carriers and codec do the work. Each session has its own, so it
 and running totals start from nothing, and no two sites need agree on a round.
 """
 
-from typing import cast
+from typing import Any
 
 import numpy as np
 
 from fedftrl.agents.algorithm import Block, World
+from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
+from fedftrl.agents.gossip.carriers.conserving import LEAST_WEIGHT
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.wire.codec import Codec
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.agents.wire.parts import Batch, Receipts, Routes
-from fedftrl.base.arrays import Floats
+from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice
-from fedftrl.live.mass import Mass
+from fedftrl.base.kernels import kernel
+from fedftrl.live.holdings import Columns, Holding, Peak
 from fedftrl.topology.links import Links
 
 LONGEST = 2**24
@@ -34,46 +36,87 @@ _ROUTE = Routes.of([_ZERO])
 _ANY_ROUND = 2**32 - 1
 
 
+class _Lane:
+    """One average on the link. Values travel as differences from the first that their sender had
+    in the session, its *origin*: a code that started from zero would take long to reach them."""
+
+    def __init__(self, holding: Holding, columns: Columns, channel: Channel, carrier: Any) -> None:
+        self.holding, self.columns, self.channel, self.carrier = holding, columns, channel, carrier
+        self.origin = holding.value[columns.carried]
+        self.unanswered = np.zeros(len(self.origin) + 1)
+
+    def compose(self, t: int, value: Floats, weights: Floats, share: float) -> None:
+        carrier, share = self.carrier, share if self.holding.channel.open[0] else 0.0
+        _lend(value, weights, self.columns.carried, self.origin, share, carrier.held)
+        total = carrier.sent.copy()
+        carrier.compose(t, _YES)
+        parcel = _shifted(total - carrier.sent, self.origin)
+        self.holding.take(self.columns, parcel)
+        self.unanswered -= parcel
+
+    def arrival(self, t: int, origin: Floats) -> Floats:
+        held = self.carrier.held
+        held.fill(0)
+        self.carrier.finish(t, _YES)
+        if not _is_sound(held):
+            raise Malformed
+        return _shifted(held, origin)
+
+    def end(self) -> None:
+        """Take back what was sent since the last answer."""
+        self.holding.take(self.columns, self.unanswered)
+        self.holding.disturbed = True
+
+
+class _PeakLane(_Lane):
+    def compose(self, t: int, value: Floats, weights: Floats, share: float) -> None:
+        self.channel.value[0] = value[self.columns.carried]
+        self.carrier.compose(t, _YES)
+
+    def arrival(self, t: int, origin: Floats) -> Floats:
+        self.channel.value[0] = self.holding.value[self.columns.carried]
+        self.carrier.finish(t, _YES)
+        heard: Floats = self.channel.value[0]
+        return heard
+
+    def end(self) -> None:
+        """Nothing was given up."""
+
+
 class Session:
-    def __init__(self, masses: list[Mass], mixing: Mixing) -> None:
-        self._masses = masses
+    def __init__(self, holdings: list[Holding], columns: list[Columns], mixing: Mixing) -> None:
         block = Block(World(2, 2, LONGEST, 1, 0.0), _ZERO, Dice(_ZERO.astype(np.uint64)))
-        for mass in masses:
-            block.average(len(mass.value))
+        peaks = [isinstance(holding, Peak) for holding in holdings]
+        for peak, own in zip(peaks, columns, strict=True):
+            (block.maximum if peak else block.average)(len(own.carried))
         share = np.full(1, _CARRIED)
         links = Links(_ZERO, np.arange(2), _ZERO, share, share, np.empty((0, 2), dtype=np.int64))
         self._receipts = Receipts(1)
         context = CarrierContext(links, block.world, mixing, self._receipts, _YES)
-        carriers = [way.carrier(channel, context) for channel, way in ways_of(block, mixing)]
-        self._carriers = cast(list[ConservingAverage], carriers)
-        self._codec = Codec(_ZERO, _ZERO, [c.part for c in self._carriers], None, self._receipts)
+        self.lanes = [
+            (_PeakLane if peak else _Lane)(holding, own, channel, way.carrier(channel, context))
+            for peak, holding, own, channel, (_, way) in zip(
+                peaks, holdings, columns, block.channels, ways_of(block, mixing), strict=True
+            )
+        ]
+        parts = [lane.carrier.part for lane in self.lanes]
+        self._codec = Codec(_ZERO, _ZERO, parts, None, self._receipts)
         self.t = 0
-        self._origins: list[Floats] = []
         self.their_origins: list[Floats] | None = None
-        """Values travel as differences from the first that their sender had in this session.
-        A code that started from zero would take long to reach sums of any age."""
-        self._unanswered = [np.zeros_like(mass.held) for mass in masses]
 
     @property
     def origins(self) -> list[Floats] | None:
         """This end's, until the other has them."""
-        return None if self._receipts.acknowledged[0] else self._origins
+        return None if self._receipts.acknowledged[0] else [lane.origin for lane in self.lanes]
 
-    def compose(self, before: list[Floats], share: float) -> bytes:
-        """Move that share of what the site held `before` onto the link."""
+    def compose(self, before: list[tuple[Floats, Floats]], share: float) -> bytes:
+        """Move onto the link that share of the values and weights that the site held `before`."""
         self.t += 1
-        self._origins = self._origins or [mass.value for mass in self._masses]
         waiting = self._receipts.unanswered[0]
-        for i, carrier in enumerate(self._carriers):
+        for lane, held in zip(self.lanes, before, strict=True):
             if not waiting:
-                self._unanswered[i].fill(0)
-            lent = _shifted(before[i], -self._origins[i]) * (share / _CARRIED)
-            carrier.held[0] = lent if waiting < _UNANSWERED else 0
-            total = carrier.sent[0].copy()
-            carrier.compose(self.t, _YES)
-            parcel = _shifted(carrier.sent[0] - total, self._origins[i])
-            self._masses[i].held -= parcel
-            self._unanswered[i] += parcel
+                lane.unanswered.fill(0)
+            lane.compose(self.t, *held, share if waiting < _UNANSWERED else 0.0)
         return bytes(self._codec.encode(self.t, _YES, _ROUTE)[0])
 
     def receive(self, entries: bytes) -> None:
@@ -82,33 +125,47 @@ class Session:
         self._codec.decode(_ANY_ROUND, Batch.of(entries, _ZERO))
         if self._codec.malformed:
             raise Malformed
-        parcels = []
-        for carrier, origin in zip(self._carriers, self.their_origins, strict=True):
-            carrier.held.fill(0)
-            carrier.finish(self.t, _YES)
-            carrier.part.fresh.fill(False)
-            if not (abs(carrier.held).max() < LARGEST and carrier.held[0, -1] > -1e-5):
-                raise Malformed
-            parcels.append(_shifted(carrier.held[0], origin))
-        for mass, parcel in zip(self._masses, parcels, strict=True):
-            mass.held += parcel
+        lanes = zip(self.lanes, self.their_origins, strict=True)
+        for lane, parcel in [(lane, lane.arrival(self.t, origin)) for lane, origin in lanes]:
+            lane.carrier.part.fresh.fill(False)
+            lane.holding.take(lane.columns, parcel)
 
     def end(self) -> None:
-        """Take back what was sent since the last answer."""
-        for mass, parcel in zip(self._masses, self._unanswered, strict=True):
-            mass.held += parcel
-            mass.disturbed = True
+        for lane in self.lanes:
+            lane.end()
 
 
+@kernel
+def _lend(
+    value: Floats, weights: Floats, carried: Ints, origin: Floats, share: float, held: Floats
+) -> None:
+    least = np.inf
+    for column in carried:
+        least = min(least, weights[column])
+    held[0, -1] = least * share / _CARRIED if least >= LEAST_WEIGHT else 0.0
+    for place, column in enumerate(carried):
+        held[0, place] = held[0, -1] * (value[column] - origin[place])
+
+
+@kernel
 def _shifted(mass: Floats, origin: Floats) -> Floats:
-    shifted = mass.copy()
-    shifted[:-1] += mass[-1] * origin
+    shifted: Floats = mass[0].copy()
+    for place, start in enumerate(origin):
+        shifted[place] += shifted[-1] * start
     return shifted
 
 
-def load_kernels(masses: list[Mass], mixing: Mixing) -> None:
+@kernel
+def _is_sound(mass: Floats) -> bool:
+    sound = mass[0, -1] > -1e-5
+    for number in mass[0]:
+        sound &= abs(number) < LARGEST
+    return bool(sound)
+
+
+def load_kernels(holdings: list[Holding], columns: list[Columns], mixing: Mixing) -> None:
     """A session that talks to itself, which loads its kernels."""
-    session = Session(masses, mixing)
-    session.their_origins = [mass.value for mass in masses]
+    session = Session(holdings, columns, mixing)
+    session.their_origins = session.origins
     for _ in range(3):
-        session.receive(session.compose([mass.held.copy() for mass in masses], 0.5))
+        session.receive(session.compose([(h.value, h.weights.copy()) for h in holdings], 0.5))

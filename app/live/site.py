@@ -3,40 +3,46 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
+import numpy as np
 from annotated_types import Ge, Gt, Le, Len, Lt
 
-from fedftrl.agents.algorithms import ALGORITHMS
+from fedftrl.agents.algorithm import Aim, Block, World
 from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.host import Noise
 from fedftrl.agents.recipe import Recipe
+from fedftrl.base.draws import Dice
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, Seed
+from fedftrl.base.limits import MAX_ARMS, ArmCount, Seed
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
+from fedftrl.spec import combinations as can
 from fedftrl.spec import fields
 from fedftrl.spec.budget import Messages
 from fedftrl.spec.document import Document
+from fedftrl.spec.sections import Spec, parse
 
 T = TypeVar("T")
 SiteLike = str | os.PathLike[str] | Mapping[str, Any]
 
-LIVE_ALGORITHMS = ["fedftrl", "adaptive"]
+DEFAULTS = {"algorithm.name": "thompson", "privacy.epsilon": 1.0, "privacy.noise": "batch"}
+"""Where a site's differ from an experiment's."""
 MAX_NEIGHBOURS = 200
 MAX_NAME = 100
 _Seconds = Annotated[float, Gt(0), Le(1e9)]
-_NO_TREE = "needs a fixed set of agents that all answer, and live sites come and go"
-_FOR_EXPERIMENTS = ("topology", "environment", "engine", "rounds", "faults", "sweep")
+_AS_IN_A_SPEC = "aim", "algorithm", "messages", "privacy"
+_FOR_EXPERIMENTS = "topology", "environment", "engine", "rounds", "faults", "sweep", "requests"
 
 
 @dataclass(frozen=True)
 class Settings:
     name: str
-    arms: ArmCount | Annotated[list[str], Len(2, MAX_ARMS)]
+    arms: ArmCount | Annotated[list[str], Len(2, MAX_ARMS)] = field(compare=False)
     listen: str | None = None
     key_file: Path | None = None
     tick_ms: Annotated[float, Ge(1), Le(600_000)] = 100.0
@@ -55,18 +61,10 @@ class TicketLimits:
 
 
 @dataclass(frozen=True)
-class Shape:
-    """Of the network, for FedFTRL's rates. Sites need not agree on it."""
+class _Spectrum:
+    """Of the network, for FedFTRL's rates. An experiment works it out."""
 
-    diameter: Annotated[int, Ge(0), Le(MAX_AGENTS)] = 1
     sigma2: Annotated[float, Ge(0), Lt(1)] = 0.0
-
-
-@dataclass(frozen=True)
-class _Privacy:
-    epsilon: Annotated[float, Gt(0)] | None = None
-    noise: Literal["local"] = "local"
-    masks: Literal[False] = False
 
 
 @dataclass(frozen=True)
@@ -91,11 +89,18 @@ class Site:
     arms: tuple[str, ...]
     listen: Address | None
     neighbours: tuple[Neighbour, ...]
-    recipe: Recipe
-    shape: Shape
+    algorithm: str
+    recipe: Recipe = field(compare=False)
+    parameters: dict[str, Any]
+    aim: Aim
+    shape: tuple[int, float]
+    """D and σ₂. Sites need not agree on them."""
     mixing: Mixing
-    epsilon: float | None
+    noise: Noise | None
     tickets: TicketLimits
+    kept: Mapping[str, Any]
+    """What its state began with. These stand in for keys that the file leaves out."""
+    notes: list[str] = field(compare=False)
 
     @property
     def name(self) -> str:
@@ -103,53 +108,49 @@ class Site:
 
     @property
     def terms(self) -> dict[str, str]:
-        """What neighbours must have in common, or their sums would mean nothing."""
+        """What neighbours must have in common, but for the arms, or their sums would mean nothing.
+        Batch noise has a mean of 0, so each site may choose its own."""
         arms = repr([name_key(arm) for arm in self.arms])
         if len(arms) > 200:
             arms = f"{len(self.arms):,} names of digest {hashlib.sha256(arms.encode()).hexdigest()}"
+        local = self.noise is not None and self.noise.kind == "local"
         terms = {
             "arms": arms,
-            "algorithm.name": self.recipe.name,
-            **{f"algorithm.{key}": value for key, value in self.recipe.values.items()},
+            "algorithm.name": self.algorithm,
+            **{f"algorithm.{key}": value for key, value in self.parameters.items()},
+            "aim": self.aim,
             "tick_ms": self.settings.tick_ms,
             "memory_ticks": self.settings.memory_ticks,
             **{f"messages.{key}": getattr(self.mixing, key) for key in fields.keys_of(Messages)},
-            "privacy.epsilon": self.epsilon,
+            "privacy.epsilon": self.noise.epsilon if self.noise and local else None,
         }
-        return {key: "none" if value is None else str(value) for key, value in terms.items()}
+        return {key: "none" if value is None else str(value)[:300] for key, value in terms.items()}
+
+    def block(self, arms: int, dice: Dice) -> Block:
+        world = World(
+            1, arms, self.settings.memory_ticks, *self.shape, one_pull=False, aim=self.aim
+        )
+        return Block(world, np.zeros(1, dtype=np.int64), dice)
 
 
-_SECTIONS: dict[str, list[type]] = {
-    "algorithm": [Shape, *(ALGORITHMS[name].Parameters for name in LIVE_ALGORITHMS)],
-    "messages": [Messages],
-    "privacy": [_Privacy],
-    "tickets": [TicketLimits],
-}
-_EVERY_KEY = [
-    *fields.keys_of(Settings),
-    *(f"{name}.{key}" for name, own in _SECTIONS.items() for o in own for key in fields.keys_of(o)),
-]
-
-
-def read_site(source: SiteLike) -> Site:
+def read_site(source: SiteLike, kept: Mapping[str, Any] | None = None) -> Site:
     document = Document.read(source)
     try:
-        return _site(document.values, document.path and document.path.absolute())
+        return _site(document.values, document.path and document.path.absolute(), kept or {})
     except InputError as error:
         raise InputError(f"{document.path}: {error}" if document.path else error) from None
 
 
-def _site(values: dict[str, Any], path: Path | None) -> Site:
+def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) -> Site:
     for key in _FOR_EXPERIMENTS:
         if key in values:
             raise InputError(
                 f"{key}: this belongs in an experiment's spec, from which `fedftrl sites` "
                 "writes site files"
             )
-    known = [*fields.keys_of(Settings), *_SECTIONS, "neighbours"]
-    fields.refuse_unknown("", values, known, _EVERY_KEY)
-    tables = {name: fields.as_table(name, values.get(name, {})) for name in _SECTIONS}
-    refuse_what_is_not_live(tables["algorithm"], tables["privacy"])
+    known = [*fields.keys_of(Settings), *_AS_IN_A_SPEC, "tickets", "neighbours"]
+    nested = [*DEFAULTS, *(f"tickets.{key}" for key in fields.keys_of(TicketLimits))]
+    fields.refuse_unknown("", values, known, nested)
     settings = _placed(fields.build("", Settings, values), path)
     arms = settings.arms
     names = tuple(map(str, range(arms)) if isinstance(arms, int) else arms)
@@ -157,52 +158,71 @@ def _site(values: dict[str, Any], path: Path | None) -> Site:
         if not name.strip():
             raise InputError(f"arms.{number}: this name is empty")
     _refuse_repeats("arms", map(name_key, names), "name")
-    budget = _table("messages", Messages, tables["messages"])
+    spec, sigma2 = _as_in_a_spec(values, {**DEFAULTS, **kept})
+    privacy, diameter = spec.privacy, spec.algorithm.diameter
     site = Site(
         path,
         settings,
         names,
         None if settings.listen is None else Address.read("listen", settings.listen, True),
         _neighbours(values.get("neighbours", [])),
-        _recipe(tables["algorithm"]),
-        fields.build("algorithm", Shape, tables["algorithm"]),
-        Mixing("conserving", "averaged", "lossy", **vars(budget)),
-        _table("privacy", _Privacy, tables["privacy"]).epsilon,
-        _table("tickets", TicketLimits, tables["tickets"]),
+        spec.learner.label,
+        spec.recipe,
+        spec.recipe.values,
+        spec.general.aim,
+        (1 if diameter is None else diameter, sigma2),
+        Mixing("conserving", "averaged", "lossy", **vars(spec.messages)),
+        Noise("batch" if privacy.in_batches else "local", privacy.epsilon)
+        if privacy.epsilon
+        else None,
+        _table("tickets", TicketLimits, values.get("tickets", {})),
+        kept,
+        spec.notes,
     )
+    site.recipe.build(declared := site.block(len(names), Dice(np.zeros(1, dtype=np.uint64))))
+    refuse_what_is_not_live(spec, declared)
+    if spec.algorithm.mixing == "none":
+        return replace(site, listen=None, neighbours=())
     _check_links(site)
     return site
 
 
-def refuse_what_is_not_live(algorithm: Mapping[str, Any], privacy: Mapping[str, Any]) -> None:
-    """Keys of an experiment that a site would otherwise drop, or call unknown."""
-    name = algorithm.get("name", "adaptive")
-    if str(name).lower() in ALGORITHMS.keys() - LIVE_ALGORITHMS or ":" in str(name):
-        raise InputError(
-            f"algorithm.name: {name} needs one loss in each round, so it cannot run live; "
-            f"choose from {', '.join(LIVE_ALGORITHMS)}"
-        )
-    if str(algorithm.get("mixing")).lower() == "exact":
-        raise InputError(f"algorithm.mixing: an exact sum {_NO_TREE}")
-    for key in "noise", "masks":
-        if privacy.get(key, False) not in (None, False, "local"):
-            raise InputError(
-                f"privacy.{key}: hiding in a sum {_NO_TREE}; privacy.epsilon alone works here"
-            )
+def _as_in_a_spec(values: dict[str, Any], defaults: dict[str, Any]) -> tuple[Spec, float]:
+    """The keys that a site shares with an experiment, and σ₂."""
+    own = {name: dict(fields.as_table(name, values.get(name, {}))) for name in _AS_IN_A_SPEC[1:]}
+    for name, table in own.items():
+        _refuse_misplaced(name, table, ["name"] if name == "algorithm" else [])
+    sigma2 = fields.build("algorithm", _Spectrum, own["algorithm"]).sigma2
+    own["algorithm"].pop("sigma2", None)
+    for dotted, value in defaults.items():
+        name, _, key = dotted.partition(".")
+        own.get(name, {}).setdefault(key, value)
+    aim = values.get("aim", defaults.get("aim"))
+    return parse(Document(own | ({} if aim is None else {"aim": aim}))), sigma2
+
+
+def refuse_what_is_not_live(spec: Spec, declared: Block, directed: bool = False) -> None:
+    has = {
+        can.LIVE: can.LIVE,
+        f'"{spec.algorithm.mixing}" mixing': "algorithm.mixing",
+        can.MASKS: spec.privacy.masked_by,
+        can.DIRECTED: "topology.directed" * directed,
+    }
+    can.refuse_clashes(has | can.of_algorithm(declared, spec.recipe.kind.takes_traffic()))
 
 
 def _table(place: str, owner: type[T], table: Any) -> T:
     kind: type = owner
-    _refuse_unknown(place, fields.as_table(place, table), list(fields.keys_of(kind)))
+    known = list(fields.keys_of(kind))
+    _refuse_misplaced(place, fields.as_table(place, table), known)
+    fields.refuse_unknown(place, table, known)
     return fields.build(place, owner, table)
 
 
-def _refuse_unknown(place: str, table: dict[str, Any], known: list[str]) -> None:
+def _refuse_misplaced(place: str, table: dict[str, Any], own: list[str]) -> None:
     for key in table:
-        if key not in known and key in fields.keys_of(Settings):
+        if key not in own and key in ("aim", *fields.keys_of(Settings)):
             raise InputError(f"{place}.{key}: write this key above the first [heading]")
-    elsewhere = [key for key in _EVERY_KEY if not key.startswith(f"{place}.")]
-    fields.refuse_unknown(place, table, known, elsewhere)
 
 
 def _placed(settings: Settings, path: Path | None) -> Settings:
@@ -224,14 +244,6 @@ def _name(place: str, text: str) -> str:
     if not 0 < len(name) <= MAX_NAME or printable(name) != name:
         raise InputError(f"{place}: must be 1 to {MAX_NAME} printable characters")
     return name
-
-
-def _recipe(table: dict[str, Any]) -> Recipe:
-    name = fields.choose("algorithm.name", table.get("name", "adaptive"), LIVE_ALGORITHMS)
-    owner = ALGORITHMS[name].Parameters
-    known = ["name", *fields.keys_of(owner), *fields.keys_of(Shape)]
-    _refuse_unknown("algorithm", table, known)
-    return Recipe(name, fields.values_of(fields.build("algorithm", owner, table)))
 
 
 def _neighbours(tables: Any) -> tuple[Neighbour, ...]:

@@ -1,27 +1,38 @@
-"""All that a site does between choices: it ticks, talks, saves, and rereads its neighbours."""
+"""All that a site does between choices: it ticks, talks, saves, and rereads its file.
 
+Nothing that follows from a batch of losses is chosen by or sent until a save holds that batch. So a
+journal has only losses that no neighbour has seen anything of, and neither playing it again nor
+losing it can put a loss in two batches.
+"""
+
+import logging
 import random
-from array import array
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live import format_1, journal, protocol
 from fedftrl.live.arms import Arms
 from fedftrl.live.decisions import DecisionLog
-from fedftrl.live.learner import Learner
+from fedftrl.live.estimates import estimates
+from fedftrl.live.identity import identity, reconciled
 from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
 from fedftrl.live.report_queue import ReportQueue, Troubles
 from fedftrl.live.session import load_kernels
-from fedftrl.live.site import Site, read_site
+from fedftrl.live.site import Site, SiteLike, read_site
 from fedftrl.live.sockets import Sockets
 from fedftrl.live.store import Store
 from fedftrl.live.tickets import Tickets
+from fedftrl.live.ticks import Ticks
+
+log = logging.getLogger("fedftrl.live")
 
 _REREAD_S = 1.0
 _FRAMES_AT_ONCE = 1000
@@ -31,104 +42,100 @@ class Worker:
     """Times are seconds since it started."""
 
     def __init__(
-        self,
-        site: Site,
-        sockets: Callable[[Site, int], Sockets],
-        stack: ExitStack,
+        self, source: SiteLike, sockets: Callable[[Site, int], Sockets], stack: ExitStack
     ) -> None:
-        self.site = site
+        site, saved = read_site(source), None
         settings = site.settings
         self.troubles = Troubles()
-        self.arms = Arms(site.arms)
-        self.learner = Learner(site)
         self._store = self.decisions = None
         if settings.state:
             self._store = Store(settings.state)
             stack.callback(self._store.close)
-        saved = self._store.load() if self._store else None
-        self._refuse_state_of_another(saved)
-        if saved and saved["format"] == 1:
-            saved = format_1.upgraded(saved, self.arms.keys)
+            if saved := self._store.load():
+                site, saved = reconciled(source, saved)
+        for note in site.notes:
+            log.warning("%s: %s", site.name, note)
+        self.site, self.host = site, Ticks(site, Arms(site.arms))
         if settings.log:
-            self.decisions = DecisionLog(settings.log, self.arms)
-            if self.decisions.failure:
-                self.troubles.note("log", self.decisions.failure)
+            self.decisions = DecisionLog(settings.log, self.host.arms)
             stack.callback(self.decisions.close)
             stack.callback(self._try, "log", self._log_choices)
-        self.sockets = sockets(site, protocol.longest(self.learner.masses))
+            if self.decisions.failure:
+                self.troubles.note("log", self.decisions.failure)
+        self.sockets = sockets(site, protocol.longest(self.host.columns(np.arange(len(site.arms)))))
         stack.callback(self.sockets.close)
         self.tickets = Tickets(site.tickets, saved["tickets"] if saved else None)
-        self.dice = random.Random(_seed(settings.seed, self.tickets.start))
+        # Each start has draws of its own, since a kill leaves no word of how many were made.
+        seed = settings.seed
+        self.dice = random.Random(None if seed is None else f"{seed}/{self.tickets.start}")
         self.report_queue = ReportQueue(
-            self.tickets, self._store, self.decisions, site.epsilon, self.troubles
+            self.tickets, self._store, self.decisions, site.noise, self.troubles
         )
-        self.neighbourhood = Neighbourhood(site, self.learner, self.sockets.send)
-        self.sweep: deque[int] = deque()
-        """Arms that are still to be tried once, in random order."""
-        if saved:
-            self._recover(saved)
-        if self.learner.algorithm.opens_with_a_sweep and self.learner.age == 0:
-            self.sweep.extend(self.dice.sample(range(len(site.arms)), len(site.arms)))
-        self._sweeping = bool(self.sweep)
-        self._compile()
-        self._publish()
-        self._try("state", self.save)
-        if self._store and self._store.damage:
-            self.troubles.note("damage", RunError("; ".join(self._store.damage)))
+        self.neighbourhood = Neighbourhood(site, self.host, self._send)
         self._tick_s = settings.tick_ms / 1000
-        self._ticks = self._adoptions = 0
+        self._ticks = self._adoptions = self._choices = self._saved_releases = 0
         self._saved_at = self._reread_at = self._redialled_at = 0.0
         self._stamp: object = None
+        self._compile()
+        self.policy = Policy(Ticks(site, self.host.arms))
+        if saved:
+            self._recover(saved)
+        if self._store and self._store.damage:
+            self.troubles.note("damage", RunError("; ".join(self._store.damage)))
+        self._try("state", self.save)
+        self._publish()
         self._list(site)
-
-    def _identity(self) -> dict[str, str]:
-        """Sums that were made with less noise must not go out under a promise of more."""
-        terms, keys = self.site.terms, ("arms", "algorithm.name", "privacy.epsilon")
-        return {"name": self.site.name} | {key: terms[key] for key in keys}
-
-    def _refuse_state_of_another(self, saved: dict[str, Any] | None) -> None:
-        for key, value in self._identity().items():
-            if saved and saved["identity"][key] != value:
-                raise InputError(
-                    f"{self.site.settings.state}: this state was saved with {key} = "
-                    f"{saved['identity'][key]}, not {value}; remove it to start afresh"
-                )
 
     def _recover(self, saved: dict[str, Any]) -> None:
         """The journal is played as if alone. A network that went on has heard of those reports, and
         its values will replace these, so none counts twice."""
         assert self._store is not None
-        self.learner.restore(saved["learner"])
-        self.neighbourhood.site_counter.ages = saved["site_hashes"]
-        self.report_queue.waiting.extend(map(tuple, saved["waiting"]))
-        released = partial(format_1.read_journal, keys=saved.get("arms", []))
+        try:
+            self.host.restore(saved["host"])
+        except InputError as error:
+            raise InputError(f"{self._store.file}: {error}") from None
+        self._saved_releases = self.host.releases
+        if self.site.listen:
+            self.neighbourhood.site_counter.ages = saved["site_hashes"]
+        queue = self.report_queue
+        queue.waiting.extend(map(tuple, saved["waiting"]))
+        self._publish()
+        released = partial(format_1.read_journal, keys=saved["host"]["arms"])
         read = released if saved["format"] == 1 else journal.read
         for kind, number, arm, probability, loss in self._store.entries(saved, read):
             if kind == journal.REPORT:
-                self.report_queue.accept(number, arm, probability, loss)
-            elif kind == journal.TICK and number > self.learner.ticks:
-                self._publish()
-                self.learner.learn(self._reports(None), number - self.learner.ticks, 0, False)
-
-    def _reports(self, tick: int | None) -> Any:
-        reports = self.report_queue.hand_over(tick)
-        return [(self.arms.numbers[arm], probability, loss) for arm, probability, loss in reports]
+                queue.accept(number, arm, probability, loss)
+            elif number > self.host.ticks:
+                self.host.pass_ticks(queue.hand_over(None), number - self.host.ticks, 0)
+                self.host.chances()
 
     def _compile(self) -> None:
         """Kernels load on their first call, which would hold up every thread of the process."""
-        spare = Learner(self.site)
-        spare.decide(1)
-        spare.learn(array("d"), 1, 0, False)
+        spare, count = Ticks(self.site, self.host.arms), len(self.site.arms)
+        spare.chances()
+        spare.chances(np.ones(count, dtype=bool))
+        spare.pass_ticks([(spare.arms.keys[0], 1.0, 0.5)], 1, 0)
+        estimates(np.zeros(2), np.ones(2))
         if self.site.listen:
-            load_kernels(spare.masses, self.site.mixing)
+            load_kernels(spare.gossip, spare.columns(np.arange(count)), self.site.mixing)
 
     def _list(self, site: Site) -> None:
         self.sockets.list(site.neighbours)
         self.neighbourhood.list(site.neighbours)
 
+    @property
+    def _unsaved(self) -> bool:
+        """Whether a batch has been closed that no save holds."""
+        return self._store is not None and self.host.releases != self._saved_releases
+
+    def _send(self, name: str, frame: bytes) -> bool:
+        return not self._unsaved and self.sockets.send(name, frame)
+
     def _publish(self) -> None:
-        x = self.learner.decide(self.neighbourhood.site_counter.count)
-        self.policy = Policy(self.arms, x, lambda available: x * available)
+        self.host.count(self.neighbourhood.site_counter.count)
+        chances = self.host.chances()
+        if not self._unsaved:
+            self.policy.follow(self.host, chances)
 
     def until_the_next_tick(self, now: float) -> float:
         return max(0, (self._ticks + 1) * self._tick_s - now)
@@ -144,8 +151,6 @@ class Worker:
         now = clock()
         if self._adoptions != neighbourhood.adoptions:
             self._adoptions = neighbourhood.adoptions
-            if self.learner.age > len(self.site.arms):
-                self.sweep.clear()
             self._publish()
         neighbourhood.tend(now)
         if (ticks := int(now / self._tick_s + 1e-3) - self._ticks) > 0:
@@ -153,11 +158,15 @@ class Worker:
         self._do_periodic_tasks(now)
 
     def _tick(self, ticks: int) -> None:
-        """Ticks that were missed count too, or a site on a slow machine would weigh less."""
+        host, choices = self.host, self.tickets.issued
         self._ticks += ticks
-        reports = self._reports(self.learner.ticks + ticks)
-        self.learner.learn(reports, ticks, self.neighbourhood.oldest, self._sweeping)
-        self._sweeping = bool(self.sweep)
+        host.note_choices(choices - self._choices, self.policy.withheld())
+        self._choices = choices
+        host.gossip.show()
+        reports = self.report_queue.hand_over(host.ticks + ticks)
+        host.pass_ticks(reports, ticks, self.neighbourhood.oldest)
+        if self._unsaved:
+            self._try("state", self.save)
         self._publish()
         self.neighbourhood.talk()
         if self.decisions and self.decisions.unwritten:
@@ -194,15 +203,30 @@ class Worker:
     def _reread(self) -> None:
         site = self.site
         assert site.path is not None
-        if (changed := stamp(site.path)) == self._stamp:
+        if (changed := stamp(site.path)) == self._stamp or self._unsaved:
             return
-        new = read_site(site.path)
-        if {**vars(new), "neighbours": ()} != {**vars(site), "neighbours": ()}:
+        new = read_site(site.path, site.kept)
+        if replace(new, arms=site.arms, neighbours=site.neighbours) != site:
             raise InputError(
-                f"{site.path}: more than its neighbours has changed, which takes a restart"
+                f"{site.path}: more than its arms and neighbours has changed, which takes a restart"
             )
+        if new.arms != site.arms:
+            self._change_arms(new)
         self._list(new)
         self._stamp = changed
+
+    def _change_arms(self, site: Site) -> None:
+        host = Ticks(site, Arms(site.arms))
+        policy = Policy(Ticks(site, host.arms))
+        self.neighbourhood.leave()
+        host.restore(self.host.state())
+        host.count(self.neighbourhood.site_counter.count)
+        policy.follow(host, host.chances())
+        self.site, self.host, self.policy = site, host, policy
+        self.neighbourhood.serve(site, host)
+        if self.decisions:
+            self.decisions.arms = host.arms
+        self._try("state", self.save)
 
     def _log_choices(self) -> None:
         assert self.decisions is not None
@@ -218,20 +242,10 @@ class Worker:
         if self._store is None:
             return
         with self.report_queue.lock:
-            reports = self._store.place() | {
+            state = self._store.place() | {
                 "tickets": self.tickets.state(),
                 "waiting": self.report_queue.waiting.copy(),
             }
-        self._store.save(
-            reports
-            | {
-                "identity": self._identity(),
-                "learner": self.learner.state(),
-                "site_hashes": self.neighbourhood.site_counter.ages,
-            }
-        )
-
-
-def _seed(seed: int | None, start: int) -> int | str | None:
-    """Each start has draws of its own, since a kill leaves no word of how many were made."""
-    return seed if seed is None or start == 1 else f"{seed}/{start}"
+        state["identity"], state["host"] = identity(self.site), self.host.state()
+        self._store.save(state | {"site_hashes": self.neighbourhood.site_counter.ages})
+        self._saved_releases = self.host.releases

@@ -42,8 +42,10 @@ _ANY = "use thompson, adaptive, fedftrl, fedexp3 or independent, or a plug-in wi
 
 # fmt: off
 CLASHES = [
-    Clash((TRAFFIC, BATCH_NOISE, CENTRAL, LIVE), (ONE_PULL,),
+    Clash((TRAFFIC, BATCH_NOISE, CENTRAL), (ONE_PULL,),
           f"feedback then comes late, or in any amount; {_ANY}"),
+    Clash((ONE_PULL,), (LIVE,), f"a tick has any number of choices and reports; {_ANY}"),
+    Clash((PAIRS, BROADCAST, SUM), (LIVE,), "sites come and go, and have no rounds in common"),
     Clash((EXACT, CLIPPED, CENTRAL, MASKS, SHARED_NOISE, DIRECTED), (LIVE,),
           "sites come and go, and each link conserves its mass with a neighbour that it trusts"),
     Clash((PLAIN, CONSERVING, CLIPPED, ALONE, CENTRAL), (MASKS,),
@@ -91,9 +93,9 @@ def refuse_clashes(has: Mapping[str, str | None]) -> None:
         one, other = (next(filter(has.get, side), None) for side in (clash.one, clash.others))
         if one and other and (clash.under is None or has.get(clash.under)):
             under = f", under {clash.under}" if clash.under else ""
+            key = "" if other == LIVE else f" ({has[other]})"
             raise InputError(
-                f"{has[one]}: {one} cannot be combined with {other} ({has[other]}){under}: "
-                f"{clash.why}"
+                f"{has[one]}: {one} cannot be combined with {other}{key}{under}: {clash.why}"
             )
 
 

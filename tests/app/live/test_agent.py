@@ -23,7 +23,6 @@ from processes import wait_for
 def test_choices_follow_their_stated_probabilities():
     clock = ManualClock()
     agent = Agent(SITE | {"seed": 1}, clock=clock)
-    assert sorted(agent.choose().name for _ in range(3)) == sorted(SITE["arms"])
     play(agent, clock, 15)
     choices = [agent.choose() for _ in range(20_000)]
     assert {(c.arm, c.probability) for c in choices} == set(enumerate(odds(agent)))

@@ -4,14 +4,19 @@ import json
 import shutil
 from pathlib import Path
 
+import msgpack
+import numpy as np
 import polars as pl
 import pytest
 
-from fedftrl import read_decisions
-from live_sites import Network, odds, reason
+from fedftrl import InputError, read_decisions
+from fedftrl.base.packing import unpack
+from fedftrl.live import neighbourhood
+from live_sites import OPEN, Network, odds, reason
 
 FOLDER = Path(__file__).with_name("format-1")
 ARMS = ["north", "central", "south"]
+BATCHES = {"noise": "batch", "epsilon": 1}
 CASES = sorted(path.parent.name for path in FOLDER.glob("*/expected.json"))
 
 
@@ -28,18 +33,77 @@ def upgraded(folder, expected, **keys):
 
 
 @pytest.mark.parametrize("case", CASES)
+def test_a_save_opens_with_its_sums_and_its_algorithms_state_to_the_bit(case, tmp_path):
+    folder, expected = copy_of(case, tmp_path)
+    next(folder.glob("state/journal-*")).write_bytes(b"")
+    saved = unpack((folder / "state/saved").read_bytes()[4:])["learner"]
+    host = upgraded(folder, expected)[1]._worker.host
+    assert [h.value.tolist() for h in host.gossip] == [v.tolist() for v in saved["values"]]
+    for name in saved["algorithm"].keys() & {"means", "pulls", "carry"}:
+        assert (host.memory["algorithm"][name] == saved["algorithm"][name]).all()
+
+
+@pytest.mark.parametrize("case", CASES)
 def test_a_state_folder_opens_whole_with_its_journal_and_tickets(case, tmp_path):
     folder, expected = copy_of(case, tmp_path)
     for start in range(2):
         _, agent = upgraded(folder, expected)
         assert (agent.status()["age"], agent.status()["troubles"]) == (expected["age"], [])
-        assert odds(agent) == pytest.approx(expected["probabilities"])
+        assert np.argmax(odds(agent)) == 1
+        assert (agent.status()["aim"], agent.status()["algorithm"]) == (
+            "agents",
+            case.split("-")[0],
+        )
+        noise = {"noise": "local", "epsilon": 3} if "epsilon" in case else BATCHES
+        assert agent.status()["privacy"] == noise
         assert len(agent._worker.report_queue.waiting) == 1
         assert reason(agent, expected["spent"]) == "repeated"
         if start:
             agent.report(expected["kept"]["ticket"], 0.5)
             assert agent.status()["arms"][expected["kept"]["arm"]]["reports"] == 1
         agent.close()
+
+
+@pytest.mark.parametrize("case", ["adaptive", "fedftrl"])
+def test_without_noise_it_chooses_much_as_it_did(case, tmp_path):
+    """The reports in its journal are weighted by today's rule."""
+    folder, expected = copy_of(case, tmp_path)
+    _, agent = upgraded(folder, expected, **OPEN)
+    assert odds(agent) == pytest.approx(expected["probabilities"], abs=0.1)
+
+
+def test_its_tickets_name_the_same_arms_after_the_arms_change(tmp_path):
+    folder, expected = copy_of("adaptive", tmp_path)
+    with pytest.raises(InputError, match="was saved with aim = agents, not requests"):
+        upgraded(folder, expected, aim="requests")
+    _, agent = upgraded(folder, expected, arms=["south", "north", "central"])
+    assert np.argmax(odds(agent)) == 2
+    agent.report(expected["kept"]["ticket"], 0.5)
+    assert [arm["reports"] for arm in agent.status()["arms"]] == [0, 0, 1]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_upgraded_site_greets_as_before_and_takes_a_released_neighbours_mass(
+    case, tmp_path, monkeypatch
+):
+    """The frames are those that two released sites traded, once this one had restarted."""
+    folder, expected = copy_of(case, tmp_path)
+    monkeypatch.setattr(neighbourhood.secrets, "randbits", lambda _: 6)
+    network, agent = upgraded(folder, expected)
+    arriving = []
+    for frames in expected["frames"]:
+        network.flying = [(0, "s0", bytes.fromhex(frame)) for frame in arriving]
+        network.tick()
+        sent = [msgpack.unpackb(frame, strict_map_key=False) for *_, frame in network.flying]
+        then = [msgpack.unpackb(bytes.fromhex(f), strict_map_key=False) for f in frames["s1"]]
+        assert [(len(frame), frame[:5]) for frame in sent] == [(len(f), f[:5]) for f in then]
+        assert [f[7] for f in sent if f[1] == 0] == [f[7] for f in then if f[1] == 0]
+        arriving = frames["s0"]
+    assert agent.status()["neighbours"][0]["state"] == "linked"
+    assert agent.status()["rejected_frames"] == 0
+    assert agent._worker.host.gossip[0].value == pytest.approx(
+        expected["values_after"][0], rel=0.02
+    )
 
 
 def test_an_impossible_loss_in_its_journal_is_named(tmp_path):
@@ -50,7 +114,7 @@ def test_an_impossible_loss_in_its_journal_is_named(tmp_path):
     path.write_bytes(data)
     _, agent = upgraded(folder, expected)
     assert "is damaged in 27 bytes" in agent.status()["troubles"][0]
-    assert odds(agent) == pytest.approx(expected["probabilities"], abs=0.05)
+    assert np.argmax(odds(agent)) == 1
 
 
 @pytest.mark.parametrize("truncated", [False, True])

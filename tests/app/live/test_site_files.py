@@ -3,6 +3,7 @@ import tomllib
 import pytest
 
 from fedftrl import Agent, InputError, ManualClock
+from fedftrl.agents.host import Noise
 from fedftrl.live.site import read_site
 from support import ROOT
 
@@ -41,10 +42,18 @@ KEYED = {"key_file": "paris.key", "neighbours": [ROME | {"key": KEY}]}
             {"neighbours": [ROME | {"key": KEY}, {"name": "b", "address": "[::1]:3", "key": KEY}]},
             "neighbours.1: it has the same key as neighbours.0",
         ),
-        ({"algorithm": {"name": "drrb"}}, "drrb needs one loss in each round"),
-        ({"algorithm": {"mixing": "exact"}}, "an exact sum needs a fixed set of agents"),
-        ({"privacy": {"masks": True}}, "privacy.masks: hiding in a sum needs a fixed set"),
-        ({"privacy": {"noise": "shared", "epsilon": 1}}, "privacy.noise: hiding in a sum"),
+        (
+            {"algorithm": {"name": "drrb"}},
+            "^algorithm.name: .* one pull a round cannot .* live sites: ",
+        ),
+        ({"algorithm": {"mixing": "exact"}}, '"exact" mixing cannot be combined with live sites'),
+        ({"privacy": {"masks": True}}, "privacy.masks: masks cannot be combined"),
+        ({"privacy": {"noise": "shared", "epsilon": 1}}, "privacy.noise: .* live sites"),
+        ({"privacy": {"epsilon": 0}}, "privacy.epsilon: must be more than 0"),
+        ({"privacy": {"epsilon": 0.0}}, "privacy.epsilon: must be more than 0"),
+        ({"privacy": {"epsilon": True}}, "privacy.epsilon: must be"),
+        ({"privacy": {"aim": "agents"}}, "privacy.aim: write this key above"),
+        ({"aim": "sites"}, "aim: must be"),
         ({"messages": {"bits": 3}}, "messages.bits: must be"),
     ],
 )
@@ -82,7 +91,14 @@ def test_a_site_makes_its_own_key_and_keeps_it(cli, tmp_path):
 
 
 def test_sites_are_written_from_a_spec_with_its_names_and_keys(cli, tmp_path):
-    sets = ["--set", "privacy.epsilon=2", "--set", "messages.bits=8", "--set", "algorithm.onset=50"]
+    sets = [
+        "--set",
+        "privacy.epsilon=2",
+        "--set",
+        "messages.bits=8",
+        "--set",
+        "algorithm.floor=0.1",
+    ]
     assert cli("sites", ROOT / "examples/own-data/spec.toml", "--out", tmp_path, *sets)[0] == 0
     sites = {path.stem: read_site(path) for path in tmp_path.glob("*.toml")}
     assert sorted(sites) == ["east", "north", "south", "west"]
@@ -96,12 +112,27 @@ def test_sites_are_written_from_a_spec_with_its_names_and_keys(cli, tmp_path):
             )
     east = sites["east"]
     assert east.arms == ("harbour", "hills", "central")
-    assert (east.recipe.name, east.recipe.values["onset"]) == ("adaptive", 50)
-    assert (east.epsilon, east.mixing.bits) == (2, 8)
+    assert (east.recipe.name, east.recipe.values["floor"]) == ("thompson", 0.1)
+    assert (east.noise, east.mixing.bits) == (Noise("local", 2), 8)
     secret = (tmp_path / "east.key").read_text()
     status, _, err = cli("sites", ROOT / "examples/own-data/spec.toml", "--out", tmp_path)
     assert (status, (tmp_path / "east.key").read_text()) == (2, secret)
     assert "this file exists" in err
+
+
+@pytest.mark.parametrize(
+    ("sets", "noise", "aim"),
+    [
+        ([], Noise("batch", 1), "requests"),
+        (["privacy.epsilon=false", "aim=agents"], None, "agents"),
+        (["privacy.epsilon=3", "privacy.noise=batch"], Noise("batch", 3), "requests"),
+    ],
+)
+def test_written_sites_are_private_unless_the_spec_says_otherwise(cli, tmp_path, sets, noise, aim):
+    sets = [f"--set={one}" for one in ("topology.agents=2", *sets)]
+    assert cli("sites", "--out", tmp_path, *sets)[0] == 0
+    site = read_site(tmp_path / "site-0.toml")
+    assert (site.algorithm, site.noise, site.aim) == ("thompson", noise, aim)
 
 
 def test_a_site_with_its_own_key_gets_no_secret(cli, tmp_path):
@@ -123,8 +154,8 @@ def test_a_site_with_its_own_key_gets_no_secret(cli, tmp_path):
         ("--address site-9=a.example", "there is no site site-9"),
         ("--address site-0=127.0.0.1:7401", "two sites have 127.0.0.1:7401"),
         ("--key site-0=abc", "--key site-0: a public key is"),
-        ("--set algorithm.name=fedexp3", "cannot run live"),
-        ("--set topology.kind=ring --set topology.directed=true", "must answer each other"),
+        ("--set algorithm.name=drrb", "cannot be combined with live sites"),
+        ("--set topology.kind=ring --set topology.directed=true", "a directed graph cannot"),
     ],
 )
 def test_sites_that_could_not_work_are_not_written(cli, tmp_path, arguments, message):

@@ -1,8 +1,6 @@
 """The state folder through kills, damage, backups and a full disk."""
 
-import resource
 import shutil
-from contextlib import contextmanager
 
 import pytest
 from hypothesis import given
@@ -10,18 +8,7 @@ from hypothesis import strategies as st
 
 from fedftrl import Agent, InputError, ManualClock, RunError
 from fedftrl.live import journal, tickets
-from live_sites import SITE, Network, odds, play, reason
-
-
-@contextmanager
-def full_disk(room=0):
-    """No file can grow beyond that many bytes."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+from live_sites import ADAPTIVE, SITE, Network, full_disk, odds, play, reason
 
 
 def start(folder, clock=None, **keys):
@@ -51,7 +38,7 @@ def spent(agent, issued):
     return len(issued) - agent.status()["reports"] + before
 
 
-@pytest.mark.parametrize("name", ["adaptive", "fedftrl"])
+@pytest.mark.parametrize("name", ["thompson", "adaptive", "fedftrl", "fedexp3", "independent"])
 @pytest.mark.parametrize("closed", [False, True])
 def test_a_restart_loses_nothing(tmp_path, closed, name):
     clock, keys = ManualClock(), {"algorithm": {"name": name}}
@@ -192,16 +179,24 @@ def test_saved_state_does_not_grow_with_choices(tmp_path):
 
 
 def test_a_site_back_from_an_old_save_takes_the_networks_values(tmp_path):
-    network = Network()
+    network = Network(**ADAPTIVE)
     other = network.start(0, [1])
     network.start(1, [0], state=tmp_path)
     network.play(200, [[0.2, 0.5, 0.8]] * 2)
     network.stop(1)
-    network.play(600, [[0.8, 0.5, 0.2]] * 2)
+    network.play(600, [[0.8, 0.2, 0.8]] * 2)
     back = network.start(1, [0], state=tmp_path)
     assert odds(back)[0] > 0.9
     network.play(5, [], [0, 0])
-    assert min(odds(back)[2], odds(other)[2]) > 0.9
+    assert min(odds(back)[1], odds(other)[1]) > 0.9
+
+
+def test_a_state_keeps_its_aim_and_algorithm_where_the_file_is_silent(tmp_path):
+    start(tmp_path, **ADAPTIVE).close()
+    with start(tmp_path) as agent:
+        assert (agent.status()["algorithm"], agent.status()["aim"]) == ("adaptive", "agents")
+    with pytest.raises(InputError, match=r"saved with algorithm\.name = adaptive, not thompson"):
+        start(tmp_path, algorithm={"name": "thompson"})
 
 
 def test_state_is_private_and_has_one_owner(tmp_path):

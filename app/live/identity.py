@@ -1,0 +1,55 @@
+"""What a state folder began with, and must go on with."""
+
+import logging
+import math
+from typing import Any
+
+from fedftrl.agents.algorithms import ALGORITHMS
+from fedftrl.base.errors import InputError
+from fedftrl.live import format_1
+from fedftrl.live.site import Site, SiteLike, read_site
+
+log = logging.getLogger("fedftrl.live")
+
+
+def identity(site: Site) -> dict[str, Any]:
+    noise = site.noise and [site.noise.kind, site.noise.epsilon]
+    return {"name": site.name, "algorithm.name": site.algorithm, "aim": site.aim, "noise": noise}
+
+
+def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[Site, dict[str, Any]]:
+    """The site, with the state's keys where its file is silent, and the state in today's format."""
+    released = saved["format"] == 1
+    before = format_1.began_with(saved) if released else saved["identity"]
+    kept = {"aim": before["aim"]}
+    if before["algorithm.name"] in ALGORITHMS:
+        kept["algorithm.name"] = before["algorithm.name"]
+    if before["noise"]:
+        kept["privacy.noise"] = before["noise"][0]
+    site = read_site(source, kept)
+    now = identity(site)
+    for key in "name", "algorithm.name", "aim":
+        if before[key] != now[key]:
+            raise _refusal(site, key, before[key], now[key])
+    _check_noise(site, before["noise"], now["noise"], released)
+    return site, format_1.upgraded(saved, site) if released else saved
+
+
+def _check_noise(site: Site, before: list[Any] | None, now: list[Any] | None, old: bool) -> None:
+    """Local noise changes the scale of losses. And sums that were made with less noise must not go
+    out under a promise of more."""
+    (kind, epsilon), (new_kind, new_epsilon) = (noise or ["", math.inf] for noise in (before, now))
+    if before == now or ("local" not in (kind, new_kind) and new_epsilon >= epsilon):
+        return
+    if old and not before and new_kind == "batch":
+        log.warning("%s hides its losses from now on; earlier ones had no noise", site.name)
+        return
+    said = [f"{noise[1]:g} ({noise[0]})" if noise else "false" for noise in (before, now)]
+    raise _refusal(site, "privacy.epsilon", *said)
+
+
+def _refusal(site: Site, key: str, before: str, now: str) -> InputError:
+    return InputError(
+        f"{site.settings.state}: this state was saved with {key} = {before}, not {now}; remove it "
+        "to start afresh"
+    )

@@ -1,0 +1,143 @@
+"""Batch noise at a site: what leaves it, through kills, power cuts and a full disk."""
+
+import shutil
+
+import networkx as nx
+import pytest
+
+from fedftrl import Agent, InputError, ManualClock
+from fedftrl.agents.privacy.batches import BatchNoise
+from live_sites import OPEN, Network, full_disk, odds
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """Of each batch that is closed: its size, its true sum, and its sum with noise."""
+    closed, release = [], BatchNoise._release
+
+    def recording(noise, row, arm):
+        count, grains = noise.memory()["held"][row, :2, arm]
+        released = release(noise, row, arm)
+        closed.append((count, grains / 1024, count * released[3]))
+        return released
+
+    monkeypatch.setattr(BatchNoise, "_release", recording)
+    return closed
+
+
+def report(agent, losses):
+    for loss in losses:
+        agent.report(agent.choose(arms=[0]).ticket, loss)
+
+
+@pytest.mark.parametrize("name", ["thompson", "adaptive", "fedftrl", "fedexp3"])
+def test_by_default_nothing_that_leaves_a_site_depends_on_a_loss_until_its_batch_is_full(name):
+    def seen(losses, **keys):
+        network = Network(algorithm={"name": name}, **keys)
+        own, neighbour = network.start_all(nx.path_graph(2))
+        for loss in losses:
+            report(own, [loss])
+            network.play(5, [], [0, 0])
+        return odds(own), [h.value.tolist() for h in neighbour._worker.host.gossip]
+
+    assert seen([0.1, 0.9]) == seen([0.8, 0.3])
+    assert seen([0.1, 0.9], **OPEN) != seen([0.8, 0.3], **OPEN)
+
+
+@pytest.mark.parametrize("journal", ["kept", "lost", "cut"])
+def test_after_any_crash_no_loss_is_in_two_batches_and_no_batch_is_noised_twice(
+    tmp_path, batches, journal
+):
+    """A caller reports its tickets again after each crash. A power cut loses the journal's end."""
+    network, folder = Network(), tmp_path / "0"
+    agent = network.start(0, state=folder)
+    tickets = [agent.choose(arms=[0]).ticket for _ in range(300)]
+    for crash, reported in enumerate(range(20, 301, 20), start=1):
+        for number, ticket in enumerate(tickets[:reported]):
+            try:
+                agent.report(ticket, 1)
+            except InputError:
+                continue
+            if number % 7 == 0:
+                network.tick()
+        network.clock.agents.clear()
+        folder = shutil.copytree(folder, tmp_path / str(crash))
+        for path in folder.glob("journal-*") if journal != "kept" else []:
+            path.write_bytes(path.read_bytes()[: 50 * (journal == "cut")])
+        agent = network.start(0, state=folder)
+    for ticket in tickets * (journal != "kept"):
+        try:
+            agent.report(ticket, 1)
+        except InputError:
+            continue
+    network.tick()
+    closed = [batch for batch in batches if batch[0] == batch[1]]  # a start warms up on 0.5
+    held = agent._worker.host.noise.memory()["held"][0, 0, 0]
+    assert len(closed) > 3
+    assert sum(count for count, *_ in closed) + held == 300
+
+
+def test_a_batch_that_cannot_be_saved_is_neither_sent_nor_chosen_by(tmp_path, batches):
+    network = Network()
+    own, _ = network.start(0, [1], state=tmp_path), network.start(1, [0])
+    network.play(5, [], [0, 0])
+    before = odds(own), own.choose([0, 1], "ann")[:3], own.status()["arms"][0]["estimate"]
+    report(own, [1] * 200)
+    with full_disk():
+        for _ in range(5):
+            network.tick()
+            assert [name for _, name, _ in network.flying] == ["s0"]
+        assert batches
+        assert before == (
+            odds(own),
+            own.choose([0, 1], "ann")[:3],
+            own.status()["arms"][0]["estimate"],
+        )
+        assert "cannot write" in own.status()["troubles"][0]
+    network.tick()
+    assert (len(network.flying), own.status()["troubles"]) == (2, [])
+    assert own.status()["arms"][0]["estimate"] > 0.8
+
+
+def test_a_restored_backup_never_draws_the_same_noise(tmp_path, batches):
+    site, clock = {"name": "a", "arms": 2, "seed": 1}, ManualClock()
+    Agent(site | {"state": tmp_path / "backup"}, clock=clock).close()
+    firsts = set()
+    for number in range(6):
+        folder = shutil.copytree(tmp_path / "backup", tmp_path / str(number))
+        with Agent(site | {"state": folder}, clock=clock) as agent:
+            batches.clear()
+            report(agent, [1] * 50)
+            clock.advance(0.1)
+        firsts.add(batches[0])
+    assert len(firsts) >= 4
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "refusal"),
+    [
+        ({"epsilon": False}, {}, r"privacy.epsilon = false, not 1 \(batch\)"),
+        ({}, {"epsilon": 0.5}, r"1 \(batch\), not 0.5 \(batch\)"),
+        ({"noise": "local"}, {"epsilon": False}, r"1 \(local\), not false"),
+        ({}, {"epsilon": False}, None),
+        ({}, {"epsilon": 2}, None),
+    ],
+)
+def test_sums_never_go_out_under_a_stronger_promise_than_they_were_made_with(
+    tmp_path, before, now, refusal
+):
+    site = {"name": "a", "arms": 2, "state": tmp_path}
+    Agent(site | {"privacy": before}).close()
+    if refusal is None:
+        with Agent(site | {"privacy": now}) as agent:
+            assert (agent.status()["privacy"] or {"epsilon": False})["epsilon"] == now["epsilon"]
+    else:
+        with pytest.raises(InputError, match=refusal):
+            Agent(site | {"privacy": now})
+
+
+def test_sites_with_and_without_noise_learn_together():
+    network = Network(arms=2)
+    trusting, private = network.start(0, [1], **OPEN), network.start(1, [0])
+    network.play(40, [[0.2, 0.8]] * 2, [5, 0])
+    assert min(odds(trusting)[0], odds(private)[0]) > 0.9
