@@ -1,12 +1,14 @@
 """Mean regret of every algorithm on every kind of environment: the tables of docs/algorithms.md.
 
-    python benchmarks/regret.py [--seattle CSV] [--movielens FOLDER] [PART…]
+    fedftrl reproduce --movielens FOLDER --out runs/study
+    python benchmarks/regret.py [--study runs/study] [--seattle CSV] [PART…]
 
-Intervals are 95% t-intervals over seeds 0, 1, …. Rows whose data are not given are left out.
+The tuned constants and the seeds are the study's. Intervals are 95% t-intervals over seeds 0, 1, ….
+Rows whose data are not given are left out.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +18,22 @@ from scipy import stats
 import fedftrl
 from fedftrl.base.arrays import Floats
 from fedftrl.environments.custom import Environment
+from fedftrl.study.parts import AS_PUBLISHED, FEDFTRL, parts
+from fedftrl.study.reproducing import stored_study, tune_all
 
 Spec = dict[str, Any]
 
-COLUMNS: dict[str, Spec] = {
-    "`paper`": {"rates": "paper"},
-    "`tuned`": {"rates": "tuned"},
-    **{f"`{name}`": {"name": name} for name in ("fedexp3", "gossip-ucb", "drrb")},
-    "`drrb`, Q = √V": {"name": "drrb", "q": "sqrt"},
-    **{f"`{name}`": {"name": name} for name in ("independent", "adaptive")},
-    "unweighted": {"name": "adaptive", "recency": 0.0, "variance_scale": 2.0, "clip": 0.15},
+ROWS: dict[str, tuple[str, Spec]] = {
+    "gaussian, complete": ("synthetic", {"topology.kind": "complete"}),
+    "gaussian, grid": ("synthetic", {"topology.kind": "grid"}),
+    "bernoulli, grid": ("bernoulli", {}),
+    "phased, grid": ("adversarial", {"environment.kind": "phased"}),
+    "switching, grid": ("adversarial", {"environment.kind": "switching"}),
+    "Seattle, 3×4 grid": ("seattle", {}),
+    "MovieLens, complete": ("movielens", {"topology.kind": "complete"}),
+    "MovieLens, 9×12 grid": ("movielens", {"topology.kind": "grid"}),
 }
+UNWEIGHTED = {"name": "adaptive", "recency": 0.0, "variance_scale": 2.0, "clip": 0.15}
 
 
 class HalfActive(Environment):
@@ -62,24 +69,41 @@ def heading(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
-def cases(paths: argparse.Namespace) -> Iterator[tuple[str, Spec, Spec, int]]:
-    yield "gaussian, complete", {"kind": "gaussian"}, {"kind": "complete"}, 30
-    for kind in "gaussian", "bernoulli", "phased", "switching":
-        yield f"{kind}, grid", {"kind": kind}, {"kind": "grid"}, 30
+def table(paths: argparse.Namespace, name: str, column: Mapping[str, Spec]) -> None:
+    """The study's own sweeps are only read. The others are made beside them."""
+    study = stored_study(paths.study)
+    specs = parts(study.size, Path(study.movielens) if study.movielens else None, column)
+    sweep = {key: specs["synthetic"]["sweep"][key] for key in ("seeds", "variants")}
+    specs["bernoulli"] = {"sweep": sweep, "environment": {"kind": "bernoulli"}}
     if paths.seattle:
-        yield "Seattle, 3×4 grid", {"kind": "table", "path": str(paths.seattle)}, {"rows": 3}, 10
-    if paths.movielens:
-        ratings = {"kind": "movielens", "path": str(paths.movielens)}
-        yield "MovieLens, complete", ratings, {"kind": "complete"}, 3
-        yield "MovieLens, 9×12 grid", ratings, {"rows": 9}, 3
+        seattle = {"environment": {"path": paths.seattle}, "topology": {"rows": 3}}
+        specs["seattle"] = {"sweep": sweep} | seattle
+    heading("Environment, graph", "Uniform", *column)
+    for title, (part, where) in ROWS.items():
+        if part in specs:
+            runs = fedftrl.sweep(
+                specs[part], paths.study / name / part, jobs=paths.jobs, resume=True
+            )
+            own = [runs.filter(label=label, **where) for label in column]
+            cells = (interval(each["regret_mean"].to_numpy()) for each in own)
+            row(title, f"{own[0]['regret_uniform'].to_numpy().mean():.0f}", *cells)
 
 
-def table(paths: argparse.Namespace) -> None:
-    heading("Environment, graph", "Uniform", *COLUMNS)
-    for label, environment, topology, seeds in cases(paths):
-        spec = {"environment": environment, "topology": topology}
-        found = [regrets(spec | {"algorithm": column}, seeds) for column in COLUMNS.values()]
-        row(label, f"{found[0][1].mean():.0f}", *(interval(regret) for regret, _ in found))
+def published(paths: argparse.Namespace) -> None:
+    table(paths, "paper", AS_PUBLISHED)
+
+
+def tuned(paths: argparse.Namespace) -> None:
+    found = tune_all(paths.study, stored_study(paths.study).size, paths.jobs, fedftrl.Watcher())
+    heading("Algorithm", "Tuned constants")
+    for label, own in found.items():
+        row(label, ", ".join(f"`{key}` {value:g}" for key, value in own.constants.items()))
+    table(paths, "tuned", {label: own.spec["algorithm"] for label, own in found.items()})
+
+
+def defaults(paths: argparse.Namespace) -> None:
+    ours = {FEDFTRL: "fedftrl", "`adaptive`": "adaptive", "`thompson`": "thompson"}
+    table(paths, "defaults", {label: {"name": name} for label, name in ours.items()})
 
 
 def fedexp3(_: argparse.Namespace) -> None:
@@ -94,26 +118,27 @@ def fedexp3(_: argparse.Namespace) -> None:
 
 
 def adaptive(_: argparse.Namespace) -> None:
-    labels = "`adaptive`", "unweighted"
+    labels = {"`adaptive`": {"name": "adaptive"}, "unweighted": UNWEIGHTED}
     heading("Environment, graph", "Rounds", "Seeds", *(f"{label} (worst run)" for label in labels))
     for kind, rounds, seeds in ("switching", 3000, 60), ("gaussian", 48_000, 20):
         spec = {"rounds": rounds, "environment": {"kind": kind}}
-        found = [regrets(spec | {"algorithm": COLUMNS[label]}, seeds)[0] for label in labels]
+        found = [regrets(spec | {"algorithm": keys}, seeds)[0] for keys in labels.values()]
         cells = (f"{interval(runs)} ({runs.max():.0f})" for runs in found)
         row(f"{kind}, grid", f"{rounds:,}", str(seeds), *cells)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (table, fedexp3, adaptive)}
+    known = {part.__name__: part for part in (published, tuned, defaults, fedexp3, adaptive)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seattle", type=Path, help="the Seattle round trips, as a loss table")
-    parser.add_argument("--movielens", type=Path, help="ml-latest-small, as a folder or zip")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
+    parser.add_argument("--jobs", type=int, help="at most this many runs at once")
+    parser.add_argument("--study", type=Path, default="runs/study", help="the study's folder")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)}")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(parts):
+    if unknown := set(arguments.parts) - set(known):
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
-    for name in arguments.parts or parts:
-        parts[name](arguments)
+    for name in arguments.parts or known:
+        known[name](arguments)
 
 
 if __name__ == "__main__":

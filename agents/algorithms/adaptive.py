@@ -18,23 +18,24 @@ from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability
+from fedftrl.base.ranges import Range
 
 
 class Adaptive(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        recency: Annotated[float, Ge(0), Le(4)] = 1.0
+        recency: Annotated[float, Ge(0), Le(4), Range(0, 2)] = 1.0
         """Round t has the weight w = (1 + t/onset)^recency."""
-        onset: Annotated[float, Ge(1), Le(1e9)] = 400.0
+        onset: Annotated[float, Ge(1), Le(1e9), Range(10, 1e4)] = 400.0
         """Earlier rounds weigh about the same, which keeps regret low where nothing changes."""
-        variance_scale: Annotated[float, Ge(1e-6), Le(1e9)] = 1.7
+        variance_scale: Annotated[float, Ge(1e-6), Le(1e9), Range(0.1, 20)] = 1.7
         """a = variance_scale·√(w² + Q)"""
-        exploration: NonNegative = 3.0
+        exploration: Annotated[NonNegative, Range(0.03, 30)] = 3.0
         """A share min(½, exploration·K/Vt) of play is uniform. Without it, long runs can lock
         onto a wrong arm."""
-        clip: Positive = 0.1
+        clip: Annotated[Positive, Range(0.01, 1)] = 0.1
         """A round moves L by at most clip·a/√x; the rest carries over. Without it, L diverges."""
-        forgetting: Probability = 0.05
+        forgetting: Annotated[Probability, Range(1e-3, 0.5)] = 0.05
         """The least step of a running mean, so that it can follow a change."""
 
     x: Floats

@@ -17,17 +17,22 @@ if TYPE_CHECKING:
 
 def command(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")],
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds: about two minutes.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds and trials.")] = False,
     movielens: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="A MovieLens folder or zip, as GroupLens ships it."),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Tune in full, but report N seeds and not 50.")
     ] = None,
     jobs: Jobs = None,
 ) -> None:
     """Run the paper's experiments, and give a verdict on each claim."""
     from fedftrl.study.parts import FULL, QUICK
 
-    _reproduce(out, QUICK if quick else FULL, movielens, jobs)
+    if seeds is not None and (quick or not 2 <= seeds <= 1000):
+        raise InputError(f"--seeds {seeds}: give 2 to 1,000 seeds, and not together with --quick")
+    _reproduce(out, QUICK if quick else FULL.with_seeds(seeds or FULL.seeds), movielens, jobs)
 
 
 def resume(folder: Path, sets: list[str]) -> None:
@@ -54,12 +59,13 @@ def _reproduce(out: Path, size: "Size", movielens: Path | None, jobs: int | None
 
 
 def _verdicts(findings: "list[Finding]") -> str:
+    from fedftrl.study.parts import COLUMNS
+
     lines = []
     for (number, claim), own in groupby(findings, lambda finding: (finding.number, finding.claim)):
         lines.append(f"{number}. {claim.statement}")
         for finding in own:
-            rates = f"{finding.rates} rates: " * claim.by_rates
-            lines.append(f"   {rates}{finding.verdict} ({finding.tally})")
+            lines.append(f"   {COLUMNS[finding.column]}: {finding.verdict} ({finding.tally})")
         rule = f"Rule: {claim.rule} {claim.remark}"
         lines += [textwrap.indent(textwrap.fill(rule, 93), "   "), ""]
     return "\n".join(lines)

@@ -13,14 +13,13 @@ import numpy as np
 
 from fedftrl.base.arrays import Floats
 from fedftrl.reports.cases import Case
-from fedftrl.reports.final_plots import regret_of
-from fedftrl.reports.intervals import Interval, paired_difference
+from fedftrl.reports.intervals import Interval, paired_difference, regret_of
 from fedftrl.study.growth import log_log_slope
-from fedftrl.study.parts import BASELINES, DATA, GRAPHS, INDEPENDENT, RATES
+from fedftrl.study.parts import BASELINES, DATA, FEDFTRL, GRAPHS, INDEPENDENT
 
 Verdict = Literal["holds", "does not hold", "unclear"]
 Results = Mapping[str, list[Case]]
-"""The cases of each of the study's sweeps."""
+"""The cases of each sweep of one of the study's columns."""
 
 SUBLINEAR_SLOPE = 0.9
 SLOPE_IN_ARMS = 1.1
@@ -50,9 +49,7 @@ class Check:
 class Claim:
     statement: str
     rule: str
-    checks: Callable[[Results, str], Iterable[Check]]
-    """Is given the label of the FedFTRL to judge."""
-    by_rates: bool = True
+    checks: Callable[[Results], Iterable[Check]]
     remark: str = ""
 
 
@@ -60,7 +57,7 @@ class Claim:
 class Finding:
     number: int
     claim: Claim
-    rates: str
+    column: str
     checks: list[Check]
 
     @property
@@ -77,11 +74,11 @@ class Finding:
         return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
 
 
-def judge(results: Results) -> list[Finding]:
+def judge(columns: Mapping[str, Results]) -> list[Finding]:
     return [
-        Finding(number, claim, rates, list(claim.checks(results, label)))
+        Finding(number, claim, column, list(claim.checks(results)))
         for number, claim in enumerate(CLAIMS, 1)
-        for rates, label in (RATES if claim.by_rates else {"any": ""}).items()
+        for column, results in columns.items()
     ]
 
 
@@ -126,33 +123,28 @@ def _difference(cases: dict[str | None, Case], one: str, other: str) -> Interval
     return found
 
 
-def _lowest_regret(results: Results, fedftrl: str) -> Iterator[Check]:
+def _lowest_regret(results: Results) -> Iterator[Check]:
     for data, graphs in _comparisons(results):
         for (graph, cases), rival in itertools.product(graphs.items(), BASELINES.values()):
-            found = _difference(cases, fedftrl, rival)
+            found = _difference(cases, FEDFTRL, rival)
             yield Check(f"{data}, {graph}, against {rival}", f"difference {found}", below(found, 0))
 
 
-def _independent_is_linear(results: Results, _: str) -> Iterator[Check]:
+def _independent_is_linear(results: Results) -> Iterator[Check]:
     for data, graphs in _comparisons(results):
         check = sublinear(data, graphs["complete"][INDEPENDENT])  # it never uses the graph
         yield Check(check.subject, check.evidence, _OPPOSITE[check.verdict])
 
 
-def _every_delay_scale(results: Results, fedftrl: str) -> Iterator[Check]:
+def _every_delay_scale(results: Results) -> Iterator[Check]:
     for part, data in DATA.items():
         for case in results.get(f"{part}-ablation", []):
-            if case.variant == fedftrl:
-                graph, scale = (
-                    GRAPHS[case.value("topology.kind")],
-                    case.value("algorithm.delay_scale"),
-                )
-                yield sublinear(f"{data}, {graph}, ε = {scale}", case)
+            yield sublinear(f"{data}, {GRAPHS[case.value('topology.kind')]}, {case.variant}", case)
 
 
-def _same_ranking(results: Results, fedftrl: str) -> Iterator[Check]:
+def _same_ranking(results: Results) -> Iterator[Check]:
     for data, graphs in _comparisons(results):
-        for one, other in itertools.combinations([fedftrl, *BASELINES.values()], 2):
+        for one, other in itertools.combinations([FEDFTRL, *BASELINES.values()], 2):
             found = {graph: _difference(cases, one, other) for graph, cases in graphs.items()}
             sides = {below(difference, 0) for difference in found.values()}
             verdict: Verdict = "unclear" if "unclear" in sides else "holds"
@@ -162,9 +154,9 @@ def _same_ranking(results: Results, fedftrl: str) -> Iterator[Check]:
             yield Check(f"{data}, {one} less {other}", evidence, verdict)
 
 
-def _message_size(results: Results, fedftrl: str) -> Iterator[Check]:
+def _message_size(results: Results) -> Iterator[Check]:
     for size, symbol, limit in ("arms", "K", SLOPE_IN_ARMS), ("agents", "V", SLOPE_IN_AGENTS):
-        cases = [case for case in results[f"bytes-by-{size}"] if case.variant == fedftrl]
+        cases = [case for case in results[f"bytes-by-{size}"] if case.variant == FEDFTRL]
         across = np.array([getattr(case.first, size) for case in cases])
         sizes = np.array([message_sizes(case) for case in cases]).T
         slope, means = log_log_slope(across, sizes), sizes.mean(axis=0)
@@ -175,9 +167,9 @@ def _message_size(results: Results, fedftrl: str) -> Iterator[Check]:
         )
 
 
-def _adversarial(results: Results, fedftrl: str) -> Iterator[Check]:
+def _adversarial(results: Results) -> Iterator[Check]:
     for case in results["adversarial"]:
-        if case.variant == fedftrl:
+        if case.variant == FEDFTRL:
             yield sublinear(case.first.environment, case)
 
 
@@ -192,7 +184,6 @@ CLAIMS = [
         "IND-FTRL is not sublinear",
         f"On each data set, its regret is positive and its slope lies above {SUBLINEAR_SLOPE}.",
         _independent_is_linear,
-        by_rates=False,
     ),
     Claim(
         "FedFTRL is sublinear for every ε",

@@ -1,25 +1,37 @@
-"""The study's experiments. Each is an ordinary sweep."""
+"""The study's experiments, in two columns. Each is an ordinary sweep."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-RATES = {"paper": "FedFTRL, paper rates", "tuned": "FedFTRL, tuned rates"}
-ON_A_TREE = "FedFTRL, paper rates, our tree"
-INDEPENDENT = "IND-FTRL"
+Keys = dict[str, Any]
+"""Keys of `[algorithm]`."""
+
+COLUMNS = {"paper": "papers' constants", "tuned": "all tuned"}
+FEDFTRL, ON_A_TREE = "FedFTRL", "FedFTRL, our tree"
+INDEPENDENT, WIDE_DRRB = "IND-FTRL", "DRRB, Q = √V"
 BASELINES = {
     "fedexp3": "FedExp3",
     "gossip-ucb": "Gossip UCB",
     "drrb": "DRRB",
     "independent": INDEPENDENT,
 }
-WIDE_DRRB = "DRRB, Q = √V"
-ADAPTIVE = "Adaptive (ours, unproven)"
+OURS = {"adaptive": "Adaptive (ours, unproven)", "thompson": "Thompson (ours, unproven)"}
 GRAPHS = {"complete": "complete", "grid": "grid", "rgg": "RGG-0.5"}
 DATA = {"synthetic": "synthetic", "movielens": "MovieLens"}
 DELAY_SCALES = [0.1, 0.5, 1, 5, 10]
 ARMS = [5, 10, 20, 40]
 AGENTS = [9, 16, 36, 64]
+
+_LABELS = {"fedftrl": FEDFTRL} | BASELINES | OURS
+_RIVALS: dict[str, Keys] = {label: {"name": name} for name, label in BASELINES.items()}
+AS_PUBLISHED = (
+    {FEDFTRL: {"name": "fedftrl", "records": "flood", "rates": "paper"}}
+    | _RIVALS
+    | {WIDE_DRRB: {"name": "drrb", "q": "sqrt"}}
+)
+"""Our own algorithms have no paper, and their defaults were tuned, so they are not among these."""
 
 
 @dataclass(frozen=True)
@@ -30,54 +42,58 @@ class Size:
     traffic_rounds: int
     rounds: int = 3000
 
+    def with_seeds(self, seeds: int) -> "Size":
+        return replace(self, seeds=seeds, movielens_seeds=max(3, seeds // 5))
+
 
 FULL = Size(seeds=50, movielens_seeds=10, traffic_seeds=3, traffic_rounds=3000)
 QUICK = Size(seeds=10, movielens_seeds=3, traffic_seeds=3, traffic_rounds=500)
 
-_AS_IN_THE_PAPER = {"algorithm.name": "fedftrl", "algorithm.records": "flood"}
-_FEDFTRL = [
-    {"label": RATES[rates], "set": _AS_IN_THE_PAPER | {"algorithm.rates": rates}}
-    for rates in ("tuned", "paper")
-]
-_ON_A_TREE = [
-    {"label": ON_A_TREE, "set": {"algorithm.rates": "paper", "algorithm.records": "tree"}}
-]
-_WIDE_DRRB = [{"label": WIDE_DRRB, "set": {"algorithm.name": "drrb", "algorithm.q": "sqrt"}}]
-_EVERYONE = _FEDFTRL + [
-    {"label": label, "set": {"algorithm.name": name}}
-    for name, label in (BASELINES | {"adaptive": ADAPTIVE}).items()
-]
 
+def searches(size: Size) -> dict[str, dict[str, Any]]:
+    """The spec that tunes each algorithm, by its label: one budget, on the synthetic grid.
 
-def parts(size: Size, movielens: Path | None) -> dict[str, dict[str, Any]]:
-    """The spec of each sweep, by the name of its folder."""
-
-    def spec(seeds: int, variants: list[Any], lists: dict[str, Any], **rest: Any) -> dict[str, Any]:
-        sweep = {"seeds": seeds, "variants": variants} | lists
-        return {"rounds": size.rounds, "sweep": sweep} | rest
-
-    graphs: dict[str, Any] = {"topology.kind": list(GRAPHS)}
-    ablation = graphs | {"algorithm.delay_scale": DELAY_SCALES}
-    adversaries = {"environment.kind": ["switching", "phased"]}
-    measured: dict[str, Any] = {"rounds": size.traffic_rounds, "engine": {"measure_traffic": True}}
-    specs = {
-        "synthetic": spec(size.seeds, _EVERYONE, graphs),
-        "synthetic-drrb": spec(size.seeds, _WIDE_DRRB, graphs),
-        "synthetic-ablation": spec(size.seeds, _FEDFTRL, ablation),
-        "adversarial": spec(size.seeds, _EVERYONE, adversaries),
+    No search tries the defaults, since ours were tuned before and would have a head start.
+    """
+    budget = {"trials": 16, "seeds": 2} if size == QUICK else {"trials": 40, "seeds": 8}
+    return {
+        label: {
+            "rounds": size.rounds,
+            "algorithm": {"name": name} | ({"records": "flood"} if label == FEDFTRL else {}),
+            "tune": budget | {"try_defaults": False},
+        }
+        for name, label in _LABELS.items()
     }
-    for name, key, sizes in (
-        ("arms", "environment.arms", ARMS),
-        ("agents", "topology.agents", AGENTS),
-    ):
-        for ending, variants in ("", _FEDFTRL), ("-tree", _ON_A_TREE):
-            specs[f"bytes-by-{name}{ending}"] = spec(
-                size.traffic_seeds, variants, {key: sizes}, **measured
-            )
+
+
+def parts(size: Size, movielens: Path | None, column: Mapping[str, Keys]) -> dict[str, Any]:
+    """The spec of each of a column's sweeps, by name. `column` has each algorithm's keys."""
+
+    def spec(seeds: int, own: Mapping[str, Keys], lists: dict[str, Any], **rest: Any) -> Any:
+        variants = [{"label": label, "set": {"algorithm": keys}} for label, keys in own.items()]
+        return {
+            "rounds": size.rounds,
+            "sweep": {"seeds": seeds, "variants": variants} | lists,
+        } | rest
+
+    fedftrl, graphs = column[FEDFTRL], {"topology.kind": list(GRAPHS)}
+    scaled = {
+        f"ε = {scale}": fedftrl | {"delay_scale": scale * fedftrl.get("delay_scale", 1)}
+        for scale in DELAY_SCALES
+    }
+    routes = {FEDFTRL: fedftrl, ON_A_TREE: fedftrl | {"records": "tree"}}
+    measured = {"rounds": size.traffic_rounds, "engine": {"measure_traffic": True}}
+    specs = {
+        "synthetic": spec(size.seeds, column, graphs),
+        "synthetic-ablation": spec(size.seeds, scaled, graphs),
+        "adversarial": spec(size.seeds, column, {"environment.kind": ["switching", "phased"]}),
+        "bytes-by-arms": spec(size.traffic_seeds, routes, {"environment.arms": ARMS}, **measured),
+        "bytes-by-agents": spec(
+            size.traffic_seeds, routes, {"topology.agents": AGENTS}, **measured
+        ),
+    }
     if movielens is not None:
         ratings = {"kind": "movielens", "path": str(movielens.absolute())}
-        seeds = size.movielens_seeds
-        specs["movielens"] = spec(seeds, _EVERYONE, graphs, environment=ratings)
-        specs["movielens-drrb"] = spec(seeds, _WIDE_DRRB, graphs, environment=ratings)
-        specs["movielens-ablation"] = spec(seeds, _FEDFTRL, ablation, environment=ratings)
+        for name, own in ("movielens", column), ("movielens-ablation", scaled):
+            specs[name] = spec(size.movielens_seeds, own, graphs, environment=ratings)
     return specs

@@ -1,28 +1,34 @@
 """The study's report: the verdicts, and then what they rest on."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from fedftrl.plots.pens import Pens
 from fedftrl.reports import tables
 from fedftrl.reports.cases import Case
 from fedftrl.reports.exhibits import Exhibits
 from fedftrl.reports.intervals import interval
 from fedftrl.reports.page import Section, write_report
-from fedftrl.reports.panels import Panel, arrange
-from fedftrl.reports.style import Pens, Picture, add_legend, grid, paper_style, picture
+from fedftrl.reports.panels import arrange
+from fedftrl.reports.style import Picture, add_legend, grid, paper_style, picture
 from fedftrl.reports.tables import Table
 from fedftrl.study.claims import CLAIMS, TERMS, Finding, Results, message_sizes
-from fedftrl.study.parts import ADAPTIVE, DATA, GRAPHS, ON_A_TREE, RATES, WIDE_DRRB
+from fedftrl.study.parts import COLUMNS, DATA, GRAPHS, WIDE_DRRB
+from fedftrl.sweeps.naming import shown
+from fedftrl.tuning.record import Tuned
 
 _LEAD = [
     "The experiments of Hu, Wang and Chen, “A Near-Optimal Best-of-Both-Worlds Algorithm for "
     "Federated Bandits” (ICLR 2026). Our FedFTRL was pieced together from summaries of the paper, "
     "without its text or code, so a claim that does not hold here may fail through our reading.",
-    f"“Paper” rates are those of the paper's experiments. “Tuned” rates are ours, and no proof "
-    f"covers them. {ADAPTIVE} is shown for comparison, and no verdict depends on it.",
+    "Everything is run twice. With the papers' constants, each algorithm has those of its own "
+    "paper. With all tuned, each is tuned with the same budget on the synthetic grid, on seeds "
+    "that are not reported, and keeps those constants on every other problem. Our own algorithms "
+    "have no paper, so they appear only among the tuned, and no verdict depends on them.",
     "DRRB's confidence radius has a factor Q. The verdicts use Q = 1, which its paper allows for "
     f"symmetric weights such as these. “{WIDE_DRRB}”, as in its own experiments, is shown too.",
 ]
@@ -30,20 +36,52 @@ _COMPUTED = "Traffic in this part was computed, not measured."
 _CREDIT = "Ratings from MovieLens, by GroupLens (Harper and Konstan 2015)."
 
 
-def write_study(out: Path, results: Results, findings: list[Finding], notes: list[str]) -> Path:
+def write_study(
+    out: Path,
+    columns: Mapping[str, Results],
+    tuned: Mapping[str, Tuned],
+    findings: list[Finding],
+    notes: list[str],
+) -> Path:
     sections = [
         Section("Verdicts", [TERMS, *_remarks()], tables=[_verdicts(findings)]),
         Section("Checks", tables=[_checks(findings)], folded=True),
+        Section("Tuned constants", tables=[_constants(tuned)]),
     ]
     with paper_style():
         for part, data in DATA.items():
-            if part in results:
-                cases = results[part] + results[f"{part}-drrb"]
-                sections.append(_comparison(part, f"{data[0].upper()}{data[1:]} data", cases))
-                sections.append(_ablation(f"{part}-ablation", data, results[f"{part}-ablation"]))
-        sections.append(_comparison("adversarial", "Adversarial losses", results["adversarial"]))
-        sections.append(_message_size(results))
+            if part in columns["paper"]:
+                title = f"{data[0].upper()}{data[1:]} data"
+                sections.append(_comparison(part, title, _cases(columns, part)))
+                sections.append(_ablation(part, data, _cases(columns, f"{part}-ablation")))
+        adversarial = _cases(columns, "adversarial")
+        sections.append(_comparison("adversarial", "Adversarial losses", adversarial))
+        sections.append(_message_size(columns))
     return write_report(out, "The FedFTRL study", _LEAD, notes, sections)
+
+
+def _cases(columns: Mapping[str, Results], part: str) -> list[Case]:
+    """Each is named for its column, so that no panel holds two, and has the paper's graph name."""
+    return [
+        replace(case, values={"constants": column} | named)
+        for column, results in columns.items()
+        for case in results[part]
+        for named in [{k: GRAPHS[v] if k == "topology.kind" else v for k, v in case.values.items()}]
+    ]
+
+
+def _constants(tuned: Mapping[str, Tuned]) -> Table:
+    return Table(
+        "constants",
+        "What each search found. Its regret is on its own seeds, which flatter it.",
+        {
+            "algorithm": "Algorithm",
+            "trials": "Trials",
+            "constants": "Constants",
+            "regret": "Regret",
+        },
+        [(label, len(t.trials), shown(t.constants), t.regret) for label, t in tuned.items()],
+    )
 
 
 def _remarks() -> list[str]:
@@ -54,10 +92,10 @@ def _verdicts(findings: list[Finding]) -> Table:
     return Table(
         "verdicts",
         "A verdict on each claim.",
-        {"number": "No.", "claim": "Claim", "rates": "Rates", "verdict": "Verdict"}
+        {"number": "No.", "claim": "Claim", "column": "Column", "verdict": "Verdict"}
         | {"checks": "Checks", "rule": "Rule"},
         [
-            (f.number, f.claim.statement, f.rates, f.verdict, f.tally, f.claim.rule)
+            (f.number, f.claim.statement, COLUMNS[f.column], f.verdict, f.tally, f.claim.rule)
             for f in findings
         ],
     )
@@ -67,18 +105,22 @@ def _checks(findings: list[Finding]) -> Table:
     return Table(
         "checks",
         "Every check behind the verdicts, with its 95% interval.",
-        {"number": "Claim", "rates": "Rates", "subject": "Check"}
+        {"number": "Claim", "column": "Column", "subject": "Check"}
         | {"evidence": "Measured", "verdict": "Outcome"},
-        [(f.number, f.rates, c.subject, c.evidence, c.verdict) for f in findings for c in f.checks],
+        [
+            (f.number, COLUMNS[f.column], c.subject, c.evidence, c.verdict)
+            for f in findings
+            for c in f.checks
+        ],
     )
 
 
 def _comparison(part: str, title: str, cases: list[Case]) -> Section:
-    cases = [_named(case) for case in cases]
     panels = arrange(cases)
     show = Exhibits(panels)
     pictures = show.regret() + show.differences() + show.cost()
     found = [
+        tables.comparison_table(panels),
         tables.regret_table(cases),
         tables.difference_table(panels),
         tables.traffic_table(cases),
@@ -87,23 +129,23 @@ def _comparison(part: str, title: str, cases: list[Case]) -> Section:
 
 
 def _ablation(part: str, data: str, cases: list[Case]) -> Section:
-    cases = [_named(case) for case in cases]
-    panels: dict[str, Panel] = {}
-    for case in cases:
-        title = f"{case.value('algorithm.rates')} rates, {case.value('topology.kind')}"
-        line = f"ε = {case.values['algorithm.delay_scale']}", case
-        panels.setdefault(title, Panel(title, [])).lines.append(line)
-    pictures = Exhibits(list(panels.values())).regret()
+    pictures = Exhibits(arrange(cases)).regret()
     text = [
-        "ε scales FedFTRL's delay constant; its key is algorithm.delay_scale.",
+        "ε scales FedFTRL's delay constant: it multiplies the column's algorithm.delay_scale.",
         *_setting(cases),
     ]
-    return _section(part, f"The ε ablation, {data}", text, pictures, [tables.regret_table(cases)])
+    return _section(
+        f"{part}-ablation", f"The ε ablation, {data}", text, pictures, [tables.regret_table(cases)]
+    )
 
 
-def _message_size(results: Results) -> Section:
+def _message_size(columns: Mapping[str, Results]) -> Section:
     by_arms, by_agents = (
-        results[f"bytes-by-{size}"] + results[f"bytes-by-{size}-tree"]
+        [
+            replace(case, variant=f"{case.variant}, {COLUMNS[column]}")
+            for column, results in columns.items()
+            for case in results[f"bytes-by-{size}"]
+        ]
         for size in ("arms", "agents")
     )
     figure = _plot_sizes({"arms": by_arms, "agents": by_agents})
@@ -128,7 +170,7 @@ def _message_size(results: Results) -> Section:
 def _plot_sizes(by_size: dict[str, list[Case]]) -> Figure:
     held = f"V = {by_size['arms'][0].first.agents}", f"K = {by_size['agents'][0].first.arms}"
     figure, all_axes = grid(held, sharey=True)
-    labels = [RATES["tuned"], RATES["paper"], ON_A_TREE]
+    labels = list(dict.fromkeys(str(case.variant) for case in by_size["arms"]))
     pens = Pens(labels)
     for axes, (size, cases), symbol in zip(all_axes, by_size.items(), "KV", strict=True):
         for label in labels:
@@ -145,12 +187,6 @@ def _plot_sizes(by_size: dict[str, list[Case]]) -> Figure:
     figure.supylabel("measured bytes a message")
     add_legend(figure, pens.keys(labels))
     return figure
-
-
-def _named(case: Case) -> Case:
-    """With the paper's name for its graph."""
-    values = {k: GRAPHS[v] if k == "topology.kind" else v for k, v in case.values.items()}
-    return replace(case, values=values)
 
 
 def _setting(cases: list[Case]) -> list[str]:

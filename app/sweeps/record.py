@@ -149,6 +149,7 @@ class Summary:
     fault_windows: tuple[Window, ...]
     actions_sha256: str
     values: str = "losses"
+    requests: int | None = None
     records: str | None = None
     privacy: Privacy | None = None
     inputs: dict[str, str] | None = None

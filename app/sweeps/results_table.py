@@ -11,13 +11,13 @@ from fedftrl.sweeps.naming import case_name
 from fedftrl.sweeps.record import Record, Regret, Timing, Traffic, value_at
 
 _MEASURES = [
+    "requests",
     *(f"regret_{field.name}" for field in fields(Regret)),
     *(field.name for field in (*fields(Traffic), *fields(Timing))),
     "records_by",
     "tuned",
     "privacy_statement",
 ]
-_WHERE_PRESENT = {"tuned", "largest_message", "predicted_s", "records_by", "privacy_statement"}
 
 
 def results_table(folder: Path, record: Record) -> pl.DataFrame:
@@ -33,13 +33,14 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
                 | asdict(summary.traffic)
                 | asdict(summary.timing)
                 | {
+                    "requests": summary.requests,
                     "records_by": summary.records,
                     "tuned": case.tuned,
                     "privacy_statement": summary.privacy and summary.privacy.statement,
                 }
                 | {"seed": job.seed, "actions_sha256": summary.actions_sha256, "folder": job.place}
             )
-    absent = {name for name in _WHERE_PRESENT if all(row[name] is None for row in rows)}
+    absent = {name for name in _MEASURES if rows and all(row[name] is None for row in rows)}
     measures = [name for name in _MEASURES if name not in absent]
     names = [*keys, "label", "seed", *measures, "actions_sha256", "folder"]
     return pl.DataFrame([column(name, [row[name] for row in rows]) for name in names])

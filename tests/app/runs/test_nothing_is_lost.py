@@ -37,14 +37,20 @@ def sweep(folder):
     fedftrl.sweep(TINY | {"sweep": {"seeds": 2}}, folder, overwrite=True, jobs=1)
 
 
+def tune(folder):
+    fedftrl.tune(TINY | {"tune": {"trials": 1, "seeds": 1}}, folder, overwrite=True)
+
+
 # Each command, and the files that show that its result stands.
 COMMANDS = {
     "run": (lambda folder: fedftrl.run(RUN, folder, overwrite=True), ["summary.json"]),
     "sweep": (sweep, ["runs/case-0/seed-0/summary.json", "runs/case-0/seed-1/summary.json"]),
+    "tune": (tune, ["best.toml"]),
     "audit": (lambda to: fedftrl.audit(TINY, to, compare=False, overwrite=True), ["audit.json"]),
     "report": (report, ["report.html"]),
 }
 THEIRS = [
+    *("best.toml", "tune.json"),
     *("notes.txt", "curves.csv", "summary.json", "sweep.json", "audit.json", "report.html"),
     *(".lock", ".replaced/notes.txt", ".replaced/times.csv", "checkpoints/model.pt"),
     *("figures/new.png", "runs/mine.txt", "runs/case-0/seed-0/notes.txt", "results.csv"),
@@ -115,12 +121,14 @@ def failing(step, blow, root):
         frozen.rename(root)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    "command", [pytest.param(c, marks=[pytest.mark.long] * (c == "tune")) for c in COMMANDS]
+)
 def test_nothing_of_anothers_changes_and_the_old_result_stays_until_a_new_one_stands(command):
     work, marks = COMMANDS[command]
     usual = {"run": "finished", "sweep": "sweep"}.get(command, "report")
 
-    @settings(max_examples=settings().max_examples // (10 if command == "sweep" else 2))
+    @settings(max_examples=settings().max_examples // (10 if command in ("sweep", "tune") else 2))
     @given(
         old=st.just(usual) | st.sampled_from([None, "finished", "unfinished", "sweep"]),
         files=st.sets(st.sampled_from(THEIRS), max_size=2),

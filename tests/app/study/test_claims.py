@@ -1,5 +1,6 @@
 """The rules, on made-up runs whose right verdicts are known."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,17 +8,18 @@ import polars as pl
 import pytest
 
 from fedftrl.reports.cases import Case
+from fedftrl.reports.stored import Run
 from fedftrl.study.claims import judge, sublinear
 from fedftrl.study.growth import log_log_slope
-from fedftrl.study.parts import ADAPTIVE, BASELINES, GRAPHS, INDEPENDENT, RATES
+from fedftrl.study.parts import BASELINES, COLUMNS, FEDFTRL, GRAPHS, INDEPENDENT, OURS
 
 ROUNDS = np.arange(1.0, 101.0)
-TUNED, PAPER = RATES["tuned"], RATES["paper"]
 
 
 def case(label, values, finals, powers=(0.5, 0.5, 0.5), agents=16, arms=20, size=100):
     runs = [
-        SimpleNamespace(
+        Run(
+            Path(),
             curves=pl.DataFrame({"round": ROUNDS, "regret_mean": final * (ROUNDS / 100) ** power}),
             summary=SimpleNamespace(
                 seed=seed,
@@ -25,7 +27,7 @@ def case(label, values, finals, powers=(0.5, 0.5, 0.5), agents=16, arms=20, size
                 arms=arms,
                 rounds=100,
                 environment="phased",
-                regret=SimpleNamespace(mean=final),
+                regret=SimpleNamespace(mean=final, total=final * agents),
                 traffic=SimpleNamespace(payload_bytes=size + seed, messages=1),
             ),
         )
@@ -40,54 +42,57 @@ def comparison(label, graph, level):
     return case(label, {"topology.kind": graph}, finals, [1 if label == INDEPENDENT else 0.5] * 3)
 
 
-@pytest.fixture
-def results():
-    """A study in which every claim is true, and `adaptive` beats everyone."""
-    order = [ADAPTIVE, TUNED, PAPER, *BASELINES.values()]
-    scaled = {"topology.kind": "grid", "algorithm.delay_scale": 1}
-    both, finals = (TUNED, PAPER), [9, 10, 11]
+def column():
+    order, finals = [*OURS.values(), FEDFTRL, *BASELINES.values()], [9, 10, 11]
     return {
         "synthetic": [comparison(a, graph, n) for graph in GRAPHS for n, a in enumerate(order)],
-        "synthetic-ablation": [case(label, scaled, finals) for label in both],
-        "adversarial": [case(label, {}, finals) for label in both],
-        "bytes-by-arms": [case(a, {}, finals, arms=k, size=80 * k) for a in both for k in (5, 40)],
-        "bytes-by-agents": [case(a, {}, finals, agents=v) for a in both for v in (9, 64)],
+        "synthetic-ablation": [case("ε = 1", {"topology.kind": "grid"}, finals)],
+        "adversarial": [case(FEDFTRL, {}, finals)],
+        "bytes-by-arms": [case(FEDFTRL, {}, finals, arms=k, size=80 * k) for k in (5, 40)],
+        "bytes-by-agents": [case(FEDFTRL, {}, finals, agents=v) for v in (9, 64)],
     }
 
 
+@pytest.fixture
+def results():
+    """A study in which every claim is true, and our own algorithms beat everyone."""
+    return {name: column() for name in COLUMNS}
+
+
 def exceptions(results):
-    return {(f.number, f.rates): f.verdict for f in judge(results) if f.verdict != "holds"}
+    return {(f.number, f.column): f.verdict for f in judge(results) if f.verdict != "holds"}
 
 
-def test_true_claims_hold_and_adaptive_has_no_say(results):
-    assert len(judge(results)) == 11
+def test_true_claims_hold_and_our_own_algorithms_have_no_say(results):
+    assert len(judge(results)) == 12
     assert exceptions(results) == {}
 
 
 def test_losing_on_one_graph_fails_the_first_claim_and_the_ranking(results):
-    results["synthetic"].append(comparison(PAPER, "rgg", 3.5))
+    results["paper"]["synthetic"].append(comparison(FEDFTRL, "rgg", 3.5))
     assert exceptions(results) == {(1, "paper"): "does not hold", (4, "paper"): "does not hold"}
 
 
 def test_a_tie_is_unclear(results):
-    results["synthetic"].append(case(TUNED, {"topology.kind": "grid"}, [102, 504, 903]))
+    results["tuned"]["synthetic"].append(case(FEDFTRL, {"topology.kind": "grid"}, [102, 504, 903]))
     assert exceptions(results) == {(1, "tuned"): "unclear", (4, "tuned"): "unclear"}
 
 
 def test_one_linear_curve_fails_a_claim_of_sublinearity(results):
-    scaled = {"topology.kind": "grid", "algorithm.delay_scale": 10}
-    results["synthetic-ablation"].append(case(PAPER, scaled, [9, 10, 11], [1, 1, 1]))
-    results["adversarial"].append(case(TUNED, {}, [9, 10, 11], [1, 1, 1]))
+    linear = case(FEDFTRL, {"topology.kind": "grid"}, [9, 10, 11], [1, 1, 1])
+    results["paper"]["synthetic-ablation"].append(linear)
+    results["tuned"]["adversarial"].append(linear)
     assert exceptions(results) == {(3, "paper"): "does not hold", (6, "tuned"): "does not hold"}
 
 
 def test_a_sublinear_independent_learner_fails_the_second_claim(results):
-    results["synthetic"].append(case(INDEPENDENT, {"topology.kind": "complete"}, [200, 600, 1000]))
-    assert exceptions(results) == {(2, "any"): "does not hold"}
+    alone = case(INDEPENDENT, {"topology.kind": "complete"}, [200, 600, 1000])
+    results["tuned"]["synthetic"].append(alone)
+    assert exceptions(results) == {(2, "tuned"): "does not hold"}
 
 
 def test_a_message_that_grows_with_the_agents_is_not_of_order_k(results):
-    results["bytes-by-agents"].append(case(PAPER, {}, [9, 10, 11], agents=256, size=900))
+    results["paper"]["bytes-by-agents"].append(case(FEDFTRL, {}, [9, 10, 11], agents=256, size=900))
     assert exceptions(results) == {(5, "paper"): "does not hold"}
 
 

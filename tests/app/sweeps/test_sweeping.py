@@ -93,6 +93,7 @@ def test_each_row_is_the_run_that_its_keys_describe(finished):
         alone = local(SMALL | graph | own | {"seed": row["seed"]}).summary
         assert row["actions_sha256"] == alone["actions_sha256"]
         assert all(row[f"regret_{k}"] == alone["regret"][k] for k in ("mean", "max", "uniform"))
+        assert (row["requests"], row["regret_total"]) == (160, alone["regret"]["total"])
         assert {name: row[name] for name in alone["traffic"]} == alone["traffic"]
 
 
