@@ -96,6 +96,7 @@ class Regret:
     uniform: float
     total: float | None = None
     uniform_total: float | None = None
+    own_mean: float | None = None
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class Summary:
     fault_windows: tuple[Window, ...]
     actions_sha256: str
     values: str = "losses"
+    settled: bool | None = None
+    settled_round: int | None = None
     requests: int | None = None
     records: str | None = None
     privacy: Privacy | None = None
