@@ -13,6 +13,8 @@ from fedftrl.sweeps.record import Record, Regret, Timing, Traffic, value_at
 _MEASURES = [
     "requests",
     *(f"regret_{field.name}" for field in fields(Regret)),
+    "settled",
+    "settled_round",
     *(field.name for field in (*fields(Traffic), *fields(Timing))),
     "records_by",
     "tuned",
@@ -34,6 +36,8 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
                 | asdict(summary.timing)
                 | {
                     "requests": summary.requests,
+                    "settled": summary.settled,
+                    "settled_round": summary.settled_round,
                     "records_by": summary.records,
                     "tuned": case.tuned,
                     "privacy_statement": summary.privacy and summary.privacy.statement,
