@@ -88,6 +88,10 @@ class Fault:
     def check(self, graph: Graph, rounds: int) -> None:
         """Refuse what does not fit this run, as `key: cause`."""
 
+    def selects(self, graph: Graph) -> bool:
+        """Whether this graph has anything for it to act on."""
+        return True
+
     def why_idle(self, graph: Graph) -> str | None:
         """Why it does nothing on this graph, if that is so."""
         return None
@@ -138,10 +142,11 @@ class LinkFault(WindowedFault):
         check_agents("senders", self.senders, graph)
         check_agents("receivers", self.receivers, graph)
 
+    def selects(self, graph: Graph) -> bool:
+        return self.selects_between(graph, np.arange(graph.size))
+
     def why_idle(self, graph: Graph) -> str | None:
-        if self.selects_between(graph, np.arange(graph.size)):
-            return None
-        return "no link leads from its senders to its receivers"
+        return None if self.selects(graph) else "no link leads from its senders to its receivers"
 
     def selects_between(self, graph: Graph, group_of: Ints) -> bool:
         """Whether it selects a link whose ends are in different groups."""

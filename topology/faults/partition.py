@@ -36,10 +36,11 @@ class Partition(LinkFault):
         if times > 1:
             raise InputError(f"groups: agent {agent} is in {times} groups; they must not overlap")
 
+    def selects(self, graph: Graph) -> bool:
+        return self.selects_between(graph, self._group_of(graph))
+
     def why_idle(self, graph: Graph) -> str | None:
-        if self.selects_between(graph, self._group_of(graph)):
-            return None
-        return "it selects no link between two of its groups"
+        return None if self.selects(graph) else "it selects no link between two of its groups"
 
     def plan(self, context: FaultContext) -> Effect:
         group_of = self._group_of(context.graph)
