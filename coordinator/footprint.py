@@ -3,7 +3,6 @@
 import math
 
 from fedftrl.base.errors import InputError
-from fedftrl.base.memory import free_memory as free_memory
 from fedftrl.base.memory import shortage
 from fedftrl.coordinator.backlog import WORTH_A_WARNING, foresee_backlog
 from fedftrl.coordinator.plan import Plan

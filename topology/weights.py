@@ -10,7 +10,6 @@ from fedftrl.topology.changing import peak_degrees, time_up
 from fedftrl.topology.distances import diameter
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.measures import measured
-from fedftrl.topology.measures import sigma2_of as sigma2_of
 from fedftrl.topology.network import Network
 from fedftrl.topology.one_way import along_the_arcs, weigh_for_push_sum
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from loky import ProcessPoolExecutor, cpu_count
 
-from fedftrl.coordinator.footprint import free_memory
+from fedftrl.base.memory import free_memory
 from fedftrl.workers.tasks import Ended, Prepare, Ready, Task, attempt, cause, store
 
 _PROCESS_BYTES = 300e6
