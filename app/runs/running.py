@@ -62,8 +62,8 @@ def run(
     watcher.stage("Reading the spec")
     document = Document.read(spec, sets)
     setup = resolve(parse(document))
-    if "sweep" in document.values:
-        setup.notes.append("[sweep] is left aside; `fedftrl sweep` runs it")
+    for table in sorted(document.values.keys() & {"sweep", "tune"}):
+        setup.notes.append(f"[{table}] is left aside; `fedftrl {table}` runs it")
     with document.blamed():
         if out is None:
             inputs = fingerprints(setup.files)
