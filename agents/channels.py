@@ -104,11 +104,15 @@ class Sum(Channel):
         self.bounded = bounded
         """A promise: one loss moves these first columns by at most 1, over all sums together, and
         reaches all else (other columns, arms, when to ask) only through the totals."""
-        self.noise_variance = 0.0
-        """Of the shared privacy noise in each bounded column of a total."""
+        self.noise = np.zeros(1)
         self.asked: Ints = np.zeros(rows, dtype=np.int64)
         self.answered: Ints = np.zeros(rows, dtype=np.int64)
         """How many totals have come. `value` holds the last."""
+
+    @property
+    def noise_variance(self) -> float:
+        """Of the shared privacy noise in each bounded column of a total."""
+        return float(self.noise[0])
 
     @property
     def waiting(self) -> Bools:

@@ -25,7 +25,7 @@ from fedftrl.environments.environment import LossModel, Source
 from fedftrl.environments.scale import Scale
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.topology.changing import most_at_once
-from fedftrl.topology.crowds import crowds, key_pairs, with_cover
+from fedftrl.topology.crowds import crowds_on, key_pairs, with_cover
 from fedftrl.topology.faults.fault import Effect, Fault, FaultContext
 from fedftrl.topology.faults.journal import Journal
 from fedftrl.topology.faults.kill import Kill
@@ -164,7 +164,10 @@ class Plan:
 
     @cached_property
     def crowds(self) -> Ints:
-        return crowds(self.network.graph)
+        """(V,) the least h(v) on any tree."""
+        keyed = key_pairs(self.wired)
+        least: Ints = np.min([crowds_on(tree, keyed) for tree in self.wired.trees], axis=0)
+        return least
 
     @cached_property
     def wired(self) -> Network:

@@ -12,6 +12,7 @@ from fedftrl.base.kernels import kernel
 from fedftrl.topology.graph import Graph, simple_pairs
 from fedftrl.topology.links import Cover, Links
 from fedftrl.topology.network import Network
+from fedftrl.topology.tree import Tree
 
 _FORESTS = 3  # beside the tree
 
@@ -36,8 +37,7 @@ def key_pairs(network: Network) -> Ints:
     graph, size = network.graph, network.graph.size
     if graph.edges <= (1 + _FORESTS) * size:
         return simple_pairs(size, np.stack([graph.owners, graph.neighbours], axis=1))
-    children = np.flatnonzero(network.tree.parents >= 0)
-    chosen = [np.stack([children, network.tree.parents[children]], axis=1)]
+    chosen, children = [network.tree.edges], network.tree.edges[:, 0]
     if graph.pairs is None:
         # Rings around the star: Harary's graph, which has the most connectivity for its edges.
         rings = [np.roll(children, stride + 1) for stride in range(_FORESTS)]
@@ -47,13 +47,27 @@ def key_pairs(network: Network) -> Ints:
     return simple_pairs(size, np.concatenate(chosen))
 
 
+def crowds_on(tree: Tree, keyed: Ints) -> Ints:
+    """(V,) h(v) in the waves of one tree, given `key_pairs`; V for an agent that is left out."""
+    agents, sizes = np.flatnonzero(tree.members), np.full(len(tree.depths), len(tree.depths))
+    if len(agents):
+        ends = agents.searchsorted(np.vstack([keyed[tree.members[keyed].all(axis=1)], tree.edges]))
+        sizes[agents] = crowds(Graph(len(agents), simple_pairs(len(agents), ends)))
+    return sizes
+
+
 def with_cover(network: Network, split: list[Links]) -> list[Links]:
-    """Each block's links, with its own keyed ones and its own crowds."""
-    pairs, sizes, covered = key_pairs(network), crowds(network.graph), []
+    """Each block's links, with its own keyed ones and its own crowds on each tree."""
+    pairs, covered = key_pairs(network), []
+    crowded = [(tree.members, crowds_on(tree, pairs)) for tree in network.trees]
+    doses = [float((1 / sizes[members]).sum()) for members, sizes in crowded]
     for links in split:
-        places = links.find(pairs.ravel(), pairs[:, ::-1].ravel())
-        cover = Cover(np.isin(np.arange(len(links)), places), sizes[links.agents])
-        covered.append(replace(links, cover=cover))
+        keyed = np.isin(np.arange(len(links)), links.find(pairs.ravel(), pairs[:, ::-1].ravel()))
+        covers = [
+            Cover(keyed & members[links.owners] & members[links.neighbours], sizes[links.agents], n)
+            for (members, sizes), n in zip(crowded, doses, strict=True)
+        ]
+        covered.append(replace(links, covers=tuple(covers)))
     return covered
 
 
@@ -67,7 +81,7 @@ def _spread_forests(graph: Graph, pairs: Ints, parents: Ints) -> list[Ints]:
     codes = low * graph.size + high
     forests = []
     for _ in range(_FORESTS):
-        rest = coo_array((costs[left], (low[left], high[left])), shape=(graph.size,) * 2)
+        rest = coo_array((costs[left], pairs[left].T.astype(np.int32)), shape=(graph.size,) * 2)
         forest = simple_pairs(graph.size, np.stack(minimum_spanning_tree(rest).nonzero(), axis=1))
         left[np.searchsorted(codes, forest @ [graph.size, 1])] = False
         forests.append(forest)

@@ -15,24 +15,27 @@ PARENT, CHILD = 1, 2
 
 
 @dataclass(frozen=True, eq=False)
-class TreePlace:
-    """All that a block's agents know of the tree."""
+class Cover:
+    """All that a block's agents know of whom masks hide them among, on one tree."""
 
-    height: int
-    depths: Ints
-    """(rows,)"""
-    roles: Ints
-    """(links,) what the far end is: `PARENT`, `CHILD`, or 0 off the tree."""
+    keyed: Bools
+    """(links,) whether its two ends mask with a key."""
+    crowds: Ints
+    """(rows,) h(v)"""
+    doses: float
+    """Σ 1/h(v): how many full doses of shared noise are in a total."""
 
 
 @dataclass(frozen=True, eq=False)
-class Cover:
-    """All that a block's agents know of whom masks hide them among."""
+class TreePlace:
+    """All that a block's agents know of a tree. They make no use of it before its first round."""
 
-    keyed: Bools
-    """(links,) whether its two ends agree on a key."""
-    crowds: Ints
-    """(rows,) h(v)"""
+    first: int
+    height: int
+    depths: Ints
+    """(rows,) −1 for an agent that is left out."""
+    roles: Ints
+    """(links,) what the far end is: `PARENT`, `CHILD`, or 0 off the tree."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +53,9 @@ class Links:
     """P(owner, neighbour): the weight that the far end gives to what is said on it."""
     turns: Ints
     """(n, 2) of (round, link): when a link is the one edge that averages a pair."""
-    tree: TreePlace | None = None
-    cover: Cover | None = None
+    trees: tuple[TreePlace, ...] = ()
+    covers: tuple[Cover, ...] = ()
+    """Under masks, one for each tree."""
 
     def __len__(self) -> int:
         return len(self.neighbours)
@@ -78,7 +82,7 @@ def split_links(
     owners = graph.owners
     rounds = np.repeat(np.arange(1, len(pairing) + 1), 2)
     paired = _codes(pairing.ravel(), pairing[:, ::-1].ravel())
-    split = []
+    trees, split = network.trees if with_tree else (), []
     for agents in blocks:
         own = np.concatenate([np.arange(graph.starts[v], graph.starts[v + 1]) for v in agents])
         turn = _find(_codes(owners[own], graph.neighbours[own]), paired)
@@ -90,9 +94,7 @@ def split_links(
                 weights=weights[own],
                 shares=shares[own],
                 turns=np.stack([rounds, turn], axis=1)[turn >= 0],
-                tree=_place(network.tree, agents, owners[own], graph.neighbours[own])
-                if with_tree
-                else None,
+                trees=tuple(_place(t, agents, owners[own], graph.neighbours[own]) for t in trees),
             )
         )
     return split
@@ -100,7 +102,7 @@ def split_links(
 
 def _place(tree: Tree, agents: Ints, owners: Ints, neighbours: Ints) -> TreePlace:
     up, down = tree.parents[owners] == neighbours, tree.parents[neighbours] == owners
-    return TreePlace(tree.height, tree.depths[agents], PARENT * up + CHILD * down)
+    return TreePlace(tree.first, tree.height, tree.depths[agents], PARENT * up + CHILD * down)
 
 
 def link_weights(network: Network) -> Floats:

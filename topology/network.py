@@ -20,7 +20,13 @@ class Network:
     """`diameter` may be more than the true D."""
     sigma2_is_estimate: bool = False
     """`sigma2` may be a little less than the true σ₂."""
+    survivors: tuple[Tree, ...] = ()
+    """The trees of exact sums, one after another, where faults make them differ from `tree`."""
 
     @cached_property
     def tree(self) -> Tree:
         return breadth_first_tree(self.graph)
+
+    @property
+    def trees(self) -> tuple[Tree, ...]:
+        return self.survivors or (self.tree,)

@@ -9,12 +9,16 @@ from fedftrl.base.arrays import Ints
 _PARTS_LISTED = 6
 
 
+def part_labels(size: int, pairs: Ints) -> Ints:
+    """(V,) the number of each agent's part."""
+    adjacency = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(size, size))
+    labels: Ints = connected_components(adjacency, directed=False)[1]
+    return labels
+
+
 def part_sizes(size: int, pairs: Ints) -> list[int]:
     """How many agents each part has, largest first."""
-    present = np.ones(len(pairs), dtype=bool)
-    adjacency = coo_array((present, (pairs[:, 0], pairs[:, 1])), shape=(size, size))
-    _, parts = connected_components(adjacency, directed=False)
-    return sorted(np.bincount(parts).tolist(), reverse=True)
+    return sorted(np.bincount(part_labels(size, pairs)).tolist(), reverse=True)
 
 
 def unreached(size: int, arcs: Ints) -> tuple[int, int] | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedftrl.base.arrays import Ints
+from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.topology.distances import centre, distances_from
 from fedftrl.topology.graph import Graph
@@ -13,10 +13,22 @@ from fedftrl.topology.graph import Graph
 @dataclass(frozen=True, eq=False)
 class Tree:
     parents: Ints
-    """(V,): the root's is −1."""
+    """(V,): −1 for the root, and for an agent that is left out."""
     depths: Ints
-    """(V,): hops from the root, in the tree and in the graph alike."""
+    """(V,): hops from the root, in the tree and in the graph alike; −1 if it is left out."""
     height: int
+    first: int = 1
+    """The round from which it serves."""
+
+    @property
+    def members(self) -> Bools:
+        return self.depths >= 0
+
+    @property
+    def edges(self) -> Ints:
+        """(n, 2) of (child, parent)."""
+        children = np.flatnonzero(self.parents >= 0)
+        return np.stack([children, self.parents[children]], axis=1)
 
 
 def breadth_first_tree(graph: Graph) -> Tree:

@@ -67,7 +67,7 @@ class MessageExchange:
         """The most bytes that the block's neighbours can send it in one round, or as greetings."""
         self._schedule = Schedule(mixing.period, block) if mixing.period > 1 else None
         self.inbox = Inbox(links, block.world.rounds)
-        self._stalls = StallLog(context, self.carriers)
+        self._stalls = StallLog(context)
         self.tap: Callable[[int, int, list[Any]], None] | None = None
         """Is shown (round, link, fields) of each message that reaches an agent."""
         self._all_up = np.ones(len(links.agents), dtype=bool)

@@ -8,13 +8,6 @@ RecordsScheme = Literal["flood", "tree", "averaged"]
 
 
 @dataclass(frozen=True)
-class SharedNoise:
-    epsilon: float
-    doses: float
-    """Σ 1/h(v): how many full doses are in a total."""
-
-
-@dataclass(frozen=True)
 class Mixing:
     scheme: Scheme = "plain"
     records: RecordsScheme = "flood"
@@ -27,12 +20,15 @@ class Mixing:
     changing: bool = False
     """Whether links or agents come and go."""
     masks: bool = False
-    noise: SharedNoise | None = None
+    shared_epsilon: float | None = None
     exact_replay: bool = True
     """Whether rounds that are played again after a recovery come out the same."""
     bits: int = 64
     top: int | None = None
     step: float | None = None
+    timeout: int = 0
+    """The rounds of silence that exact and clipped mixing allow for. With 0, waves wait for ever,
+    and clipped mixing passes over a message that is late."""
 
     @property
     def silent(self) -> bool:
@@ -50,11 +46,17 @@ class Mixing:
     @property
     def way(self) -> str:
         """How channels travel: the key in the table of ways."""
+        if self.scheme == "clipped" and self.timeout:
+            return "clipped conserving"
         return f"coded {self.scheme}" if self.coded else self.scheme
 
     @property
+    def conserves(self) -> bool:
+        return self.way.endswith("conserving")
+
+    @property
     def acknowledges(self) -> bool:
-        return not self.one_way and (self.scheme == "conserving" or self.network == "lossy")
+        return not self.one_way and (self.conserves or self.network == "lossy")
 
     @property
     def needs_tree(self) -> bool:

@@ -1,10 +1,8 @@
 """The stretches in which a link carried nothing of the averages, for the run's summary."""
 
-from typing import Protocol, runtime_checkable
-
 import numpy as np
 
-from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
+from fedftrl.agents.gossip.carrier import CarrierContext
 from fedftrl.agents.gossip.carriers.conserving import PATIENCE
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.packing import Memory
@@ -14,23 +12,14 @@ _SHORTEST = 20
 """Rounds. Any lossy link has shorter stalls all the time."""
 
 
-@runtime_checkable
-class Waiting(Protocol):
-    """A carrier that stops until a link answers."""
-
-    def waited(self, t: int) -> Ints:
-        """(links,) for how many rounds."""
-
-
 class StallLog:
     """Gossip that waits for answers stalls at a link's sending end; any other, at its receiving
     end, for as long as messages are lost or late."""
 
-    def __init__(self, context: CarrierContext, carriers: list[Carrier]) -> None:
+    def __init__(self, context: CarrierContext) -> None:
         links, mixing = context.links, context.mixing
-        self._waits = [carrier.waited for carrier in carriers if isinstance(carrier, Waiting)]
-        if mixing.scheme == "conserving" and mixing.acknowledges:
-            self._waits.append(lambda t: context.receipts.unanswered)
+        self._receipts = context.receipts
+        self._waits = mixing.conserves and mixing.acknowledges
         ends = links.owners, links.neighbours
         self._ends = np.stack(ends if self._waits else ends[::-1], axis=1)
         self._rows = links.rows
@@ -39,7 +28,7 @@ class StallLog:
 
     def note(self, t: int, fate: Fate, missed: Bools) -> None:
         if self._waits:
-            missed = np.max([waited(t) for waited in self._waits], axis=0) > PATIENCE
+            missed = self._receipts.unanswered > PATIENCE
         stalled = (missed | fate.down[self._rows]) & ~fate.absent
         ended = (self._rounds >= _SHORTEST) & ~stalled
         if ended.any():

@@ -9,18 +9,23 @@ from typing import Any, NamedTuple
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
 from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
-from fedftrl.agents.gossip.carriers.clipped import ClippedAverage, ClippedPair
+from fedftrl.agents.gossip.carriers.clipped import (
+    ClippedAverage,
+    ClippedConserving,
+    ClippedConservingPair,
+    ClippedPair,
+)
 from fedftrl.agents.gossip.carriers.coded import CodedAverage
 from fedftrl.agents.gossip.carriers.coded_conserving import CodedConserving
 from fedftrl.agents.gossip.carriers.coded_maximum import CodedMaximum
 from fedftrl.agents.gossip.carriers.conserving import ConservingAverage, ConservingPair
+from fedftrl.agents.gossip.carriers.exact import ExactAverage, ExactSum
 from fedftrl.agents.gossip.carriers.plain import NeighbourMaximum, PlainAverage, PlainPair
 from fedftrl.agents.gossip.carriers.relay import Relay
-from fedftrl.agents.gossip.carriers.waves import AskedWaves, Waves
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.records.averaged import AveragedRecords
 from fedftrl.agents.gossip.records.flood import Flood
-from fedftrl.agents.gossip.records.stream import Stream
+from fedftrl.agents.gossip.records.tree import TreeRecords
 from fedftrl.agents.gossip.shortcut import whole_graph
 
 
@@ -32,14 +37,16 @@ class Way(NamedTuple):
 WAYS: dict[tuple[type, str], Way] = {
     (Average, "plain"): Way(PlainAverage, whole_graph.average),
     (Average, "conserving"): Way(ConservingAverage),
-    (Average, "exact"): Way(Waves),
-    (Sum, "exact"): Way(AskedWaves),
+    (Average, "exact"): Way(ExactAverage),
+    (Sum, "exact"): Way(ExactSum),
     (PairAverage, "plain"): Way(PlainPair, whole_graph.pair_average),
     (PairAverage, "conserving"): Way(ConservingPair),
     (Maximum, "plain"): Way(NeighbourMaximum, whole_graph.maximum),
     (Maximum, "conserving"): Way(NeighbourMaximum),
     (Average, "clipped"): Way(ClippedAverage),
     (PairAverage, "clipped"): Way(ClippedPair),
+    (Average, "clipped conserving"): Way(ClippedConserving),
+    (PairAverage, "clipped conserving"): Way(ClippedConservingPair),
     (Broadcast, "plain"): Way(Relay),
     (Broadcast, "conserving"): Way(Relay),
     (Average, "coded plain"): Way(CodedAverage),
@@ -49,7 +56,7 @@ WAYS: dict[tuple[type, str], Way] = {
     (Maximum, "coded plain"): Way(CodedMaximum),
     (Maximum, "coded conserving"): Way(CodedMaximum),
     (Records, "flood"): Way(Flood, whole_graph.flood),
-    (Records, "tree"): Way(Stream, whole_graph.tree),
+    (Records, "tree"): Way(TreeRecords, whole_graph.tree),
     (Records, "averaged"): Way(AveragedRecords),
 }
 

@@ -35,24 +35,31 @@ class Handshake:
     """One message on each keyed link: a public key, and the last wave masked on each channel."""
 
     def __init__(self, links: Links, channels: list[Channel], exact_replay: bool) -> None:
-        assert links.cover is not None
         self._links = links
-        self.keyed = np.flatnonzero(links.cover.keyed)
+        masked = np.array([cover.keyed for cover in links.covers])
+        self.keyed = np.flatnonzero(masked.any(axis=0))
         """(n,) the links that have a key."""
+        self._masked, self._firsts = masked[:, self.keyed], [tree.first for tree in links.trees]
         self.keys = np.zeros((len(self.keyed), KEY_BYTES), dtype=np.uint8)
         self.rows = links.rows[self.keyed]
-        self.signs = np.sign(links.neighbours - links.owners)[self.keyed]
+        self._signs = np.sign(links.neighbours - links.owners)[self.keyed]
         self._masks = {
             channel: Masks(self, number, channel.value.shape, exact_replay)
             for number, channel in enumerate(channels)
         }
         said = np.zeros((len(links.agents), KEY_BYTES + 4 * len(channels)), dtype=np.uint8)
-        self._part = Part(said, np.where(links.cover.keyed, links.rows, NOTHING))
+        self._part = Part(said, np.where(masked.any(axis=0), links.rows, NOTHING))
         self._codec = Codec(links.owners, links.neighbours, [self._part], None, None)
         self.due = True
 
     def masks_of(self, channel: Channel) -> "Masks":
         return self._masks[channel]
+
+    def signs(self, key: int, waves: Ints) -> Ints:
+        """±1, or 0 in the waves of a tree that leaves out either end of the key's link."""
+        trees = np.searchsorted(self._firsts, waves, side="right") - 1
+        signs: Ints = self._signs[key] * self._masked[trees, key]
+        return signs
 
     def greet(self, routes: Routes) -> list[memoryview]:
         """The messages of each route. The secrets come from the operating system."""
@@ -126,12 +133,16 @@ class Masks:
         self.last[rows], self._owed[rows], self._void[rows] = wave, 0, False
         return answer
 
+    def skip_to(self, wave: int) -> None:
+        """A new tree starts with this wave. Nothing is owed to one that was stopped."""
+        self.last[:], self._owed[:], self._void[:] = wave - 1, 0, False
+
     def of_key(self, key: int, run: int) -> Ints:
         """(waves, width) what the key's owner adds in the waves of a run."""
         waves, width = self._shape
         secret = self._handshake.keys[key].tobytes()
         masks = words(secret, self._label, run, waves * width).reshape(waves, width)
-        signed: Ints = masks * self._handshake.signs[key]
+        signed: Ints = masks * self._handshake.signs(key, run * waves + np.arange(waves))[:, None]
         signed[: max(0, self._first[key] - run * waves)] = 0
         return signed
 

@@ -24,22 +24,24 @@ SENSITIVITY = 1 / GRAIN + 1
 
 
 class NoiseShares:
-    """A function of each agent's own secret and the sum's number, so a replay repeats it."""
+    """A function of each agent's own secret and the wave's number, so a replay repeats it."""
 
     def __init__(self, links: Links, mixing: Mixing, columns: int) -> None:
-        assert links.cover is not None
-        assert mixing.noise is not None
-        self._shapes = 1 / links.cover.crowds
+        assert mixing.shared_epsilon is not None
+        self._covers = links.covers
         self._columns = columns
         self._exact_replay = mixing.exact_replay
         self._secrets = [urandom(KEY_BYTES) for _ in links.agents]
-        self._rate = rate = mixing.noise.epsilon / SENSITIVITY
-        self.variance = mixing.noise.doses * 2 * math.exp(-rate) * (GRAIN / math.expm1(-rate)) ** 2
-        """Of the noise in one number of a total."""
+        self._rate = mixing.shared_epsilon / SENSITIVITY
 
-    def add(self, number: int, rows: Ints, amounts: Floats) -> Floats:
-        secrets = [self._secrets[row] for row in rows]
-        draws = polya(secrets, number, self._shapes[rows], self._rate, 2 * self._columns)
+    def variance(self, tree: int) -> float:
+        """Of the noise in one number of a total."""
+        doses, rate = self._covers[tree].doses, self._rate
+        return doses * 2 * math.exp(-rate) * (GRAIN / math.expm1(-rate)) ** 2
+
+    def add(self, tree: int, wave: int, rows: Ints, amounts: Floats) -> Floats:
+        secrets, shapes = [self._secrets[row] for row in rows], 1 / self._covers[tree].crowds[rows]
+        draws = polya(secrets, wave, shapes, self._rate, 2 * self._columns)
         grains = np.floor(amounts[:, : self._columns] / GRAIN + 0.5)
         grains += draws[:, ::2] - draws[:, 1::2]
         return np.hstack([grains * GRAIN, amounts[:, self._columns :]])

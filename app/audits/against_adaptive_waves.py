@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedftrl.audits.guessing import TOLERANCE, Guess, Guesser, commonest
-from fedftrl.audits.shadows import distributions, held_values, waves_of
-from fedftrl.audits.unmasking import wave_sums
+from fedftrl.audits.shadows import distributions, held_values
+from fedftrl.audits.unmasking import PartSums
 from fedftrl.audits.view import View
 from fedftrl.base.arrays import Floats, Ints
 
@@ -19,17 +19,15 @@ _MOST_FILTERED = 8
 """Rounds in a wave. More leave too little of each in two sums."""
 
 
-def guess(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
+def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
     V, K, T = view.world.agents, view.world.arms, view.world.rounds
     values, rounds, x = view.recipe.values, np.arange(T), distributions(view)
     weight = (1 + (rounds + 1) / values["onset"]) ** values["recency"] * (rounds >= K)
-    for (agents, sums), (_, squares) in zip(wave_sums(view, 0), wave_sums(view, 1), strict=True):
-        known = min(len(sums), len(squares))
-        waves = waves_of(view, view.waves[0].timetable, agents, known)
-        waves[:K] = -1
+    for _, agents, carried, (sums, squares, *_) in parts:
+        known, waves = len(sums), np.where(rounds[:, None] < K, -1, carried)
         weights = np.bincount(waves.ravel() + 1, weight.repeat(len(agents)), known + 1)[1:]
         means = np.full((known + 1, K), np.nan)
-        np.divide(sums[:known], V * weights[:, None], out=means[:-1], where=weights[:, None] > 0)
+        np.divide(sums, V * weights[:, None], out=means[:-1], where=weights[:, None] > 0)
         for place, agent in enumerate(agents.tolist()):
             wave, arms = waves[:, place], x[agent].argmax(axis=1)
             centre, deviation = means[wave, arms], np.full(T, guesser.spread)
@@ -44,7 +42,7 @@ def guess(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
                         arms[own] = arm = arms[own[0]]
                         centre[own] = particles.explain(own, arm, means[j, arm], squares[j, 0] / V)
                         deviation[own] = 0
-            yield agent, guesser.decide(arms, centre, deviation)
+            yield guesser.decide(arms, centre, deviation)
 
 
 class _Particles:

@@ -12,9 +12,9 @@ import numpy as np
 
 from fedftrl.agents.channels import Average
 from fedftrl.audits.guessing import Guess, Guesser, unread
-from fedftrl.audits.shadows import Shadow, held_values, waves_of
-from fedftrl.audits.unmasking import wave_sums
-from fedftrl.audits.unmixing import EXACT, Equation, Tracks
+from fedftrl.audits.shadows import Shadow, held_values
+from fedftrl.audits.unmasking import PartSums
+from fedftrl.audits.unmixing import EXACT, Tracks, plainest
 from fedftrl.audits.view import Reading, View
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
@@ -29,7 +29,7 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
     added, usable = [], []
     for link in range(links):
         equations = [tracks[number].equation(link) for number in averaged]
-        added.append(np.hstack([_plainest(equation) for equation in equations]))
+        added.append(np.hstack([plainest(equation) for equation in equations]))
         usable.append(np.all([equation.usable for equation in equations], axis=0))
     values = [track.values[1 : 1 + links].swapaxes(0, 1) for track in tracks]
     targets, heard = np.stack(added, axis=1), np.transpose(usable)
@@ -37,29 +37,23 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
     yield from zip(view.earshot.tolist(), readings, strict=True)
 
 
-def guess_from_waves(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
+def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
     """One shadow stands for a whole part, and explains its mean addition over each wave."""
-    channels = list(range(len(view.waves)))
-    parts = list(zip(*(wave_sums(view, channel) for channel in channels), strict=True))
-    firsts = np.array([part[0].agents[0] for part in parts])
+    channels, firsts = list(range(len(view.waves))), np.array([part.agents[0] for part in parts])
     targets, left = [], np.zeros((view.world.rounds, len(parts)), dtype=np.int64)
     for place, part in enumerate(parts):
-        known = min(len(own.sums) for own in part)
-        sums = np.hstack([own.sums[:known] for own in part]) / len(part[0].agents)
-        waves = waves_of(view, view.waves[0].timetable, firsts[place : place + 1], known)[:, 0]
-        rounds = np.flatnonzero(waves >= 0)
-        left[rounds, place] = waves[rounds].searchsorted(waves[rounds], "right") - np.arange(
-            len(rounds)
-        )
-        starts = rounds[np.diff(waves[rounds], prepend=-1) > 0]
+        sums = np.hstack(part.sums) / len(part.agents)
+        rounds = np.flatnonzero(part.waves[:, 0] >= 0)
+        waves = np.maximum.accumulate(part.waves[rounds, 0])
+        left[rounds, place] = waves.searchsorted(waves, "right") - np.arange(len(rounds))
+        starts = np.diff(waves, prepend=-1) > 0
         targets.append(np.zeros((view.world.rounds, sums.shape[1])))
-        targets[-1][starts] = sums[waves[starts]]
+        targets[-1][rounds[starts]] = sums[waves[starts]]
     values = [held_values(view, channel, firsts) for channel in channels]
     readings = _follow(view, firsts, values, channels, np.stack(targets, axis=1), left)
     for part, reading in zip(parts, readings, strict=True):
         deviation = np.full(view.world.rounds, guesser.spread / 2)
-        guess = guesser.decide(reading.arms, reading.losses, deviation)
-        yield from ((agent, guess) for agent in part[0].agents.tolist())
+        yield from [guesser.decide(reading.arms, reading.losses, deviation)] * len(part.agents)
 
 
 def _follow(
@@ -105,16 +99,6 @@ def _follow(
     for link, reading in enumerate(readings):
         reading.arms[done], reading.losses[done], reading.errors[done] = found[:, done, link]
     return readings
-
-
-def _plainest(equation: Equation) -> Floats:
-    """The additions, under the weights that leave most of them at 0 or unchanged."""
-
-    def plainness(added: Floats) -> tuple[int, float]:
-        still = np.minimum(np.abs(added[1:]), np.abs(np.diff(added, axis=0)))
-        return int((still < EXACT).sum()), -float(still.sum())
-
-    return max(map(equation.added, equation.guesses), key=plainness)
 
 
 def _fit(target: Floats, at_zero: Floats, at_one: Floats) -> tuple[Floats, Floats, Floats]:

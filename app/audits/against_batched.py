@@ -11,42 +11,41 @@ import numpy as np
 from scipy.special import gammaincinv, ndtri
 
 from fedftrl.audits.guessing import Guess, Guesser
-from fedftrl.audits.shadows import schedule, waves_of
-from fedftrl.audits.unmasking import wave_sums
+from fedftrl.audits.shadows import schedule
+from fedftrl.audits.unmasking import PartSums
 from fedftrl.audits.view import View
 from fedftrl.base.arrays import Floats, Ints
 
 _ARM_VARIANCE, _AGENT_VARIANCE = 1 / 24, 1 / 16
 
 
-def guess(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
+def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
     played = schedule(view)
     variance = 0.25 if view.epsilon is not None else guesser.spread**2
-    for agents, sums in wave_sums(view, 0):
+    for tree, agents, waves, (sums,) in parts:
         arms = played[:, agents]
-        waves = waves_of(view, view.waves[0].timetable, agents, len(sums))
         pulls = np.zeros((view.world.arms, len(sums) + 1, len(agents)))
         cells = arms, waves, np.arange(len(agents))
         np.add.at(pulls, cells, 1)
         pulls[:, -1] = 0  # those that are in no sum
         losses = np.pad(sums[:, : view.world.arms].T, [(0, 0), (0, 1)])
-        noise = _noise(view, agents, losses, pulls.sum(axis=2))
+        noise = _noise(view, tree, agents, losses, pulls.sum(axis=2))
         centre, deviation = _posterior(pulls, losses, variance, noise)
-        for place, agent in enumerate(agents.tolist()):
+        for place in range(len(agents)):
             own = arms[:, place], waves[:, place], place
-            yield agent, guesser.decide(own[0], centre[own], deviation[own])
+            yield guesser.decide(own[0], centre[own], deviation[own])
 
 
-def _noise(view: View, agents: Ints, sums: Floats, pulls: Floats) -> Floats:
+def _noise(view: View, tree: int, agents: Ints, sums: Floats, pulls: Floats) -> Floats:
     """The variance to allow for in each sum.
 
     A small part of a dose, which is all that a large pool leaves, is mostly near 0 and now and then
     large. So its median stands for it, except where the sum is one that no losses could make.
     """
     assert view.layout is not None
-    if view.mixing.noise is None:
+    if view.mixing.shared_epsilon is None:
         return np.full(sums.shape, 1e-12)
-    doses, scale = view.layout.doses[agents].sum(), 1 / view.mixing.noise.epsilon
+    doses, scale = view.layout.doses[tree, agents].sum(), 1 / view.mixing.shared_epsilon
     if doses > 0.3:
         return np.full(sums.shape, 2 * doses * scale**2)
     usual = (gammaincinv(2 * doses, 0.5) * scale / ndtri(0.75)) ** 2 + 1e-7

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from fedftrl.audits.guessing import TOLERANCE, Guess, Guesser
-from fedftrl.audits.shadows import distributions, waves_of
-from fedftrl.audits.unmasking import wave_sums
+from fedftrl.audits.shadows import distributions
+from fedftrl.audits.unmasking import PartSums
 from fedftrl.audits.view import View
 from fedftrl.base.arrays import Floats, Ints
 
@@ -19,14 +19,11 @@ _MOST_SEARCHED = 12
 """Pulls in a sum of losses that are 0 or 1, all of whose subsets are tried."""
 
 
-def guess_weighted(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
+def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
     """For FedFTRL and FedExp3, where a pull adds scale·ℓ/x to its arm's column."""
     x = distributions(view)
     scale = view.world.agents if view.recipe.name == "fedftrl" else 1
-    for agents, sums in wave_sums(view, 0):
-        if not len(sums):
-            continue
-        waves = waves_of(view, view.waves[0].timetable, agents, len(sums))
+    for _, agents, waves, (sums, *_) in parts:
         sums = np.where(sums > 2 * len(agents) * view.waves[0].resolution, sums / scale, 0)
         expected = np.zeros((len(sums) + 1, view.world.arms))
         for place, agent in enumerate(agents):
@@ -40,7 +37,7 @@ def guess_weighted(view: View, guesser: Guesser) -> Iterator[tuple[int, Guess]]:
             deviation = guesser.spread * np.sqrt(1 - 1 / pulls[wave]) * (centre > 0)
             if guesser.binary and len(agents) == 1:
                 _search(sums, wave, x[agent], arms, centre, deviation)
-            yield agent, guesser.decide(arms, centre, deviation)
+            yield guesser.decide(arms, centre, deviation)
 
 
 def _best_bets(sums: Floats, expected: Floats, spread: float) -> tuple[Ints, Floats]:

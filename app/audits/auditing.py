@@ -15,7 +15,7 @@ from fedftrl.audits.guessing import TOLERANCE
 from fedftrl.audits.limits import check_readable, liars
 from fedftrl.audits.recording import record
 from fedftrl.audits.scoring import Scoreboard
-from fedftrl.audits.unmasking import parts
+from fedftrl.audits.unmasking import wave_sums
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import refuse_to_replace
 from fedftrl.base.plugins import names_a_plugin
@@ -124,8 +124,8 @@ def _audit(
         "algorithm": label,
         "recovered": neighbour["losses"] if neighbour else 0.0,
         "tolerance": TOLERANCE,
-        "epsilon": mixing.noise.epsilon if mixing.noise else setup.plan.epsilon,
-        "noise": "shared" if mixing.noise else "local" if setup.plan.epsilon else None,
+        "epsilon": mixing.shared_epsilon or setup.plan.epsilon,
+        "noise": "shared" if mixing.shared_epsilon else setup.plan.noise and setup.plan.noise.kind,
         "masks": mixing.masks,
         "curious": pool,
         "agents": world.agents,
@@ -168,5 +168,7 @@ def _measure(setup: Setup, pool: list[int] | None, watcher: Watcher) -> dict[str
         watcher.stage(f"{label}: agent {view.agent} is estimating")
         board.enter(view, *estimate(view))
     regret = plan.counted.regret(oracle, truth.arms.astype(np.int16))
-    alone = {int(p[0]) for view in views if view.waves for p in parts(view) if len(p) == 1}
-    return board.result(sorted(alone)) | {"regret": float(regret.mean[-1])}
+    seen = (part.agents for view in views if view.waves for part in wave_sums(view))
+    alone = {int(agents[0]) for agents in seen if len(agents) == 1}
+    trees = len(plan.network.trees) if plan.mixing.scheme == "exact" else None
+    return board.result(sorted(alone)) | {"regret": float(regret.mean[-1]), "trees": trees}

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from fedftrl.audits import (
     against_adaptive,
     against_adaptive_waves,
@@ -11,9 +13,11 @@ from fedftrl.audits import (
     against_fedexp3,
     against_fedftrl,
     against_gossip_ucb,
+    against_thompson,
     against_waves,
 )
 from fedftrl.audits.guessing import Guess, Guesser
+from fedftrl.audits.unmasking import PartSums, differences, wave_sums
 from fedftrl.audits.view import Reading, View
 
 ESTIMATORS: dict[str, Callable[[View], Iterator[tuple[int, Reading]]]] = {
@@ -22,21 +26,40 @@ ESTIMATORS: dict[str, Callable[[View], Iterator[tuple[int, Reading]]]] = {
     "gossip-ucb": against_gossip_ucb.read,
     "drrb": against_drrb.read,
     "adaptive": against_adaptive.read,
+    "thompson": against_thompson.read,
 }
-WAVE_ESTIMATORS: dict[str, Callable[[View, Guesser], Iterator[tuple[int, Guess]]]] = {
-    "fedftrl": against_waves.guess_weighted,
-    "fedexp3": against_waves.guess_weighted,
+WAVE_ESTIMATORS: dict[str, Callable[[View, Guesser, list[PartSums]], Iterator[Guess]]] = {
+    "fedftrl": against_waves.guess,
+    "fedexp3": against_waves.guess,
     "adaptive": against_adaptive_waves.guess,
     "batched": against_batched.guess,
+    "thompson": against_thompson.guess,
 }
+"""Each gives a guess for each agent of each part, in order."""
 SENDERS = list(ESTIMATORS | WAVE_ESTIMATORS)
 
 
-def estimate(view: View) -> tuple[dict[int, Guess], Guess]:
-    """A guess for each agent that the messages tell of, and the blind guess for any other."""
-    name, guesser = view.recipe.built_in or "", Guesser(view)
+def estimate(view: View) -> tuple[list[dict[int, Guess]], Guess]:
+    """For each line of attack, a guess for each agent that it tells of; and the blind guess."""
+    guesser = Guesser(view)
     if view.waves:
-        guess = WAVE_ESTIMATORS.get(name, against_any.guess_from_waves)
-        return dict(guess(view, guesser)), guesser.blind
-    read = ESTIMATORS.get(name, against_any.read)
-    return {agent: guesser.guess(reading) for agent, reading in read(view)}, guesser.blind
+        return _from_waves(view, guesser), guesser.blind
+    read = ESTIMATORS.get(view.recipe.built_in or "", against_any.read)
+    return [{agent: guesser.guess(reading) for agent, reading in read(view)}], guesser.blind
+
+
+def _from_waves(view: View, guesser: Guesser) -> list[dict[int, Guess]]:
+    """From the sums as they are; and then with their differences at each change of tree."""
+    guess = WAVE_ESTIMATORS.get(view.recipe.built_in or "", against_any.guess)
+
+    def amended(guesses: dict[int, Guess], parts: list[PartSums]) -> dict[int, Guess]:
+        each = [pair for p in parts for pair in zip(p.agents.tolist(), p.waves.T >= 0, strict=True)]
+        for (agent, told), new in zip(each, guess(view, guesser, parts), strict=False):
+            old = guesses.get(agent, new)
+            arms = np.where(told, new.arms, old.arms)
+            guesses[agent] = Guess(arms, np.where(told, new.losses, old.losses))
+        return guesses
+
+    seen = list(wave_sums(view))
+    plain, changes = amended({}, seen), [list(differences(seen, line)) for line in (0, 1)]
+    return [plain, *(amended(dict(plain), parts) for parts in changes if parts)]

@@ -3,6 +3,7 @@
 from fedftrl.agents.channels import Broadcast, PairAverage, Sum
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
+from fedftrl.environments.traffic import FeedbackOptions, RequestOptions
 from fedftrl.topology.faults.lie import Lie
 
 _UNDERSTATES = "so its shares would be too low"
@@ -10,6 +11,16 @@ _UNDERSTATES = "so its shares would be too low"
 
 def check_readable(plan: Plan) -> None:
     mixing, channels = plan.mixing, plan.declared.channels
+    if (plan.requests, plan.feedback) != (RequestOptions(), FeedbackOptions()):
+        section = "feedback" if plan.requests == RequestOptions() else "requests"
+        raise InputError(
+            f"{section}: the audit reads one pull a round, whose loss comes at once, so its shares "
+            f"would be too low; audit the spec without [{section}]"
+        )
+    if mixing.silent:
+        raise InputError(f'algorithm.mixing: under "{mixing.scheme}" there is no message to audit')
+    if plan.world.features:
+        raise InputError(f"environment.kind: the audit cannot read contexts, {_UNDERSTATES}")
     if channels and mixing.coded:
         key = "messages.bits" if mixing.top is None else "messages.top"
         raise InputError(

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from fedftrl.agents.gossip.carriers.waves import Waves
+from fedftrl.agents.gossip.carriers.exact import Waves
 from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.rounds import Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.audits.limits import liars
-from fedftrl.audits.notebooks import Notebook, WaveClock
+from fedftrl.audits.transcribing import Transcriber
 from fedftrl.audits.view import Layout, View
+from fedftrl.audits.wave_log import WaveLog
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
+from fedftrl.topology.crowds import key_pairs
 from fedftrl.topology.links import Links
 
 MEMORY_BYTES = 500_000_000
@@ -42,10 +44,10 @@ def record(
     host = Rounds.with_messages(briefing, InProcess(links))
     gossip, channels = host.gossip, host.block.channels
     assert isinstance(gossip, MessageExchange)
-    books = [Notebook(plan, links, channels, gossip, agent) for agent in agents.tolist()]
+    books = [Transcriber(plan, links, channels, gossip, agent) for agent in agents.tolist()]
     ears = {link: book for book in books for link in book.links}
-    clocks = [
-        WaveClock(channel, carrier, world.rounds)
+    logs = [
+        WaveLog(channel, carrier, world.rounds, plan.wired.trees)
         for channel, carrier in zip(channels, gossip.carriers, strict=False)
         if isinstance(carrier, Waves)
     ]
@@ -62,20 +64,19 @@ def record(
     for t in range(1, world.rounds + 1):
         arms[t - 1] = host.play(t, t).actions[0]
         losses[t - 1] = briefing.stream.observe(t, np.maximum(arms[t - 1], 0))
-        for book in books:
-            book.close(t)
-        for clock in clocks:
-            clock.close(t)
+        for page in [*books, *logs]:
+            page.close(t)
         if t % 100 == 0:
             reached(t)
 
     layout, up = _layout(plan, links), arms >= 0
+    timetables = [log.timetable(up) for log in logs]
     views = [
         View(
             world=world,
             recipe=plan.recipe,
             mixing=plan.mixing,
-            epsilon=plan.epsilon,
+            epsilon=plan.epsilon if world.one_pull else None,
             agent=book.agent,
             neighbours=book.neighbours,
             weights=links.weights[book.links],
@@ -86,8 +87,8 @@ def record(
             channels=[page.written for page in book.gossip],
             records=book.records.written if book.records else None,
             waves=[
-                page.written(clock, up, gossip.handshake)
-                for page, clock in zip(book.waves, clocks, strict=True)
+                log.heard_by(book.agent, timetable, links, gossip.handshake)
+                for log, timetable in zip(logs, timetables, strict=True)
             ],
             layout=layout,
         )
@@ -97,12 +98,10 @@ def record(
 
 
 def _layout(plan: Plan, links: Links) -> Layout | None:
-    if links.tree is None:
+    if not links.trees:
         return None
-    pairs = np.stack([links.owners, links.neighbours], axis=1)
-    if links.cover is None:
-        return Layout(plan.wired.tree, pairs[:0], np.zeros(plan.world.agents))
-    return Layout(plan.wired.tree, pairs[links.cover.keyed], 1 / links.cover.crowds)
+    keyed = key_pairs(plan.wired) if links.covers else np.empty((0, 2), dtype=np.int64)
+    return Layout(plan.wired.trees, keyed, np.array([1 / cover.crowds for cover in links.covers]))
 
 
 def _curious(plan: Plan, named: list[int] | None) -> Ints:
@@ -111,7 +110,7 @@ def _curious(plan: Plan, named: list[int] | None) -> Ints:
     world, degrees, mixing = plan.world, plan.wired.graph.degrees, plan.mixing
     honest = np.setdiff1d(plan.everyone, liars(plan)) if named is None else np.array(named)
     order = honest[np.argsort(-degrees[honest], kind="stable")]
-    conserving = mixing.scheme == "conserving"
+    conserving = mixing.conserves
     width = sum(channel.value.shape[1] + conserving for channel in plan.declared.channels)
     records = None if plan.declared.flood is None else mixing.records
     numbers = (degrees[order] + 1) * width * (1 + (records == "tree"))

@@ -34,13 +34,14 @@ class Scoreboard:
         self._best = {place: _Best(*np.full((3, len(self._pulls)), -1)) for place in PLACES}
         self._curious: set[int] = set()
 
-    def enter(self, view: View, guesses: dict[int, Guess], blind: Guess) -> None:
+    def enter(self, view: View, attacks: list[dict[int, Guess]], blind: Guess) -> None:
         self._curious.add(view.agent)
         near = set((view.neighbours if self._near is None else self._near).tolist())
         for agent in np.flatnonzero(self._pulls).tolist():
             if agent != view.agent:
                 place = "neighbour" if agent in near else "non_neighbour"
-                self._mark(self._best[place], view.agent, agent, guesses.get(agent, blind))
+                for guesses in attacks:
+                    self._mark(self._best[place], view.agent, agent, guesses.get(agent, blind))
                 if view.waves:  # a sum over many can be a worse guide to one of them than none
                     self._mark(self._best[place], view.agent, agent, blind)
                 self._mark(self._best["blind"], view.agent, agent, blind)

@@ -1,12 +1,10 @@
 """The algorithm, run on rows that stand for other agents."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Sum
-from fedftrl.audits.view import Timetable, View
+from fedftrl.audits.view import View
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice
 
@@ -34,52 +32,31 @@ class Shadow:
 
 def held_values(view: View, channel: int, agents: Ints) -> Floats:
     """(T, agents, width). Every agent holds the same totals, so the curious know them all."""
-    own = max((member.waves[channel] for member in view.pool), key=lambda w: len(w.totals))
-    totals = np.pad(own.totals * own.resolution, [(1, 0), (0, 0)])
-    values = totals.cumsum(axis=0) / view.world.agents
-    held: Floats = values[_before(own.timetable.answered, view, agents).clip(0, len(own.totals))]
-    return held
+    timetable = view.waves[channel].timetable
+    return timetable.values[timetable.held[:, agents]]
 
 
 def distributions(view: View) -> list[Floats]:
     """Each agent's (T, K) x, where that follows from the totals."""
-    answered = view.waves[0].timetable.answered
-    _, agents, places = np.unique(answered, axis=1, return_index=True, return_inverse=True)
+    held = view.waves[0].timetable.held
+    _, agents, places = np.unique(held, axis=1, return_index=True, return_inverse=True)
     shadow = Shadow(view, agents)
     values = [held_values(view, channel, agents) for channel in range(len(view.waves))]
     x = np.empty((len(agents), view.world.rounds, view.world.arms))
-    for t, held in enumerate(zip(*values, strict=True)):
-        shadow.choose(t + 1, list(held))
+    for t, own in enumerate(zip(*values, strict=True)):
+        shadow.choose(t + 1, list(own))
         x[:, t] = shadow.algorithm.x
     return [x[place] for place in places.ravel()]
 
 
 def schedule(view: View) -> Ints:
     """(T, V) every agent's arms, where they follow from the totals of one `Sum`."""
-    everyone = np.arange(view.world.agents)
-    shadow = Shadow(view, everyone)
+    shadow, timetable = Shadow(view, np.arange(view.world.agents)), view.waves[0].timetable
     (channel,) = shadow.block.channels
     assert isinstance(channel, Sum)
-    own = max((member.waves[0] for member in view.pool), key=lambda w: len(w.totals))
-    channel.noise_variance = own.noise_variance
-    totals = np.pad(own.totals * own.resolution, [(1, 0), (0, 0)])
-    counts = _before(own.timetable.answered, view, everyone).clip(0, len(own.totals))
-
-    def play() -> Iterator[Ints]:
-        for t, count in enumerate(counts, 1):
-            channel.answered[:] = count
-            yield shadow.choose(t, [totals[count]])
-
-    return np.array(list(play()))
-
-
-def waves_of(view: View, timetable: Timetable, agents: Ints, known: int) -> Ints:
-    """(T, agents) the wave that holds each round's additions; −1 if none of the `known` does."""
-    waves = _before(timetable.closed, view, agents)
-    return np.where(timetable.up[:, agents] & (waves < known), waves, -1)
-
-
-def _before(rounds: Ints, view: View, agents: Ints) -> Ints:
-    """(T, agents) how many of its (waves, V) `rounds` are over when each round starts."""
-    starts = np.arange(1, view.world.rounds + 1)
-    return np.stack([rounds[:, agent].searchsorted(starts) for agent in agents], axis=1)
+    arms = np.empty_like(timetable.held)
+    for t, held in enumerate(timetable.held):
+        channel.answered += held != timetable.held[max(0, t - 1)]
+        channel.noise[:] = timetable.noise[max(0, t - 1)]
+        arms[t] = shadow.choose(t + 1, [timetable.values[held]])
+    return arms

@@ -1,4 +1,4 @@
-"""The sums that curious agents can work out from what passes them on the tree.
+"""The sums that curious agents can work out from what passes them on a tree.
 
 Without them the tree falls into pieces. A piece's sum is what left it at the top, less what they
 sent into it from below. They take off the masks for which they hold a key. Any other mask stays
@@ -6,63 +6,102 @@ until the pieces at its two ends are added, which leaves the sums over the parts
 """
 
 from collections.abc import Iterator
+from functools import reduce
+from itertools import groupby, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from fedftrl.audits.view import RecordTotals, View
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.topology.parts import part_labels
+from fedftrl.topology.tree import Tree
+
+_Numbers = NDArray[Any]
 
 
 class PartSums(NamedTuple):
+    tree: int
     agents: Ints
-    sums: Floats
-    """(waves, width), or (T, K) for records."""
+    waves: Ints
+    """(T, agents) the line of `sums` that holds each round's additions, or −1."""
+    sums: list[Floats]
+    """(lines, width) for each channel."""
 
 
-def parts(view: View) -> list[Ints]:
+def parts(view: View, tree: Tree) -> list[Ints]:
     """The smallest sets of agents whose sum the pool can see."""
     assert view.layout is not None
-    parents, size = view.layout.tree.parents, view.world.agents
-    pairs = np.concatenate([np.stack([np.arange(size), parents], axis=1), view.layout.keyed])
-    pool = [member.agent for member in view.pool]
-    pairs = pairs[~np.isin(pairs, [-1, *pool]).any(axis=1)]
-    _, labels = connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(size, size)))
-    return [np.flatnonzero(labels == label) for label in np.setdiff1d(labels, labels[pool])]
+    others, pairs = tree.members, np.vstack([tree.edges, view.layout.keyed])
+    others[[member.agent for member in view.pool]] = False
+    labels = part_labels(len(others), pairs[others[pairs].all(axis=1)])
+    return [np.flatnonzero(labels == label) for label in np.unique(labels[others])]
 
 
-def wave_sums(view: View, channel: int) -> Iterator[PartSums]:
-    heard = [member.waves[channel] for member in view.pool]
-    subtrees = {agent: sums for own in heard for agent, sums in own.subtrees.items()}
-    totals = max((own.totals for own in heard), key=len)
-    for agents in parts(view):
-        sums = _between(view, agents, subtrees, totals)
-        for own in heard:
-            for neighbour in np.intersect1d(agents, list(own.masks)).tolist():
-                sums += own.masks[neighbour][: len(sums)]  # the far end subtracted it
-        yield PartSums(agents, sums * heard[0].resolution)
+def wave_sums(view: View) -> Iterator[PartSums]:
+    """Of every wave that shows a part's sum, whether or not it was given up."""
+    assert view.layout is not None
+    timetable, channels = view.waves[0].timetable, range(len(view.waves))
+    for number, tree in enumerate(view.layout.trees):
+        if not any(tree.depths[member.agent] >= 0 for member in view.pool):
+            continue
+        on_tree = np.flatnonzero(timetable.trees == number)
+        for agents in parts(view, tree):
+            sums = [_unmasked(view, channel, tree, agents, on_tree) for channel in channels]
+            read = ~np.any([np.ma.getmaskarray(own)[:, 0] for own in sums], axis=0)
+            lines = np.full(len(timetable.numbers) + 1, -1)
+            lines[on_tree[read]] = np.arange(read.sum())
+            waves = np.maximum(lines[timetable.first[:, agents]], lines[timetable.last[:, agents]])
+            if read.any():
+                yield PartSums(number, agents, waves, [np.asarray(own)[read] for own in sums])
 
 
-def record_sums(view: View) -> Iterator[PartSums]:
+def differences(seen: list[PartSums], line: int) -> Iterator[PartSums]:
+    """At each change of tree, a part's last sum less one of its first without some agents.
+
+    If the same numbers were simply sent again, this would be just what those agents had sent.
+    """
+    trees = [list(own) for _, own in groupby(seen, lambda part: part.tree)]
+    for before, after in (pair for step in pairwise(trees) for pair in product(*step)):
+        gone = ~np.isin(before.agents, after.agents)
+        if gone.any() and np.isin(after.agents, before.agents).all() and line < len(after.sums[0]):
+            waves = np.where(before.waves[:, gone] == len(before.sums[0]) - 1, 0, -1)
+            sums = [old[-1:] - new[line] for old, new in zip(before.sums, after.sums, strict=True)]
+            yield PartSums(before.tree, before.agents[gone], waves, sums)
+
+
+def record_sums(view: View) -> Iterator[tuple[Ints, Floats]]:
+    """A part, and the (T, K) sums of its records."""
+    assert view.layout is not None
     heard = [m.records for m in view.pool if isinstance(m.records, RecordTotals)]
     subtrees = {agent: sums for own in heard for agent, sums in own.subtrees.items()}
-    for agents in parts(view):
-        running = _between(view, agents, subtrees, heard[0].network)
-        made = np.diff(running, axis=0, prepend=0)
-        yield PartSums(agents, made * (made > 1e-6))
+    (tree,) = view.layout.trees
+    for agents in parts(view, tree):
+        made = np.diff(_between(view, tree, agents, subtrees, heard[0].network), axis=0, prepend=0)
+        yield agents, made * (made > 1e-6)
+
+
+def _unmasked(view: View, channel: int, tree: Tree, agents: Ints, waves: Ints) -> Floats:
+    heard = {member.agent: member.waves[channel] for member in view.pool}
+    subtrees = {
+        agent: sums[waves]
+        for ear, own in heard.items()
+        for agent, sums in own.subtrees.items()
+        if ear in (agent, tree.parents[agent])
+    }
+    totals = max((own.totals[waves] for own in heard.values()), key=np.ma.count)
+    sums = _between(view, tree, agents, subtrees, totals)
+    for own in heard.values():
+        for neighbour in np.intersect1d(agents, list(own.masks)).tolist():
+            sums = sums + own.masks[neighbour][waves]  # the far end subtracted it
+    return sums * view.waves[channel].resolution
 
 
 def _between(
-    view: View, agents: Ints, subtrees: dict[int, NDArray[Any]], totals: NDArray[Any]
-) -> NDArray[Any]:
-    assert view.layout is not None
-    parents = view.layout.tree.parents
-    tops = agents[~np.isin(parents[agents], agents)].tolist()
-    terms = [totals if parents[top] < 0 else subtrees[top] for top in tops]
-    terms += [-subtrees[m.agent] for m in view.pool if parents[m.agent] in agents]
-    length = min(map(len, terms))
-    summed: NDArray[Any] = np.sum([term[:length] for term in terms], axis=0)
-    return summed
+    view: View, tree: Tree, agents: Ints, subtrees: dict[int, _Numbers], totals: _Numbers
+) -> _Numbers:
+    tops = agents[~np.isin(tree.parents[agents], agents)].tolist()
+    terms = [totals if tree.parents[top] < 0 else subtrees[top] for top in tops]
+    terms += [-subtrees[m.agent] for m in view.pool if tree.parents[m.agent] in agents]
+    return reduce(np.add, terms)

@@ -97,7 +97,7 @@ class Tracks:
         gaps[1 + link] = 0
         if self._conserving:
             gaps *= (self.masses.take(sent, axis=1, mode="clip") * (sent >= 0))[..., None]
-        if view.mixing.scheme == "clipped":
+        if view.mixing.way == "clipped":
             radius = view.mixing.radius * view.world.agents
             gaps = gaps.clip(-radius, radius)
         if view.mixing.changing:
@@ -136,6 +136,16 @@ class Tracks:
             spoke = [~np.isnan(channel.heard[place, :, 0]) for channel in member.channels]
             present[self._rows[member.agent]] = np.any(spoke, axis=0) | (member.weights[place] == 0)
         return present
+
+
+def plainest(equation: Equation) -> Floats:
+    """The additions, under the weights that leave most of them at 0 or unchanged."""
+
+    def plainness(added: Floats) -> tuple[int, float]:
+        still = np.minimum(np.abs(added[1:]), np.abs(np.diff(added, axis=0)))
+        return int((still < EXACT).sum()), -float(still.sum())
+
+    return max(map(equation.added, equation.guesses), key=plainness)
 
 
 def due_records(view: View, channel: int) -> Floats:

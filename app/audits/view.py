@@ -2,7 +2,7 @@
 
 Estimators are functions of one `View`. It has no seed and nobody else's data, and they import
 nothing that has. Only where sums go by the tree is it granted more than an agent is told: who is
-where, and when each took part. Arrays go by round, with round t at index t − 1.
+where, when each took part, and the totals. Arrays go by round, with round t at index t − 1.
 """
 
 from dataclasses import dataclass
@@ -55,24 +55,28 @@ class RecordTotals:
 
 @dataclass(frozen=True)
 class Timetable:
-    """When each agent took part in each wave of a channel. A round past T means never."""
+    """How each agent took part in the waves of a channel, those that were given up included."""
 
-    closed: Ints
-    """(waves, V) the last round whose additions are in the agent's share."""
-    answered: Ints
-    """(waves, V) the round at whose end it had the total."""
-    up: Bools
-    """(T, V)"""
+    numbers: Ints
+    trees: Ints
+    """(waves,) on which each ran."""
+    first: Ints
+    last: Ints
+    """(T, V) the first and the last wave that carried a round's additions, or −1."""
+    values: Floats
+    """(n, width) what the totals made of the channel's value."""
+    held: Ints
+    """(T, V) which of those an agent held as each round began."""
+    noise: Floats
+    """(T,) the variance of the shared noise in a total."""
 
 
 @dataclass(frozen=True)
 class WavesHeard:
-    """One channel's waves, as the (waves, width) integers that travelled. Those that were cut
-    short by the end of the run are left out."""
+    """One channel's waves, as the (waves, width) integers that travelled. They are masked arrays,
+    which lack the waves that did not pass."""
 
     resolution: float
-    noise_variance: float
-    """Of the shared noise in a total."""
     timetable: Timetable
     subtrees: dict[int, Ints]
     """What the agent sent up, and what each child did."""
@@ -85,11 +89,11 @@ class WavesHeard:
 class Layout:
     """No guarantee rests on keeping this secret."""
 
-    tree: Tree
+    trees: tuple[Tree, ...]
     keyed: Ints
     """(n, 2) the pairs of agents that have a key."""
     doses: Floats
-    """(V,) the part of a dose of shared noise that each adds."""
+    """(trees, V) the part of a dose of shared noise that each adds."""
 
 
 @dataclass(frozen=True)

@@ -13,27 +13,11 @@ _MOST_LINKS_SEARCHED = 20_000_000
 
 
 def findings(plan: Plan, tally: Tally) -> list[str]:
-    stalled = _waves_held_up if plan.mixing.scheme == "exact" else _cut_apart
-    return [*stalled(plan, tally), *_mostly_flood(plan, tally)]
-
-
-def _waves_held_up(plan: Plan, tally: Tally) -> Iterator[str]:
-    parents, (senders, receivers, *_) = plan.wired.tree.parents, tally.stalls.T
-    stalls = tally.stalls[(parents[senders] == receivers) | (parents[receivers] == senders)]
-    if len(stalls) and plan.declared.channels:
-        size = plan.world.rounds + 2
-        changes = np.bincount(stalls[:, 2], minlength=size)
-        changes -= np.bincount(stalls[:, 3] + 1, minlength=size)
-        sender, receiver, t, _ = stalls[stalls[:, 2].argmin()].tolist()
-        yield (
-            f"in about {np.count_nonzero(changes.cumsum()):,} of {plan.world.rounds:,} rounds, a "
-            f"link of the tree was down or unanswered (from round {t:,}, that from agent {sender} "
-            f"to agent {receiver}); waves do not go around it, so agents played on the last total"
-        )
+    return [*_cut_apart(plan, tally), *_mostly_flood(plan, tally)]
 
 
 def _cut_apart(plan: Plan, tally: Tally) -> Iterator[str]:
-    if not len(tally.stalls) or not plan.declared.channels:
+    if not len(tally.stalls) or not plan.declared.channels or plan.mixing.scheme == "exact":
         return
     graph, (*ends, first, last) = plan.network.graph, tally.stalls.T
     links = np.stack([graph.owners, graph.neighbours], axis=1)
@@ -51,7 +35,7 @@ def _cut_apart(plan: Plan, tally: Tally) -> Iterator[str]:
         t, sender, receiver = earliest
         why = (
             "conserving mixing stops using a link that is not acknowledged"
-            if plan.mixing.scheme == "conserving" and plan.mixing.acknowledges
+            if plan.mixing.conserves and plan.mixing.acknowledges
             else "messages were lost or late"
         )
         yield (

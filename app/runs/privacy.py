@@ -8,8 +8,8 @@ from fedftrl.spec.privacy import exposed_agents
 
 
 def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
-    masks, shared = plan.mixing.masks, plan.mixing.noise
-    epsilon = shared.epsilon if shared else plan.epsilon
+    masks, shared = plan.mixing.masks, plan.mixing.shared_epsilon
+    epsilon = shared or plan.epsilon
     return {
         "statement": _statement(plan),
         "masks": masks,
@@ -26,13 +26,11 @@ def _statement(plan: Plan) -> str:
     if plan.world.agents == 1 or not plan.declared.channels or mixing.silent:
         return "nothing passed between agents"
     claims = []
-    if plan.epsilon is not None:
-        claims.append(f"each loss is private (ε = {plan.epsilon:g}) from all other agents together")
-    if mixing.noise is not None:
-        claim = f"each loss is private (ε = {mixing.noise.epsilon:g}) from any one other agent"
-        if not mixing.exact_replay:
-            claim += ", but each recovery or resume under deadlines can spend ε again"
-        claims.append(claim)
+    if epsilon := mixing.shared_epsilon or plan.epsilon:
+        whom = "all other agents together" if plan.epsilon else "any one other agent"
+        again = ", but each recovery or resume under deadlines can spend ε again"
+        again *= not mixing.exact_replay and plan.engine.kind == "ray"
+        claims.append(f"each loss is private (ε = {epsilon:g}) from {whom}{again}")
     if mixing.masks:
         crowds = plan.crowds
         hidden, exposed = crowds[crowds > 1], int((crowds == 1).sum())

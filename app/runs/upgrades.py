@@ -14,7 +14,20 @@ def upgraded(spec: Spec, format: int) -> Spec:
     """A run that was stored in that format goes on as it began."""
     if format <= 2 and isinstance(table := spec.losses.parameters, Table):
         spec = replace(spec, losses=replace(spec.losses, parameters=_as_losses(table)))
-    return _from_format_1(spec) if format == 1 else spec
+    spec = _from_format_1(spec) if format == 1 else spec
+    return _without_allowance_for_faults(spec) if format < 3 else spec
+
+
+def _without_allowance_for_faults(spec: Spec) -> Spec:
+    """Before format 3 there were no timeouts, and exposure, replays and `top` were not refused."""
+    messages, privacy = spec.messages, spec.privacy
+    lossy = spec.engine.deadline_ms or any(fault.parameters.harms for fault in spec.faults)
+    if lossy:
+        messages = replace(messages, timeout=False)
+    if lossy and messages.top and not messages.step:
+        messages = replace(messages, step=min(1.0, messages.top / 2 / (spec.environment.arms or 1)))
+    allowed = {"allow_exposed": bool(privacy.masks), "allow_replay": bool(spec.engine.deadline_ms)}
+    return replace(spec, messages=messages, privacy=replace(privacy, **allowed))
 
 
 def _as_losses(table: Table) -> Table:

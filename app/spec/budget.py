@@ -1,6 +1,6 @@
 """`[messages]`: how often agents talk, and in how many bytes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
@@ -19,16 +19,31 @@ class Messages:
     bits: Literal[4, 8, 16, 32, 64] = 64
     top: Annotated[int, Ge(1), Le(10**9)] | None = None
     step: Annotated[float, Gt(0), Le(1)] | None = None
+    timeout: Round | Literal[False] | None = None
+    """None: as the graph and the faults need."""
+
+
+def cuts(mixing: Mixing, block: Block) -> bool:
+    """Whether `top` leaves out any of an average's numbers."""
+    code = _widest_code(mixing, block)
+    return code.kept < code.width
+
+
+def _widest_code(mixing: Mixing, block: Block) -> Code:
+    widths = [channel.value.shape[1] for channel in block.channels if isinstance(channel, Average)]
+    return Code.of(max(widths, default=1), mixing.bits, mixing.top)
 
 
 def on_the_budget(mixing: Mixing, messages: Messages, block: Block) -> list[str]:
     """Notes. `block` shows the algorithm's channels."""
     if not block.channels or mixing.silent:
-        idle = messages != Messages()
+        idle = replace(messages, timeout=None) != Messages()
         return ["[messages] has no effect, since the algorithm sends nothing"] * idle
     notes = []
     if mixing.every > block.world.rounds:
         notes.append(f"messages.every is more than the run's {block.world.rounds:,} rounds")
+    if messages.timeout and mixing.scheme not in ("exact", "clipped"):
+        notes.append('messages.timeout has no effect unless the mixing is "exact" or "clipped"')
     if mixing.coded:
         notes += _on_the_code(mixing, block)
     elif mixing.step is not None:
@@ -37,9 +52,8 @@ def on_the_budget(mixing: Mixing, messages: Messages, block: Block) -> list[str]
 
 
 def _on_the_code(mixing: Mixing, block: Block) -> list[str]:
-    widths = [channel.value.shape[1] for channel in block.channels if isinstance(channel, Average)]
-    code = Code.of(max(widths, default=1), mixing.bits, mixing.top)
-    if mixing.top is not None and code.kept == code.width:
+    code = _widest_code(mixing, block)
+    if mixing.top is not None and not cuts(mixing, block):
         return [
             f"messages.top cuts no average, since all {code.width:,} numbers take no more room "
             f"than {mixing.top:,} and their columns"

@@ -13,7 +13,7 @@ PLAIN, CONSERVING, CLIPPED, EXACT = (
 )
 ALONE, CENTRAL = '"none" mixing', '"central" mixing'
 FLOOD, TREE = '"flood" records', '"tree" records'
-CODE, MASKS = "coded messages", "masks"
+CODE, TOP, MASKS = "coded messages", "the top numbers alone, at the usual step", "masks"
 SHARED_NOISE, BATCH_NOISE = "shared noise", "batch noise"
 DIRECTED, CHANGING = "a directed graph", "changing links"
 MEMBERSHIP, LIARS = "agents that join or leave", "liars"
@@ -57,7 +57,7 @@ CLASHES = [
     Clash((CLIPPED,), (LOPSIDED,), "the two ends would cut unequally, and the sum would drift"),
     Clash((DIRECTED,), (EXACT, PLAIN, CLIPPED),
           f"that mixing needs answers, which a one-way link cannot carry; {_AUTO}, for push-sum"),
-    Clash((EXACT,), (CHANGING, MEMBERSHIP), "a wave needs links that stay"),
+    Clash((EXACT,), (CHANGING,), "a wave needs links that stay"),
     Clash((LIARS,), (EXACT,),
           'waves have no defence, and masks would hide a liar; use "clipped" mixing, with neither'),
     Clash((CODE,), (EXACT, CLIPPED), "that mixing needs whole values, not coded changes"),
@@ -65,6 +65,9 @@ CLASHES = [
     Clash((CODE,), (PLAIN, DIRECTED),
           'nothing would make up for a change that is lost; that takes "conserving" mixing on '
           "two-way links", under=LOSSY),
+    Clash((TOP,), (LOSSY,),
+          "so few numbers would lag so far that agents hardly learn; use messages.bits, which "
+          "bears faults, or choose messages.step yourself"),
     Clash((FLOOD, TREE), (CHANGING, MEMBERSHIP), f"that way needs links that stay; {_RIDE}"),
     Clash((FLOOD, TREE), (TRAFFIC, BATCH_NOISE), f"they carry one record a round; {_RIDE}"),
     Clash((FLOOD, TREE), (MASKS,), f"they would travel unmasked; {_RIDE}"),

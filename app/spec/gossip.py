@@ -13,9 +13,13 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec import combinations as can
-from fedftrl.spec.budget import Messages, on_the_budget
-from fedftrl.spec.privacy import Privacy, settle_privacy
+from fedftrl.spec.budget import Messages, cuts, on_the_budget
+from fedftrl.spec.privacy import Privacy, on_the_exposed, settle_privacy
+from fedftrl.spec.waves import settle_waves
+from fedftrl.topology.faults.delay import Delay
 from fedftrl.topology.faults.lie import Lie
+
+_LEAST_TIMEOUT = 16
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,9 @@ def settle_gossip(
         radius=algorithm.radius,
         one_way=one_way,
         changing=changing,
-        **vars(messages),
+        **(vars(messages) | {"timeout": 0}),
     )
+    mixing = replace(mixing, timeout=_timeout(plan, mixing, messages.timeout))
     plan = replace(plan, world=world, mixing=mixing)
     can.refuse_clashes(_combined(plan, algorithm, privacy))
     notes = on_the_budget(mixing, messages, plan.declared)
@@ -64,10 +69,20 @@ def settle_gossip(
             f"not {world.diameter}, and records are applied that much later"
         )
         world = replace(world, diameter=needed)
+    plan = settle_privacy(replace(plan, world=world, mixing=mixing), privacy)
     if mixing.scheme == "exact" and plan.declared.channels:
-        notes += _on_slow_waves(plan)
-    plan, exposed = settle_privacy(replace(plan, world=world, mixing=mixing), privacy)
-    return plan, notes + exposed
+        plan, on_waves = settle_waves(plan, privacy.may_expose)
+        notes += on_waves
+    return plan, notes + on_the_exposed(plan, privacy)
+
+
+def _timeout(plan: Plan, mixing: Mixing, asked: int | None) -> int:
+    if asked is not None:
+        return int(asked)
+    lag = sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay))
+    if mixing.scheme == "exact":  # two waves
+        return max(_LEAST_TIMEOUT, 4 * plan.network.tree.height * (1 + lag))
+    return (_LEAST_TIMEOUT + lag) * (mixing.network == "lossy")
 
 
 def usual_scheme(declared: Block, masked: bool = False, unfit_for_plain: bool = False) -> Scheme:
@@ -92,6 +107,7 @@ def _combined(plan: Plan, algorithm: AnyAlgorithm, privacy: Privacy) -> dict[str
         (f'"{mixing.scheme}" mixing', mixing_key, True),
         (f'"{algorithm.records}" records', "algorithm.records", talks and declared.flood),
         (can.CODE, code_key, mixing.coded and talks),
+        (can.TOP, "messages.top", talks and mixing.step is None and cuts(mixing, declared)),
         (can.MASKS, privacy.masked_by, True),
         (can.SHARED_NOISE, "privacy.noise", privacy.shares),
         (can.BATCH_NOISE, "privacy.noise", privacy.in_batches),
@@ -132,13 +148,3 @@ def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme) -> RecordsSchem
 def _needed_by_the_tree(plan: Plan) -> int:
     """The least D with which every agent has each sum by the round in which it is due."""
     return 2 * plan.network.tree.height - 2
-
-
-def _on_slow_waves(plan: Plan) -> list[str]:
-    length, rounds = 2 * plan.network.tree.height, plan.world.rounds
-    if 2 * length <= rounds:
-        return []
-    return [
-        f"a wave takes about {length:,} rounds on this graph, and the run has {rounds:,}; "
-        "agents hear nothing of each other before the first total comes"
-    ]

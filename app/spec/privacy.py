@@ -6,13 +6,16 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Gt
 
-from fedftrl.agents.gossip.mixing import SharedNoise
 from fedftrl.agents.host import Noise
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
 
 _EPSILONS_ON_SUMS = 1e-3, 1e3
 _MOST_NAMED = 20
+CURES_FOR_EXPOSURE = (
+    "use a graph with more links, add noise with privacy.epsilon, or accept it with "
+    "privacy.allow_exposed = true"
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Privacy:
     noise: Literal["local", "batch", "shared"] = "local"
     masks: bool | None = None
     """None: as the noise needs."""
+    allow_exposed: bool = False
+    allow_replay: bool = False
 
     def __post_init__(self) -> None:
         if self.epsilon is True:
@@ -47,6 +52,10 @@ class Privacy:
         return bool(self.epsilon) and self.noise == "shared"
 
     @property
+    def may_expose(self) -> bool:
+        return bool(self.epsilon) or self.allow_exposed
+
+    @property
     def masked_by(self) -> str | None:
         """The key that asks for masks, if one does."""
         if self.shares:
@@ -54,30 +63,42 @@ class Privacy:
         return "privacy.masks" if self.masks else None
 
 
-def settle_privacy(plan: Plan, privacy: Privacy) -> tuple[Plan, list[str]]:
-    """The plan with its masks and its noise, and a note that names those whom masks fail."""
-    own = shared = None
-    if privacy.epsilon and privacy.noise == "shared":
-        shared = SharedNoise(privacy.epsilon, float((1 / plan.crowds).sum()))
-    elif privacy.epsilon and privacy.noise != "shared":
-        own = Noise(privacy.noise, privacy.epsilon)
-    if privacy.masked_by is None:
-        return replace(plan, noise=own), []
-    exact_replay = plan.engine.deadline_ms is None
-    mixing = replace(plan.mixing, masks=True, noise=shared, exact_replay=exact_replay)
+def settle_privacy(plan: Plan, privacy: Privacy) -> Plan:
+    """The plan with its masks and its noise."""
+    epsilon, engine = privacy.epsilon or None, plan.engine
+    exact_replay = engine.deadline_ms is None
+    if epsilon and not exact_replay and engine.kind == "ray" and not privacy.allow_replay:
+        raise InputError(
+            "engine.deadline_ms: under deadlines, rounds that a recovery or a resume plays again "
+            "may come out otherwise, and spend ε again on their losses; remove the deadline, or "
+            "accept that with privacy.allow_replay = true"
+        )
+    own = Noise(privacy.noise, epsilon) if epsilon and privacy.noise != "shared" else None
+    masks, shared = privacy.masked_by is not None, epsilon if privacy.shares else None
+    mixing = replace(plan.mixing, masks=masks, shared_epsilon=shared, exact_replay=exact_replay)
     plan = replace(plan, mixing=mixing, noise=own)
-    if not (exposed := exposed_agents(plan)):
-        return plan, []
-    names = [plan.agent_names[v] if plan.agent_names else str(v) for v in exposed[:_MOST_NAMED]]
-    more = len(exposed) - len(names)
-    who = f"agent{'s' * (len(names) > 1)} {', '.join(names)}" + f" and {more:,} more" * (more > 0)
+    if not privacy.may_expose and (exposed := exposed_agents(plan)):
+        raise InputError(f"privacy.masks: {_hide_nothing(plan, exposed)}; {CURES_FOR_EXPOSURE}")
+    return plan
+
+
+def on_the_exposed(plan: Plan, privacy: Privacy) -> list[str]:
     left = "; noise alone protects those losses" if privacy.epsilon else ""
-    return plan, [
-        f"masks hide nothing of {who}: an agent with one neighbour is exposed to it{left}"
-    ]
+    return [_hide_nothing(plan, exposed) + left] if (exposed := exposed_agents(plan)) else []
+
+
+def _hide_nothing(plan: Plan, exposed: list[int]) -> str:
+    who = named(plan, exposed)
+    return f"masks hide nothing of {who}: an agent with one neighbour is exposed to it"
+
+
+def named(plan: Plan, agents: list[int]) -> str:
+    names = [plan.agent_names[v] if plan.agent_names else str(v) for v in agents[:_MOST_NAMED]]
+    more = len(agents) - len(names)
+    return f"agent{'s' * (len(names) > 1)} {', '.join(names)}" + f" and {more:,} more" * (more > 0)
 
 
 def exposed_agents(plan: Plan) -> list[int]:
-    if plan.world.agents == 1 or not plan.declared.channels:
+    if not plan.mixing.masks or plan.world.agents == 1 or not plan.declared.channels:
         return []
     return np.flatnonzero(plan.crowds == 1).tolist()

@@ -14,7 +14,8 @@ from fedftrl.agents.algorithm import World
 from fedftrl.agents.channels import Channel, Records
 from fedftrl.agents.gossip.carriers import combine
 from fedftrl.agents.gossip.fixed_point import FixedPoint
-from fedftrl.agents.gossip.records import ledger, stream
+from fedftrl.agents.gossip.records import ledger
+from fedftrl.agents.gossip.records.tree import run_calendar
 from fedftrl.agents.gossip.shortcut import dense
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.packing import Memory
@@ -77,7 +78,7 @@ def tree(records: Records, whole: WholeGraph) -> Step:
     arrays = records.columns, records.weights, numbers.resolution, whole.made, total, pending
 
     def step(t: int) -> None:
-        if (agent := stream.run_calendar(calendar, t, *arrays)) >= 0:
+        if (agent := run_calendar(calendar, t, *arrays)) >= 0:
             raise numbers.out_of_range(agent, t)
 
     return step

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fedftrl.agents.gossip.carriers import conserving
 from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
-from fedftrl.agents.gossip.records import flood, stream
+from fedftrl.agents.gossip.records import flood, tree
 from fedftrl.coordinator.local_engine import local_host
 from strategies import follow_records, plan_of, reproducible, specs, watch
 
@@ -150,13 +150,13 @@ def _applies_own_records_twice(monkeypatch):
 
 
 def _drops_what_is_due_while_down(monkeypatch):
-    apply = stream._apply_due
+    apply = tree._apply_due
 
     def dropping(due, any_due, t, up, *rest):
         due[t % len(due), ~up] = 0
         apply(due, any_due, t, up, *rest)
 
-    monkeypatch.setattr(stream, "_apply_due", dropping)
+    monkeypatch.setattr(tree, "_apply_due", dropping)
 
 
 @pytest.mark.parametrize(

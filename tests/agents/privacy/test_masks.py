@@ -31,7 +31,7 @@ from strategies import plan_of
 from support import local
 
 WIDTH, ROUNDS = 1000, 20
-MASKED = {"algorithm": {"name": "adaptive"}, "privacy": {"masks": True}}
+MASKED = {"algorithm": {"name": "adaptive"}, "privacy": {"masks": True, "allow_exposed": True}}
 
 
 @st.composite

@@ -11,7 +11,7 @@ import fedftrl
 from fedftrl.agents.privacy import shared
 from fedftrl.audits.estimators import estimate
 from fedftrl.audits.recording import record
-from fedftrl.audits.shadows import schedule, waves_of
+from fedftrl.audits.shadows import schedule
 from fedftrl.audits.unmasking import parts, wave_sums
 from fedftrl.spec.document import Document
 from fedftrl.spec.resolve import resolve
@@ -20,7 +20,7 @@ from support import ROOT, on
 
 pytestmark = pytest.mark.slow
 
-MASKS = {"privacy": {"masks": True}}
+MASKS = {"privacy": {"masks": True, "allow_exposed": True}}
 SHARED = {"privacy": {"epsilon": 1.0, "noise": "shared"}}
 BATCHED = {"algorithm": {"name": "batched"}}
 BERNOULLI = {"environment": {"kind": "bernoulli"}}
@@ -44,8 +44,7 @@ def pooled(spec, curious):
     return replace(first, allies=tuple(others)), truth
 
 
-def true_sums(view, truth, agents, count):
-    waves = waves_of(view, view.waves[0].timetable, agents, count)
+def true_sums(view, truth, agents, waves, count):
     sums = np.zeros((count + 1, view.world.arms))
     np.add.at(sums, (waves, truth.arms[:, agents]), truth.losses[:, agents])
     return sums[:-1]
@@ -70,25 +69,25 @@ def seeded_noise(monkeypatch):
 )
 def test_the_curious_work_out_the_true_sum_over_each_part(spec, curious, expected, faults):
     view, truth = pooled(spec | BATCHED | faults, curious)
-    assert [part.tolist() for part in parts(view)] == expected
+    assert [part.tolist() for part in parts(view, *view.layout.trees)] == expected
     assert np.array_equal(schedule(view), truth.arms)
-    for agents, sums in wave_sums(view, 0):
+    for _, agents, waves, (sums,) in wave_sums(view):
         assert len(sums) >= 4
-        assert sums[:, :20] == pytest.approx(true_sums(view, truth, agents, len(sums)), abs=1e-5)
+        true = true_sums(view, truth, agents, waves, len(sums))
+        assert sums[:, :20] == pytest.approx(true, abs=1e-5)
 
 
 def test_without_their_keys_the_sums_are_noise():
     view, _ = pooled(graph("complete") | MASKS | BATCHED, [2])
-    ((_, sums),) = wave_sums(replace(view, waves=[replace(view.waves[0], masks={})]), 0)
+    ((*_, sums),) = wave_sums(replace(view, waves=[replace(view.waves[0], masks={})]))
     assert np.median(np.abs(sums)) > 1e9
 
 
 def test_a_pull_that_is_alone_in_a_batched_sum_is_read_through_the_masks():
     view, truth = pooled(graph("complete", rounds=1500) | MASKS | BATCHED, [2])
-    ((agents, sums),) = wave_sums(view, 0)
-    waves = waves_of(view, view.waves[0].timetable, agents, len(sums))
+    ((_, agents, waves, (sums,)),) = wave_sums(view)
     alone = (waves >= 0) & (sums[waves, 20 + truth.arms[:, agents]] == 1)
-    guesses, _ = estimate(view)
+    (guesses,), _ = estimate(view)
     guessed = np.transpose([guesses[agent].losses for agent in agents])
     assert alone.sum() >= 3
     assert guessed[alone] == pytest.approx(truth.losses[:, agents][alone], abs=0.01)
@@ -179,9 +178,9 @@ def test_a_comparison_leaves_out_what_the_mode_cannot_serve(cli, tmp_path):
     status, out, error = cli("audit", "--out", tmp_path, "--curious", "1, 2", *sets)
     findings = json.loads((tmp_path / "audit.json").read_text())
     assert status == 0
-    assert list(findings["algorithms"]) == ["fedftrl", "fedexp3", "adaptive", "batched"]
+    assert list(findings["algorithms"]) == ["fedftrl", "fedexp3", "adaptive", "thompson", "batched"]
     assert list(findings["left_out"]) == ["gossip-ucb", "drrb"]
-    assert "left out of the comparison: drrb" in error
+    assert "left out of the comparison: gossip-ucb, drrb" in error
     assert findings["curious"] == [1, 2]
     assert "agents 1, 2 together recover" in out
 

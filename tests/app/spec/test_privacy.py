@@ -5,10 +5,12 @@ import pytest
 
 import fedftrl
 from fedftrl.coordinator.barriers import Watcher
+from strategies import plan_of
 from support import local
 
 SHARED = {"noise": "shared", "epsilon": 1.0}
 MASKS = {"masks": True}
+EXPOSING = MASKS | {"allow_exposed": True}
 BATCHED = {"name": "batched"}
 
 
@@ -37,6 +39,19 @@ BATCHED = {"name": "batched"}
             {"faults": [{"kind": "lie", "agents": [1], "how": "flip"}], "privacy": MASKS},
             "would hide a liar",
         ),
+        (
+            {"topology": {"kind": "star"}, "privacy": MASKS},
+            "hide nothing of agents 1, 2, .*more links, .*privacy.epsilon, .*allow_exposed",
+        ),
+        (
+            {"topology": {"kind": "ring"}, "privacy": MASKS}
+            | {"faults": [{"kind": "leave", "agents": [1], "round": 3}]},
+            "in 8 of 10 rounds, .* none of them exposed; .*allow_exposed",
+        ),
+        (
+            {"messages": {"top": 2}, "faults": [{"kind": "drop", "probability": 0.1}]},
+            "messages.top: .* use messages.bits",
+        ),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(spec, words):
@@ -54,7 +69,7 @@ def test_what_cannot_work_is_refused_with_the_reason(spec, words):
             "each loss is private (ε = 2) from all other agents together",
         ),
         ({"privacy": MASKS}, "an agent sees only sums over 15 or more others"),
-        ({"privacy": MASKS, "topology": {"agents": 2}}, "masks hide nothing on this graph"),
+        ({"privacy": EXPOSING, "topology": {"agents": 2}}, "masks hide nothing on this graph"),
         (
             {"privacy": SHARED, "algorithm": BATCHED, "topology": {"kind": "path"}},
             "each loss is private (ε = 1) from any one other agent; an agent sees only sums over "
@@ -73,10 +88,21 @@ def test_a_masked_run_names_the_exposed_before_it_starts(tmp_path):
     class Ears(Watcher):
         note = stage = staticmethod(events.append)
 
-    spec = {"rounds": 5, "topology": {"path": str(tmp_path / "g.edges")}, "privacy": MASKS}
+    spec = {"rounds": 5, "topology": {"path": str(tmp_path / "g.edges")}, "privacy": EXPOSING}
     fedftrl.run(spec | {"engine": {"kind": "local"}}, watcher=Ears())
     (note,) = [event for event in events if event.startswith("masks hide nothing of agent faro:")]
     assert events.index(note) < events.index("Starting")
+
+
+@pytest.mark.parametrize(
+    ("noise", "name"), [("local", "adaptive"), ("batch", "thompson"), ("shared", "batched")]
+)
+def test_noise_under_deadlines_is_refused_unless_replays_are_allowed(noise, name):
+    privacy = {"noise": noise, "epsilon": 1.0}
+    spec = {"algorithm": {"name": name}, "engine": {"deadline_ms": 50}, "privacy": privacy}
+    with pytest.raises(fedftrl.InputError, match=r"spend ε again .* privacy.allow_replay"):
+        plan_of(spec)
+    assert not plan_of(spec | {"privacy": privacy | {"allow_replay": True}}).mixing.exact_replay
 
 
 class Impatient(fedftrl.Algorithm):

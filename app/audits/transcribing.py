@@ -5,22 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from fedftrl.agents.channels import Channel, Sum
+from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
-from fedftrl.agents.gossip.carriers.waves import Waves
 from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.gossip.fixed_point import FixedPoint
-from fedftrl.agents.gossip.records.stream import Stream
-from fedftrl.agents.privacy.masks import Handshake
+from fedftrl.agents.gossip.records.tree import TreeRecords
 from fedftrl.agents.wire.codec import RECORD
-from fedftrl.audits.view import RecordsHeard, RecordTotals, Timetable, Transcript, WavesHeard
-from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.audits.view import RecordsHeard, RecordTotals, Transcript
+from fedftrl.base.arrays import Floats
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.links import CHILD, Links
 
 
-class Notebook:
-    """It has a page for each part of a message."""
+class Transcriber:
+    """It has a page for each part of a message. Waves have a log of their own."""
 
     def __init__(
         self, plan: Plan, links: Links, channels: list[Channel], gossip: MessageExchange, agent: int
@@ -30,23 +28,21 @@ class Notebook:
         self.neighbours = links.neighbours[self.links]
         self.lags = [0] * len(self.links)
         self.rounds = plan.world.rounds
-        roles = np.zeros(len(self.links)) if links.tree is None else links.tree.roles[self.links]
+        roles = links.trees[0].roles[self.links] if links.trees else np.zeros(len(self.links))
         self.children = {
             n: int(self.neighbours[n]) for n in np.flatnonzero(roles == CHILD).tolist()
         }
         carried = list(zip(channels, gossip.carriers, strict=False))
-        self.waves = [WavePage(self, c) for _, c in carried if isinstance(c, Waves)]
-        self.gossip = [GossipPage(self, *pair) for pair in carried if not self.waves]
-        self.records: FloodPage | StreamPage | None = None
+        self.gossip = [GossipPage(self, *pair) for pair in carried if plan.mixing.scheme != "exact"]
+        self.records: FloodPage | TreePage | None = None
         if plan.declared.flood is not None and plan.mixing.records != "averaged":
             into = plan.declared.channels.index(plan.declared.flood.into)
             self.records = (
-                StreamPage(self, plan, into, gossip.records)
-                if isinstance(gossip.records, Stream)
+                TreePage(self, plan, into, gossip.records)
+                if isinstance(gossip.records, TreeRecords)
                 else FloodPage(plan, into)
             )
-        self._pages: Sequence[GossipPage | WavePage | FloodPage | StreamPage] = [
-            *self.waves,
+        self._pages: Sequence[GossipPage | FloodPage | TreePage] = [
             *self.gossip,
             *([self.records] if self.records else []),
         ]
@@ -66,7 +62,7 @@ class Notebook:
 
 
 class GossipPage:
-    def __init__(self, book: Notebook, channel: Channel, carrier: object) -> None:
+    def __init__(self, book: Transcriber, channel: Channel, carrier: object) -> None:
         self._value = channel.value[book.agent]
         conserving = isinstance(carrier, ConservingAverage)
         self._held = carrier.held[book.agent] if isinstance(carrier, ConservingAverage) else [1.0]
@@ -106,11 +102,11 @@ class FloodPage:
         records.arrived[cells] = t
 
 
-class StreamPage:
-    def __init__(self, book: Notebook, plan: Plan, channel: int, stream: Stream) -> None:
+class TreePage:
+    def __init__(self, book: Transcriber, plan: Plan, channel: int, carrier: TreeRecords) -> None:
         self._book, self._plan, self._channel = book, plan, channel
-        self._said = stream.part.said[book.agent :: plan.world.agents]  # up, and down
-        self._newest = {link: stream.part.heard[book.links[link]] for link in book.children}
+        self._said = carrier.part.said[book.agent :: plan.world.agents]  # up, and down
+        self._newest = {link: carrier.part.heard[book.links[link]] for link in book.children}
         self._totals = np.zeros((book.rounds + 1, 2 + len(self._newest), self._said.shape[1]))
 
     def hear(self, link: int, sent: int, part: bytes) -> None:
@@ -132,66 +128,3 @@ class StreamPage:
         subtrees = {v: as_made(n, tree.height - tree.depths[v]) for v, n in columns.items()}
         network = as_made(1, tree.height + max(tree.depths[book.agent], 1) - 1)
         return RecordTotals(self._channel, subtrees, network)
-
-
-class WavePage:
-    def __init__(self, book: Notebook, waves: Waves) -> None:
-        self._book, self._waves = book, waves
-        self._said = waves.part.said[book.agent : -1 : len(waves.part.said) // 2]  # up, and down
-        self._own: tuple[list[Ints], list[Ints]] = [], []
-        self._heard: dict[int, list[Ints]] = {link: [] for link in book.children}
-
-    def hear(self, link: int, sent: int, part: bytes) -> None:
-        if link in self._heard:
-            _file(self._heard[link], np.frombuffer(part, "<i8"))
-
-    def close(self, t: int) -> None:
-        for filed, part in zip(self._own, self._said, strict=True):
-            _file(filed, part)
-
-    def written(self, clock: "WaveClock", up: Bools, handshake: Handshake | None) -> WavesHeard:
-        book, timetable = self._book, clock.timetable(up)
-
-        def table(filed: list[Ints]) -> Ints:
-            return np.array(filed, dtype=np.int64).reshape(-1, self._said.shape[1] - 1)
-
-        subtrees = {book.children[link]: table(filed) for link, filed in self._heard.items()}
-        subtrees[book.agent] = table(self._own[0])
-        masks = {}
-        if handshake is not None and (of_channel := self._waves.masks) is not None:
-            for key in np.flatnonzero(handshake.rows == book.agent).tolist():
-                runs = range(len(timetable.closed) // len(of_channel.of_key(key, 0)) + 1)
-                neighbour = int(book.neighbours[handshake.keyed[key] - book.links.start])
-                masks[neighbour] = np.concatenate([of_channel.of_key(key, r) for r in runs])[1:]
-        totals = table(self._own[1])
-        return WavesHeard(self._waves.resolution, clock.noise, timetable, subtrees, totals, masks)
-
-
-def _file(filed: list[Ints], part: Ints) -> None:
-    if part[0] == len(filed) + 1:
-        filed.append(part[1:].copy())
-
-
-class WaveClock:
-    """Counts, after each round, the waves that each agent has joined and has the total of."""
-
-    def __init__(self, channel: Channel, waves: Waves, rounds: int) -> None:
-        self._numbers = waves.part.said[:-1, 0].reshape(2, -1)
-        self._asked = channel.asked if isinstance(channel, Sum) else None
-        self.noise = channel.noise_variance if isinstance(channel, Sum) else 0.0
-        self._counts = np.zeros((rounds, *self._numbers.shape), dtype=np.int32)
-        self._timetable: Timetable | None = None
-
-    def close(self, t: int) -> None:
-        joined = self._numbers.max(axis=0) if self._asked is None else self._asked
-        self._counts[t - 1] = joined, self._numbers[1]
-
-    def timetable(self, up: Bools) -> Timetable:
-        if self._timetable is None:
-            waves = np.arange(1, max(1, self._counts.max()) + 1)
-            closed, answered = (
-                np.stack([1 + own.searchsorted(waves) for own in counts.T], axis=1)
-                for counts in self._counts.swapaxes(0, 1)
-            )
-            self._timetable = Timetable(closed, answered, up)
-        return self._timetable

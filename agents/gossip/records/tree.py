@@ -43,15 +43,15 @@ class _State(NamedTuple):
     made: Ints
 
 
-class Stream:
+class TreeRecords:
     def __init__(self, records: Records, context: CarrierContext) -> None:
         rows, width = records.into.value.shape
         links, world = context.links, context.world
-        assert links.tree is not None
-        height, depths = links.tree.height, links.tree.depths
+        (tree,) = links.trees
+        height, depths = tree.height, tree.depths
         self._records = records
         self._links = links
-        self._roles = links.tree.roles
+        self._roles = tree.roles
         self._numbers = FixedPoint.of(world)
         self._lags = height - depths
         self._holds = np.minimum(world.diameter + 2 - height - depths.clip(1), world.rounds)

@@ -14,11 +14,11 @@ EXACT = {"name": "adaptive", "mixing": "exact"}
 
 
 @st.composite
-def exact_specs(draw, rounds, healed_by):
+def exact_specs(draw, rounds, healed_by, timeout=False):
     spec = draw(specs(rounds, healed_by, ["fedftrl", "fedexp3", "adaptive", "batched"]))
     spec["algorithm"] = {k: v for k, v in spec["algorithm"].items() if k != "records"}
     spec["algorithm"]["mixing"] = "exact"
-    return spec | {"messages": {"every": draw(st.sampled_from([1, 1, 7]))}}
+    return spec | {"messages": {"every": draw(st.sampled_from([1, 1, 7])), "timeout": timeout}}
 
 
 def follow(waves, agents):
@@ -26,16 +26,16 @@ def follow(waves, agents):
     shares, totals = [[] for _ in range(agents)], [[] for _ in range(agents)]
     share, use = waves._share, waves.use
 
-    def sharing(t, rows):
-        own = share(t, rows)
+    def sharing(t, wave, rows):
+        own = share(t, wave, rows)
         for row, numbers in zip(rows, own, strict=True):
             shares[row].append(numbers.copy())
         return own
 
-    def using(rows, sums):
+    def using(rows, sums, opening):
         for row, numbers in zip(rows, sums, strict=True):
             totals[row].append(numbers)
-        use(rows, sums)
+        use(rows, sums, opening)
 
     waves._share, waves.use = sharing, using
     return shares, totals
@@ -43,7 +43,7 @@ def follow(waves, agents):
 
 @given(exact_specs(rounds=130, healed_by=50), st.booleans())
 def test_every_total_that_an_agent_uses_is_the_exact_sum_of_one_wave(spec, masks):
-    spec |= {"privacy": {"masks": masks}}
+    spec |= {"privacy": {"masks": masks, "allow_exposed": True}}
     with reproducible(spec):
         host = local_host(plan_of(spec))
         waves = host.gossip.carriers[0]
@@ -58,11 +58,11 @@ def test_every_total_that_an_agent_uses_is_the_exact_sum_of_one_wave(spec, masks
                 np.testing.assert_array_equal(total, exact * waves.resolution)
 
 
-@given(exact_specs(rounds=80, healed_by=60), st.integers(1, 79))
+@given(exact_specs(rounds=80, healed_by=60, timeout=5), st.integers(1, 79))
 def test_masks_change_no_action_under_faults_and_a_recovery(spec, saved_after):
     with reproducible(spec):
         clear = local_host(plan_of(spec)).play(1, 80).actions
-        plan = plan_of(spec | {"privacy": {"masks": True}})
+        plan = plan_of(spec | {"privacy": {"masks": True, "allow_exposed": True}})
         first, second, third = (local_host(plan) for _ in range(3))
         played = [first.play(1, saved_after).actions]
         second.load(first.save())
@@ -107,14 +107,6 @@ def test_links_fall_silent_between_waves_on_a_lossy_network():
     summary = local(spec).summary
     assert 5 * 30 * 2 <= summary["traffic"]["messages"] <= 5 * 30 * 5
     assert summary["notes"] == []
-
-
-def test_a_run_says_how_long_a_cut_held_up_the_waves():
-    faults = [{"kind": "partition", "groups": [[0, 1]], "rounds": [50, 150]}]
-    spec = {"rounds": 200, "topology": {"kind": "path", "agents": 5}, "algorithm": EXACT}
-    (note,) = local(spec | {"faults": faults}).summary["notes"]
-    assert note.startswith("in about 9")
-    assert "that from agent 1 to agent 2); waves do not go around it" in note
 
 
 def test_a_cut_off_the_tree_holds_up_nothing():
