@@ -233,6 +233,6 @@ class Rounds(Host[Gossip]):
         state = unpack(saved)
         if isinstance(state, list):
             state = name_the_state(state, self.memory)
-        restore(self.memory, state)
+        restore(self.memory, self.memory | state)  # format 2 had no clock under a deadline
         if self.handshake:
             self.handshake.due = True

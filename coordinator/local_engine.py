@@ -12,10 +12,10 @@ from fedftrl.agents.transport.transport import InProcess
 from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.stretches import Stretches
-from fedftrl.coordinator.waiting import Metered, Prediction
+from fedftrl.coordinator.waiting import OnTheClock, SimulatedClock
 
 
-def local_host(plan: Plan, prediction: Prediction | None = None) -> Rounds:
+def local_host(plan: Plan, clock: SimulatedClock | None = None) -> Rounds:
     if not plan.sends_messages:
         briefing = plan.briefing(plan.everyone, None)
         return Rounds(
@@ -23,10 +23,10 @@ def local_host(plan: Plan, prediction: Prediction | None = None) -> Rounds:
         )
     (briefing,) = plan.briefings([plan.everyone])
     assert briefing.links is not None
-    if prediction is None or not prediction.needs_sizes:
+    if clock is None or not clock.needs_messages:
         return Rounds.with_messages(briefing, InProcess(briefing.links))
-    host = Rounds.with_messages(briefing, Metered(briefing.links, prediction))
-    host.keep("prediction", prediction.memory())
+    host = Rounds.with_messages(briefing, OnTheClock(briefing.links, clock))
+    host.keep("prediction", clock.memory())
     return host
 
 
@@ -39,14 +39,14 @@ class LocalEngine:
         ]
 
     def start(self, saved: list[bytes] | None) -> list[BlockLocation]:
-        self._prediction = Prediction.of(self._plan)
+        self._clock = SimulatedClock.of(self._plan)
         self._stretches = Stretches(self._plan, self.blocks) if self._plan.in_stretches else None
         if self._stretches:
             (briefing,) = self._stretches.briefings()
             assert briefing.links is not None
             self._host = Rounds.with_messages(briefing, InProcess(briefing.links))
         else:
-            self._host = local_host(self._plan, self._prediction)
+            self._host = local_host(self._plan, self._clock)
         if saved is not None:
             self._host.load(saved[0])
         return self._locations
@@ -55,8 +55,8 @@ class LocalEngine:
         if self._stretches:
             return [self._in_stretches(self._stretches, first, last)]
         report = self._host.play(first, last)
-        if self._prediction:
-            self._prediction.catch_up(last)
+        if self._clock:
+            self._clock.catch_up(last)
         return [report]
 
     def _in_stretches(self, stretches: Stretches, first: int, last: int) -> Report:
@@ -76,5 +76,5 @@ class LocalEngine:
         return [self._host.save()]
 
     def accounts(self) -> Accounts:
-        predicted = self._prediction.seconds if self._prediction else None
+        predicted = self._clock.seconds if self._clock else None
         return Accounts(self._host.gossip.tally(), self._locations, predicted_s=predicted)

@@ -1,20 +1,22 @@
-"""How long agents wait for latency, bandwidth and stragglers.
+"""How long agents wait for latency, bandwidth and stragglers, and what then misses a deadline.
 
-The prediction follows the rules of `agents/transport/timed.py` on a clock that only waiting moves.
-An agent stalls, sends, and ends its round when every link has brought its frame. A link carries one
-message after another, and its latency comes on top. At a barrier all wait for the last.
+The simulated clock follows the rules of `agents/transport/timed.py`, and only waiting moves it. An
+agent stalls, sends, and ends its round when every link has brought its frame, or at the deadline. A
+link carries one message after another, and its latency comes on top. At a barrier all wait for the
+last.
 """
 
 import numpy as np
 
-from fedftrl.agents.transport.transport import InProcess
-from fedftrl.agents.wire.codec import sizes
+from fedftrl.agents.transport.transport import InProcess, Overdue
+from fedftrl.agents.wire.codec import select, sizes
 from fedftrl.agents.wire.parts import Batch
-from fedftrl.base.arrays import Ints
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
 from fedftrl.base.packing import Memory
 from fedftrl.coordinator.plan import Plan
 from fedftrl.topology.faults.fault import Fate, FaultContext
+from fedftrl.topology.faults.journal import Journal
 from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.links import Links, split_links
 
@@ -35,20 +37,24 @@ def why_unpredicted(plan: Plan) -> list[str]:
     """Notes on what the local engine cannot work out."""
     if plan.engine.kind == "ray" or not _waits(plan):
         return []
-    if plan.engine.deadline_ms is not None:
-        return ["no time is predicted, since under a deadline it decides which messages count"]
-    if 2 * plan.network.graph.edges > MAX_LINKS_WITH_MESSAGES:
+    if plan.engine.deadline_ms is not None and _replays(plan):
+        return ["no time is predicted, since the journal says which messages were late"]
+    if 2 * plan.wired.graph.edges > MAX_LINKS_WITH_MESSAGES:
         return [f"no time is predicted for more than {MAX_LINKS_WITH_MESSAGES:,} links"]
     return []
+
+
+def _replays(plan: Plan) -> bool:
+    return any(isinstance(fault, Journal) for fault in plan.faults)
 
 
 def _waits(plan: Plan) -> bool:
     return any(fault.timed and not isinstance(fault, Kill) for fault in plan.faults)
 
 
-class Prediction:
+class SimulatedClock:
     def __init__(self, plan: Plan) -> None:
-        (links,) = split_links(plan.network, plan.pairing, [plan.everyone])
+        (links,) = split_links(plan.wired, plan.pairing, [plan.everyone])
         planned = (
             fault.plan(FaultContext(plan.network.graph, links, plan.seed, f"fault {number}"))
             for number, fault in enumerate(plan.faults)
@@ -57,13 +63,16 @@ class Prediction:
         self._effects = [effect for effect in planned if effect is not None]
         self._links = links
         self._barrier_every = plan.engine.barrier_every
-        self.needs_sizes = any(fault.seconds_per_byte for fault in plan.faults)
+        deadline_ms = plan.engine.deadline_ms
+        self._deadline_s = np.inf if deadline_ms is None else deadline_ms / 1e3
+        capped = any(fault.seconds_per_byte for fault in plan.faults)
+        self.needs_messages = (capped or deadline_ms is not None) and not plan.mixing.silent
         """If not, it is a function of the spec, and needs neither messages nor a checkpoint."""
         self._round = np.zeros(1, dtype=np.int64)
         self._ended, self._free = np.zeros(len(links.agents)), np.zeros(len(links))
 
     @classmethod
-    def of(cls, plan: Plan) -> "Prediction | None":
+    def of(cls, plan: Plan) -> "SimulatedClock | None":
         return cls(plan) if _waits(plan) and not why_unpredicted(plan) else None
 
     @property
@@ -74,8 +83,8 @@ class Prediction:
         while self._round[0] < last:
             self.pass_round(0)
 
-    def pass_round(self, message_bytes: Ints | int) -> None:
-        """`message_bytes` is what each link brings its owner."""
+    def pass_round(self, message_bytes: Ints | int) -> Floats:
+        """From what each link brings its owner, (links,) when that has come."""
         self._round += 1
         t, links = int(self._round[0]), self._links
         fate = Fate(len(links.agents), len(links))
@@ -84,22 +93,52 @@ class Prediction:
         self._ended += fate.stall_s
         np.maximum(self._free, self._ended[links.neighbours], out=self._free)
         self._free += message_bytes * fate.seconds_per_byte
-        np.maximum.at(self._ended, links.rows, self._free + fate.latency_s)
-        if t % self._barrier_every == 0:
-            self._ended.fill(self.seconds)
+        arrivals, deadlines = self._free + fate.latency_s, self._ended + self._deadline_s
+        np.maximum.at(self._ended, links.rows, np.minimum(arrivals, deadlines[links.rows]))
+        if t % self._barrier_every == 0 and not self.needs_messages:
+            self.pass_barrier([])
+        return arrivals
+
+    def pass_barrier(self, arrivals: list[Floats]) -> None:
+        self._ended.fill(np.concatenate([self._ended, *arrivals]).max())
+
+    def have_come(self, arrivals: Floats, links: Ints) -> Bools:
+        come: Bools = arrivals <= self._ended[self._links.rows[links]]
+        return come
 
     def memory(self) -> Memory:
         return {"round": self._round, "ended": self._ended, "free": self._free}
 
 
-class Metered(InProcess):
-    """Shows a prediction the size of each message."""
+class OnTheClock(InProcess):
+    """Shows the clock the size of each message, and holds back those that miss their deadline."""
 
-    def __init__(self, links: Links, prediction: Prediction) -> None:
+    def __init__(self, links: Links, clock: SimulatedClock) -> None:
         super().__init__(links)
-        self._prediction = prediction
+        self._clock = clock
+        self._missed: list[tuple[Overdue, Floats]] = []
 
     def carry(self, t: int, fate: Fate | None, outgoing: list[memoryview]) -> list[Batch]:
         batches = super().carry(t, fate, outgoing)
-        self._prediction.pass_round(sizes(batches[0]).clip(0) if batches else 0)
-        return batches
+        arrivals = self._clock.pass_round(sizes(batches[0]).clip(0) if batches else 0)
+        if fate is None or not batches:
+            return batches
+        kept = batches[0]._replace(data=memoryview(bytes(batches[0].data)))  # the codec reuses it
+        return [come.batch for come in self._sort(Overdue(t, fate, kept), arrivals)]
+
+    def overdue(self, wait: bool) -> list[Overdue]:
+        missed, self._missed = self._missed, []
+        if wait:
+            self._clock.pass_barrier([arrivals for _, arrivals in missed])
+        return [come for held in missed for come in self._sort(*held)]
+
+    def _sort(self, sent: Overdue, arrivals: Floats) -> list[Overdue]:
+        """Give those that have come, and keep the rest."""
+        come = self._clock.have_come(arrivals, sent.batch.links)
+        if come.all():
+            return [sent]
+        if not come.any():
+            self._missed.append((sent, arrivals))
+            return []
+        self._missed.append((sent._replace(batch=select(sent.batch, ~come)), arrivals[~come]))
+        return [sent._replace(batch=select(sent.batch, come))]

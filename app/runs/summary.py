@@ -134,7 +134,9 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
 def _fault_windows(setup: Setup) -> list[dict[str, Any]]:
     windows = []
     for table, fault in zip(setup.filled.get("faults", []), setup.plan.faults, strict=False):
-        if setup.plan.engine.kind == "ray" or not fault.timed:
+        engine = setup.plan.engine
+        simulated = engine.deadline_ms is not None and table["kind"] != "kill"
+        if engine.kind == "ray" or simulated or not fault.timed:
             whole = [table["round"]] * 2 if "round" in table else [1, setup.plan.world.rounds]
             windows.append({"kind": table["kind"], "rounds": table.get("rounds", whole)})
     return windows

@@ -89,7 +89,8 @@ def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
 
 def _untimed(spec: Spec) -> Iterator[str]:
     unreal = ["a kill"] * any(choice.name == "kill" for choice in spec.faults)
-    unreal += ["a deadline"] * (spec.engine.deadline_ms is not None)
+    waits = any(choice.parameters.timed and choice.name != "kill" for choice in spec.faults)
+    unreal += ["a deadline without latency"] * (spec.engine.deadline_ms is not None and not waits)
     if unreal and spec.engine.kind == "local" and not spec.replay.journal:
         yield f"the local engine ignores {' and '.join(unreal)}; that takes the Ray engine"
 

@@ -50,11 +50,41 @@ def test_latency_alone_keeps_the_shortcut():
     assert not local(PAIR | {"faults": [LATENCY]}).summary["traffic"]["measured"]
 
 
-def test_nothing_is_predicted_without_waits_or_with_a_deadline():
+def test_nothing_is_predicted_without_waits():
     assert predicted() is None
-    summary = local(PAIR | {"faults": [LATENCY]}, deadline_ms=5).summary
-    assert summary["timing"]["predicted_s"] is None
-    assert "no time is predicted" in "".join(summary["notes"])
+
+
+@pytest.mark.parametrize(
+    ("faults", "deadline_ms", "late", "seconds"),
+    [
+        ([LATENCY], 31, 0, 3),
+        ([LATENCY], 8, 200, 0.8 + 0.022),  # the barrier waits for the last message
+        ([LATENCY | {"rounds": [1, 10]}], 29, 20, 0.291),
+        ([CAP], 10, 200, 2),  # a link's queue only grows
+        ([SLOW], 10, 100, 5),  # the quick agent never hears the slow one in time
+    ],
+)
+def test_a_message_that_would_miss_its_deadline_is_late(faults, deadline_ms, late, seconds):
+    summary = local(PAIR | {"faults": faults}, deadline_ms=deadline_ms).summary
+    assert summary["traffic"]["late"] == late
+    assert summary["timing"]["predicted_s"] == pytest.approx(seconds, rel=0.15)
+
+
+def test_missing_a_deadline_is_the_same_as_a_delay_of_that_many_rounds():
+    spec = PAIR | {"rounds": 90}
+    missed = local(spec | {"faults": [LATENCY]}, deadline_ms=8)
+    delayed = local(spec | {"faults": [{"kind": "delay", "lag": 3}]})
+    assert missed.summary["actions_sha256"] == delayed.summary["actions_sha256"]
+
+
+def test_a_simulated_deadline_survives_a_checkpoint():
+    spec = {"rounds": 200, "faults": [SLOW, CAP, LATENCY | {"jitter_ms": 40}]}
+    first, second = (LocalEngine(plan_of(on("local", spec, deadline_ms=45))) for _ in range(2))
+    first.start(None)
+    first.play(1, 100, [])
+    second.start(first.save())
+    assert (second.play(101, 200, [])[0].actions == first.play(101, 200, [])[0].actions).all()
+    assert second.accounts().predicted_s == first.accounts().predicted_s
 
 
 @pytest.mark.parametrize("faults", [[SLOW], [CAP | {"senders": [1]}]])
