@@ -3,25 +3,24 @@
 from collections import defaultdict
 from typing import Any
 
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from fedftrl.plots.pens import colours
-from fedftrl.runs.results import Result
 
 _POINTS = 2000
 _FAULT = "#b45f06"
 _HATCHES = ("//", "\\\\", "..", "xx")
 
 
-def plot_regret(result: Result) -> Figure:
-    summary, curves = result.summary, result.curves
+def plot_regret(summary: dict[str, Any], curves: pl.DataFrame, spec: dict[str, Any]) -> Figure:
     curves = curves.reverse().gather_every(max(1, len(curves) // _POINTS)).reverse()
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     algorithm = summary["algorithm"].rpartition(":")[2]
-    colour = colours([algorithm], result.spec.get("report", {}).get("colours", {}))[algorithm]
+    colour = colours([algorithm], spec.get("report", {}).get("colours", {}))[algorithm]
     rounds, marker = curves["round"], "o" if len(curves) == 1 else None
     axes.plot(rounds, curves["regret_uniform"], "--", color="0.35", label="uniform play")
     axes.plot(rounds, curves["regret_mean"], color=colour, marker=marker, label="mean over agents")

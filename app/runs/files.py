@@ -67,7 +67,8 @@ def write_run(folder: Path, result: Result, plot: bool = True) -> Result:
         from fedftrl.plots.regret import plot_regret  # Matplotlib takes a while to load
 
         picture = io.BytesIO()
-        plot_regret(result).savefig(picture, format="png", dpi=150)
+        figure = plot_regret(result.summary, result.curves, result.spec)
+        figure.savefig(picture, format="png", dpi=150)
         write_whole(folder / "regret.png", picture.getvalue())
     summary = result.summary | {"files": sorted(outputs(result.spec, plot=plot))}
     write_json(folder / "summary.json", summary)

@@ -17,6 +17,7 @@ from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.tables import curves_table, links_table
 from fedftrl.spec.resolve import Setup
 from fedftrl.topology.faults.journal import COLUMNS
+from fedftrl.topology.faults.kinds import KINDS as FAULTS
 
 
 def assemble(setup: Setup, outcome: Outcome) -> Result:
@@ -133,12 +134,13 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
 
 def _fault_windows(setup: Setup) -> list[dict[str, Any]]:
     windows = []
-    for table, fault in zip(setup.filled.get("faults", []), setup.plan.faults, strict=False):
-        engine = setup.plan.engine
-        simulated = engine.deadline_ms is not None and table["kind"] != "kill"
-        if engine.kind == "ray" or simulated or not fault.timed:
-            whole = [table["round"]] * 2 if "round" in table else [1, setup.plan.world.rounds]
-            windows.append({"kind": table["kind"], "rounds": table.get("rounds", whole)})
+    engine, kinds = setup.plan.engine, {kind: name for name, kind in FAULTS.items()}
+    for fault in setup.plan.faults:
+        kind, keys = kinds.get(type(fault)), vars(fault)
+        simulated = engine.deadline_ms is not None and kind != "kill"
+        if kind and (engine.kind == "ray" or simulated or not fault.timed):
+            whole = [keys["round"]] * 2 if "round" in keys else [1, setup.plan.world.rounds]
+            windows.append({"kind": kind, "rounds": keys.get("rounds") or whole})
     return windows
 
 

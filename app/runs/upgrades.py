@@ -14,6 +14,8 @@ def upgraded(spec: Spec, format: int) -> Spec:
     """A run that was stored in that format goes on as it began."""
     if format <= 2 and isinstance(table := spec.losses.parameters, Table):
         spec = replace(spec, losses=replace(spec.losses, parameters=_as_losses(table)))
+    if format <= 2:
+        spec = replace(spec, general=replace(spec.general, format=1 if format == 1 else 2))
     spec = _from_format_1(spec) if format == 1 else spec
     return _without_allowance_for_faults(spec) if format < 3 else spec
 

@@ -14,7 +14,7 @@ from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.parts import describe_parts, part_sizes, unreached
 
 
-def check_members(plan: Plan) -> list[str]:
+def check_members(plan: Plan, stored: bool) -> list[str]:
     """Refuses what cannot be served or scored, and returns notes."""
     kind = ALGORITHMS.get(plan.recipe.built_in or "")
     for number, fault in enumerate(plan.faults):
@@ -31,7 +31,7 @@ def check_members(plan: Plan) -> list[str]:
                 )
     _ = plan.counted
     split = islice(_split_by_absence(plan), 1)
-    return [*_idle_lies(plan), *split, *_ends_early(plan), *_hardly_heard(plan)]
+    return [*_idle_lies(plan, stored), *split, *_ends_early(plan), *_hardly_heard(plan)]
 
 
 def _hardly_heard(plan: Plan) -> Iterator[str]:
@@ -50,7 +50,7 @@ def _ends_early(plan: Plan) -> Iterator[str]:
         yield f"no link is up after round {last:,} of {rounds:,}, so agents then learn alone"
 
 
-def _idle_lies(plan: Plan) -> Iterator[str]:
+def _idle_lies(plan: Plan, stored: bool) -> Iterator[str]:
     widths = [
         c.value.shape[1] for c in plan.declared.channels if isinstance(c, Average | Broadcast)
     ]
@@ -61,6 +61,8 @@ def _idle_lies(plan: Plan) -> Iterator[str]:
             why = "no average or broadcast is sent"
         elif fault.how == "praise" and plan.world.arms not in widths:
             why = "praise needs an average or broadcast with one column for each arm"
+            if not stored:  # the algorithm would seem to withstand them
+                raise InputError(f'faults.{number}.how: {why}; try "noise" or "flip"')
         else:
             continue
         yield f"faults.{number} (lie) changes no message, only whose regret counts: {why}"

@@ -71,16 +71,9 @@ def _unused_keys(spec: Spec) -> Iterator[str]:
 
 
 def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
-    faults = [choice.parameters for choice in spec.faults]
-    reasons = [fault.why_idle(graph) for fault in faults]
-    harmed = any(fault.harms and not why for fault, why in zip(faults, reasons, strict=True))
-    settled = harmed or spec.engine.deadline_ms is not None or spec.algorithm.mixing != "auto"
-    settled |= graph.arcs is not None or graph.contacts is not None
-    settled |= spec.privacy.masked_by is not None or spec.learner.name == "batched"
-    for number, (choice, why) in enumerate(zip(spec.faults, reasons, strict=True)):
+    for number, choice in enumerate(spec.faults):
         yield from choice.parameters.notes(graph)
-        if why and choice.parameters.harms and not settled:
-            why += "; yet it makes the mixing conserving, so remove it to run as without faults"
+        why = choice.parameters.why_idle(graph)
         if spec.learner.name == _SILENT and isinstance(choice.parameters, LinkFault):
             why = f"{_SILENT} sends no messages"
         if why:

@@ -18,6 +18,7 @@ from fedftrl.coordinator.waiting import why_unpredicted
 from fedftrl.environments.environment import DataSizes
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions
 from fedftrl.spec.agent_names import AgentNames
+from fedftrl.spec.budget import cuts
 from fedftrl.spec.gossip import settle_gossip
 from fedftrl.spec.journal_file import read_journal
 from fedftrl.spec.network import check_members
@@ -25,6 +26,7 @@ from fedftrl.spec.notes import notes_on
 from fedftrl.spec.sections import Spec
 from fedftrl.topology.changing import redrawn, within
 from fedftrl.topology.faults.fault import Fault, check_agents
+from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.given import GivenGraph
 from fedftrl.topology.graph import Graph
@@ -73,8 +75,9 @@ def resolve(spec: Spec) -> Setup:
             feedback=spec.feedback,
             scale=sizes.scale,
         )
-        plan, chosen = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
-        chosen += check_members(plan) + _check_size(plan) + why_unpredicted(plan)
+        plan, chosen = _with_gossip(spec, plan)
+        chosen += check_members(replace(plan, faults=faults), stored=bool(spec.general.format))
+        chosen += _check_size(plan) + why_unpredicted(plan)
     return Setup(
         plan,
         spec.filled(world.agents, world.arms, world.rounds),
@@ -88,7 +91,25 @@ def resolve(spec: Spec) -> Setup:
     )
 
 
+def _with_gossip(spec: Spec, plan: Plan) -> tuple[Plan, list[str]]:
+    """What a note says is ignored is taken out, so that it cannot sway the mixing."""
+    if spec.general.format:
+        return settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
+    # A fault of no strength keeps its place, which keys the draws of those after it.
+    plan = replace(plan, faults=[each for each in plan.faults if each.selects(plan.network.graph)])
+    waits = any(fault.timed and not isinstance(fault, Kill) for fault in plan.faults)
+    if plan.engine.kind == "local" and not (waits or spec.replay.journal):
+        plan = replace(plan, engine=replace(plan.engine, deadline_ms=None))
+    settled, notes = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
+    if spec.messages.top and not cuts(settled.mixing, settled.declared):
+        uncut = replace(spec.messages, top=None)
+        settled, _ = settle_gossip(plan, spec.algorithm, uncut, spec.privacy)
+    return settled, notes
+
+
 def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
+    if spec.unread:
+        raise InputError(spec.unread[0])
     kind, topology = spec.graph.parameters, spec.topology
     claims = {"topology.agents": topology.agents, sizes.origin: sizes.agents}
     if isinstance(kind, GivenGraph):
@@ -160,7 +181,7 @@ def _order(spec: Spec, graph: Graph, sizes: DataSizes) -> Ints:
         keys = [name_key(name) for name in graph.names]
         if sorted(keys) == sorted(places):
             return np.array([places[key] for key in keys])
-        if stray := stray_name(graph.names, sizes.agent_names):
+        if (stray := stray_name(graph.names, sizes.agent_names)) and not spec.general.format:
             spare = stray_name(sizes.agent_names, graph.names) or ""
             raise InputError(
                 f"{spec.graph.parameters.place}: the node {shown(stray)} is no agent of "

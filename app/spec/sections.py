@@ -35,6 +35,8 @@ class General:
     rounds: Round | None = None
     seed: Seed = 0
     aim: Aim = "requests"
+    format: Literal[1, 2] | None = None
+    """That of a stored run which an earlier release began. It goes on by that release's rules."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Spec:
     report: dict[str, Any]
     faults: list[Choice]
     notes: list[str]
+    unread: list[str]
+    """Why each file that is named would not be read. Only a sweep's case may have any."""
 
     @property
     def source(self) -> Source:
@@ -131,6 +135,7 @@ class Spec:
             "rounds": rounds,
             "seed": self.general.seed,
             "aim": self.general.aim,
+            **({"format": self.general.format} if self.general.format else {}),
             "topology": {"kind": self.graph.name, "agents": agents}
             | table(self.topology)
             | table(self.graph.parameters),
@@ -167,6 +172,8 @@ class Spec:
         return [path for path in dict.fromkeys(named + code) if not path.is_dir()]
 
 
+_Unused = dict[str, tuple[Any, str]]
+"""Keys of other kinds, each with its value and the kind that was chosen."""
 _PLAIN: dict[str, list[type]] = {
     "engine": [EngineOptions, Replay],
     "requests": [RequestOptions],
@@ -202,7 +209,7 @@ def parse(document: Document) -> Spec:
             known = [key for owner in owners for key in fields.keys_of(owner)]
             fields.refuse_unknown(name, tables[name], known, _EVERY_KEY)
         topology, environment = tables["topology"], tables["environment"]
-        notes: list[str] = []
+        unused: _Unused = {}
         given = "inline" if "graph" in topology else "file" if "path" in topology else "grid"
         graph = {"kind": given} | topology
         losses = {"kind": "table" if "path" in environment else "gaussian"} | environment
@@ -210,11 +217,11 @@ def parse(document: Document) -> Spec:
         return Spec(
             document,
             fields.build("", General, values),
-            _graph(graph, notes),
+            _graph(graph, unused),
             fields.build("topology", AnyTopology, topology),
-            _choice("environment", "kind", losses, environments.KINDS, Environment, notes),
+            _choice("environment", "kind", losses, environments.KINDS, Environment, unused),
             fields.build("environment", AnyEnvironment, environment),
-            chosen := _choice("algorithm", "name", learner, _PARAMETERS, Algorithm, notes),
+            chosen := _choice("algorithm", "name", learner, _PARAMETERS, Algorithm, unused),
             fields.build("algorithm", AnyAlgorithm, _without_keys_of(chosen, learner)),
             fields.build("engine", EngineOptions, tables["engine"]),
             fields.build("engine", Replay, tables["engine"]),
@@ -225,12 +232,18 @@ def parse(document: Document) -> Spec:
             fields.build("output", Output, tables["output"]),
             read_report(values.get("report", {})),
             _faults(values.get("faults", [])),
-            notes,
+            [f"{key} has no effect on {kind}" for key, (_, kind) in unused.items()],
+            [
+                f"{key}: {kind} does not read this file, so {value.name} would play no part; "
+                "remove the key, or choose a kind that reads it"
+                for key, (value, kind) in unused.items()
+                if isinstance(value, Path)
+            ],
         )
 
 
-def _graph(table: dict[str, Any], notes: list[str]) -> Choice:
-    choice = _choice("topology", "kind", table, graphs.KINDS, None, notes)
+def _graph(table: dict[str, Any], unused: _Unused) -> Choice:
+    choice = _choice("topology", "kind", table, graphs.KINDS, None, unused)
     if table.get("directed") and not hasattr(choice.parameters, "directed"):
         raise InputError(
             f"topology.directed: the edges of {choice.name} have no direction to keep; "
@@ -250,7 +263,7 @@ def _choice(
     table: dict[str, Any],
     kinds: Mapping[str, type],
     plugin_base: type | None,
-    notes: list[str],
+    unused: _Unused,
 ) -> Choice:
     """Another kind's keys are checked but not used, so that the kind can be swept."""
     name, plugin = table[selector], None
@@ -266,7 +279,7 @@ def _choice(
     for key in [key for key in table if key not in used]:
         value = fields.checked(place, others[key], {key: table[key]})[key]
         if value != getattr(others[key], key, None):
-            notes.append(f"{place}.{key} has no effect on {plugin.name if plugin else name}")
+            unused[f"{place}.{key}"] = value, plugin.name if plugin else name
     if plugin is None:
         return Choice(name, fields.build(place, owner, table))
     fields.checked(place, owner, table)

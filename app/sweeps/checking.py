@@ -32,7 +32,7 @@ def check(design: Design, watcher: Watcher) -> Record:
         document, left_aside = plugin_keys.without_others(combination.document)
         with _in_case(combination.name):
             spec = parse(document.with_values({"seed": seeds[0]} if seeds else {}, "[sweep]"))
-            setup = resolve(spec)
+            setup = resolve(replace(spec, unread=[]))  # its files may be for other cases
             read = as_read(setup)
             search = searches.place(number, combination, spec, replace(setup, filled=read))
         seeds = seeds or [spec.general.seed]

@@ -43,7 +43,7 @@ def with_a_report(folder):
 def blank_plot(monkeypatch):
     """These tests make many runs, and drawing is most of a tiny one."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-    monkeypatch.setattr(regret, "plot_regret", lambda result: regret.Figure((0.1, 0.1)))
+    monkeypatch.setattr(regret, "plot_regret", lambda *_: regret.Figure((0.1, 0.1)))
 
 
 @pytest.mark.parametrize("old", [None, "finished", "unfinished"])

@@ -6,6 +6,8 @@ import fedftrl
 from fedftrl.spec.document import Document
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
+from fedftrl.sweeps.checking import check
+from fedftrl.sweeps.design import read_design
 from support import ROOT, local, on
 
 INPUTS = ROOT / "tests/inputs"
@@ -60,20 +62,43 @@ def test_an_unknown_name_is_refused():
         setup({"topology": nx.path_graph(["oslo", "rome"]), "faults": faults})
 
 
+NOWHERE = {"kind": "drop", "probability": 1.0, "senders": [0], "receivers": [2]}
+
+
 @pytest.mark.parametrize(
-    ("fault", "why", "switches"),
+    ("keys", "said"),
     [
-        ({"kind": "drop", "probability": 1.0, "senders": [0], "receivers": [2]}, "no link", True),
-        ({"kind": "partition", "groups": [[0, 1, 2, 3]]}, "no link between", True),
-        ({"kind": "drop", "probability": 0.0}, "probability is 0", False),
-        ({"kind": "delay", "lag": 0}, "are 0", False),
+        ({"faults": [NOWHERE]}, "does nothing: no link"),
+        ({"faults": [{"kind": "partition", "groups": [[0, 1, 2, 3]]}]}, "no link between"),
+        ({"faults": [{"kind": "drop", "probability": 0.0}]}, "probability is 0"),
+        ({"faults": [{"kind": "delay", "lag": 0}]}, "are 0"),
+        ({"engine": {"deadline_ms": 5}}, "ignores a deadline"),
+        ({"messages": {"top": 50}}, "cuts no average"),
     ],
 )
-def test_an_idle_fault_gets_a_note_that_says_if_it_switches_the_mixing(fault, why, switches):
-    ready = setup(RING | {"faults": [fault]})
-    (note,) = (note for note in ready.notes if "does nothing" in note)
-    assert why in note
-    assert ("conserving" in note) == (ready.plan.mixing.scheme == "conserving") == switches
+def test_what_is_said_to_do_nothing_changes_nothing(keys, said):
+    assert said in str(setup(RING | keys).notes)
+    assert setup(RING | keys).plan.mixing == setup(RING).plan.mixing
+    assert np.array_equal(local(RING | keys).actions, local(RING).actions)
+
+
+def test_a_fault_that_selects_no_link_leaves_the_draws_of_the_others():
+    real = {"kind": "drop", "probability": 0.5, "rounds": [2, 25]}
+    both, one = (local(RING | {"faults": faults}) for faults in ([NOWHERE, real], [real]))
+    assert both.links.equals(one.links)
+    assert both.summary["fault_windows"] == [{"kind": "drop", "rounds": [2, 25]}]
+
+
+def test_a_central_learner_is_not_said_to_have_no_effect():
+    assert setup(RING | {"algorithm": {"name": "independent", "mixing": "central"}}).notes == []
+
+
+@pytest.mark.parametrize(("section", "kind"), [("environment", "gaussian"), ("topology", "ring")])
+def test_a_file_that_would_not_be_read_is_refused_outside_a_sweep(section, kind):
+    spec = {section: {"kind": kind, "path": "mine.csv"}}
+    with pytest.raises(fedftrl.InputError, match=rf"{section}.path: {kind} does not .*mine.csv"):
+        setup(spec)
+    assert check(read_design(Document.read(spec | {"sweep": {"seeds": 1}})), fedftrl.Watcher())
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,6 @@ def test_what_cannot_be_served_is_refused_with_the_reason(change, message):
     ("name", "how", "idle"),
     [
         ("independent", "flip", True),
-        (f"{ROOT}/examples/plugins/accelerated_ucb.py:AcceleratedUCB", "praise", True),
         (f"{ROOT}/examples/plugins/accelerated_ucb.py:AcceleratedUCB", "flip", False),
         ("fedftrl", "praise", False),
     ],
@@ -99,3 +98,9 @@ def test_what_cannot_be_served_is_refused_with_the_reason(change, message):
 def test_a_lie_that_changes_no_message_gets_a_note(name, how, idle):
     spec = LIARS | {"rounds": 2, "algorithm": {"name": name}, "faults": [PRAISE | {"how": how}]}
     assert ("changes no message" in str(local(spec).summary["notes"])) == idle
+
+
+def test_praise_that_would_change_no_message_is_refused():
+    algorithm = {"name": f"{ROOT}/examples/plugins/accelerated_ucb.py:AcceleratedUCB"}
+    with pytest.raises(InputError, match=r"faults\.0\.how: praise needs an average"):
+        local(LIARS | {"algorithm": algorithm, "faults": [PRAISE]})
