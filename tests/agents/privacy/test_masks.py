@@ -173,7 +173,7 @@ def test_an_old_mask_on_another_value_is_found_out(monkeypatch):
 @pytest.mark.parametrize(("name", "combine"), [("fedexp3", np.mean), ("batched", np.sum)])
 def test_a_void_wave_loses_nothing(name, combine):
     spec = MASKED | {"rounds": 60, "algorithm": {"name": name}, "environment": {"arms": 2}}
-    spec |= {"topology": {"kind": "ring", "agents": 7}}
+    spec |= {"topology": {"kind": "ring", "agents": 7}, "faults": [{"kind": "latency", "ms": 1}]}
     plan = plan_of(spec | {"engine": {"kind": "local", "deadline_ms": 50}})
     first, host = local_host(plan), local_host(plan)
     first.play(1, 2)
