@@ -20,7 +20,7 @@ from fedftrl.runs.results import FORMAT, Result
 
 _TABLES = "curves", "links", "agents", "times"
 _ALWAYS = ["actions.npy", *(f"{name}.csv" for name in _TABLES), "spec.toml"]
-_SOMETIMES = ["regret.png", "trace.npz", "journal.csv", "replay.toml"]
+_SOMETIMES = ["regret.png", "trace.npz", "journal.csv", "replay.toml", "expected.npz"]
 
 
 def outputs(spec: Any, summary: dict[str, Any] | None = None, plot: bool = True) -> list[str]:
@@ -31,7 +31,7 @@ def outputs(spec: Any, summary: dict[str, Any] | None = None, plot: bool = True)
     timed = (
         value_at(spec, "engine.kind") == "ray" and value_at(spec, "engine.deadline_ms") is not None
     )
-    return [*compress(_SOMETIMES, [plot, traced, timed, timed]), *_ALWAYS]
+    return [*compress(_SOMETIMES, [plot, traced, timed, timed, "aim" in (spec or ())]), *_ALWAYS]
 
 
 def value_at(spec: Any, key: str) -> Any:
@@ -59,6 +59,13 @@ def write_run(folder: Path, result: Result, plot: bool = True) -> Result:
     if result.x is not None:
         with replacing(folder / "trace.npz") as file:
             np.savez(file, x=result.x)
+    if (losses := result.expected_losses) is not None:
+        firsts = np.flatnonzero(np.append(True, (losses[1:] != losses[:-1]).any(axis=1)))
+        requests: Any = {} if result.requests is None else {"requests": result.requests}
+        with replacing(folder / "expected.npz") as file:
+            np.savez(
+                file, losses=losses[firsts], rounds=np.diff(firsts, append=len(losses)), **requests
+            )
     if result.journal is not None:
         write_csv(folder / "journal.csv", result.journal)
         engine = result.spec["engine"] | {"kind": "local", "journal": "journal.csv"}
@@ -89,6 +96,10 @@ def read_run(folder: Path) -> Result:
                 text = {"name": pl.String, "node": pl.String} if table == "agents" else None
                 tables[table] = pl.read_csv((folder / name).read_bytes(), schema_overrides=text)
         x = np.load(folder / name)["x"] if (name := "trace.npz") in present else None
+        if (name := "expected.npz") in present:
+            with np.load(folder / name) as stored:
+                tables["expected_losses"] = stored["losses"].repeat(stored["rounds"], axis=0)
+                tables["requests"] = stored.get("requests")
     except OSError as error:
         raise unreadable(folder / name, error) from None
     except InputError:
