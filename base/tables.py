@@ -16,15 +16,12 @@ import polars as pl
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_array, as_text, read_bytes, refuse_unless_room
 from fedftrl.base.contents import read_text as read_text
-from fedftrl.base.contents import stamp as stamp
 from fedftrl.base.contents import unreadable as unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS
 
 MAX_CELLS = 60_000_000
 MAX_COLUMNS = 2 * MAX_ARMS
-HEAD_ROWS = 50
-"""A header is looked for among these."""
 
 # In order of precedence: a file with semicolons has commas too, as its decimal marks.
 _SEPARATORS = {
@@ -37,7 +34,7 @@ _SEPARATORS = {
 _SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _BYTES_A_CELL, _BYTES_A_CHARACTER = 60, 6  # at the peak of reading, as measured
 _MEANT_AS_NUMBER = r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—]+|#.*|n/?a|nan|null|-?inf|true|false)$"
-_SAMPLE_CHARACTERS = 100_000
+_SAMPLE_CHARACTERS, _HEAD_ROWS = 100_000, 50
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -107,6 +104,10 @@ class Sheet:
 
     def row(self, row: int) -> list[str]:
         return list(self.cells.row(row))
+
+    def head(self) -> list[list[str]]:
+        """The rows among which a header is looked for."""
+        return [list(row) for row in self.cells.head(_HEAD_ROWS).rows()]
 
     def column(self, column: int) -> pl.Series:
         return self.cells.to_series(column)
@@ -261,7 +262,7 @@ class Headed:
 
 def find_header(sheet: Sheet, headings: Sequence[str]) -> int | None:
     """The first row that has all of `headings`. With none, the first that is not a title."""
-    rows = [set(map(_heading, sheet.row(row))) - {""} for row in range(min(HEAD_ROWS, len(sheet)))]
+    rows = [set(map(_heading, cells)) - {""} for cells in sheet.head()]
     wanted = set(map(name_key, headings))
     least = 0 if wanted else min(2, max(map(len, rows)))
     return next((row for row, own in enumerate(rows) if wanted <= own and len(own) >= least), None)

@@ -6,10 +6,9 @@ a block at a time: once to find those users, and once to collect their ratings.
 
 import codecs
 import csv
-import io
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,10 +20,10 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.base.contents import stamp, unreadable
+from fedftrl.base.contents import MAX_FILE_BYTES, stamp, unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS
-from fedftrl.base.tables import shown
+from fedftrl.base.tables import Sheet, as_sheet, headed, shown
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes
 from fedftrl.environments.streams import RatingStream
 
@@ -36,6 +35,10 @@ _FLAGGED_GENRES = (
     *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery"),
     *("Romance", "Sci-Fi", "Thriller", "War", "Western"),
 )
+_OLD_FORMS = {
+    ".dat": ("id::title::genres", "^(.*?) *::.*::(.*)$"),
+    ".item": ("id|title|…, then 19 flags of 0 or 1", r"^(.*?) *\|.*\|([01](?:\|[01]){18})$"),
+}
 _RATING_COLUMNS = ("userId", "movieId", "rating", "timestamp")
 _MAX_GENRES = 63  # a set of genres is the bits of one integer
 _BLOCK_BYTES = 16_000_000
@@ -172,55 +175,38 @@ def _users_of_every_genre(path: Path, movies: pl.DataFrame, genres: int) -> pl.S
 def _read_movies(path: Path, unlisted: bool) -> tuple[tuple[str, ...], pl.DataFrame]:
     """The genres in alphabetical order, and each movie's set of them."""
     file = path / _layout(path)[0]
-    labels: dict[int, set[str]] = {}
     with _open(path, file.name) as source:
-        for line, movie, own in (_csv_movies if file.suffix == ".csv" else _old_movies)(
-            file, source
-        ):
-            place = f"{file}, line {line}"
-            if not movie.strip().isdecimal() or len(movie) > 18:
-                raise InputError(f"{place}: movieId is {shown(movie)}, not a whole number")
-            if int(movie) in labels:
-                raise InputError(f"{place}: movie {int(movie)} is listed twice")
-            labels[int(movie)] = {label.strip() for label in own}
-    genres = sorted(set().union(*labels.values()) - ({""} if unlisted else {"", UNLISTED}))
+        body, ids, listed = _movies(file, source.read(MAX_FILE_BYTES))
+    movies = ids.cast(pl.Int64, strict=False)
+    for row in (movies.is_null() | ~movies.is_first_distinct()).arg_true()[:1]:
+        if movies[row] is None:
+            raise body.error(row, f"movieId is {shown(ids[row])}, not a whole number")
+        raise body.error(row, f"movie {movies[row]} is listed twice")
+    labels = [{label.strip() for label in own} for own in listed]
+    genres = sorted(set().union(*labels) - ({""} if unlisted else {"", UNLISTED}))
     if not 2 <= len(genres) <= _MAX_GENRES:
         raise InputError(f"{file}: there must be 2 to {_MAX_GENRES} genres, not {len(genres)}")
     bits = {genre: 1 << arm for arm, genre in enumerate(genres)}
-    sets = [sum(bits.get(label, 0) for label in own) for own in labels.values()]
-    return tuple(genres), pl.DataFrame({"movieId": list(labels), "genres": sets})
+    sets = [sum(bits.get(label, 0) for label in own) for own in labels]
+    return tuple(genres), pl.DataFrame({"movieId": movies, "genres": sets})
 
 
-def _csv_movies(file: Path, source: IO[bytes]) -> Iterator[tuple[int, str, list[str]]]:
-    """Each movie's line, id and genres."""
-    rows = csv.reader(io.TextIOWrapper(source, encoding="utf-8-sig", newline=""))
-    header = next(rows, [])
-    movie, genres = _find_columns(file, header, ("movieId", "genres"))
-    for row in rows:
-        if not "".join(row).strip():
-            continue
-        if len(row) != len(header):
-            raise InputError(
-                f"{file}, line {rows.line_num}: {len(row)} cells, but the header has {len(header)}"
-            )
-        yield rows.line_num, row[movie], row[genres].split("|")
-
-
-def _old_movies(file: Path, source: IO[bytes]) -> Iterator[tuple[int, str, list[str]]]:
-    listed = file.suffix == ".dat"
+def _movies(file: Path, data: bytes) -> tuple[Sheet, pl.Series, list[Iterable[str]]]:
+    """The rows, and each one's id and genres."""
+    if file.suffix == ".csv":
+        body = (table := headed(as_sheet(file, data), ["movieId", "genres"])).body
+        ids, genres = (body.column(table.column(name)) for name in ("movieId", "genres"))
+        return body, ids, genres.str.split("|").to_list()
     # The titles are in Latin-1, and are not used.
-    for line, text in enumerate(io.TextIOWrapper(source, "utf-8-sig", errors="replace"), 1):
-        if not text.strip():
-            continue
-        movie, *cells = text.strip().split("::" if listed else "|")
-        flags = cells[-len(_FLAGGED_GENRES) :]
-        if listed and len(cells) >= 2:
-            yield line, movie, cells[-1].split("|")
-        elif not listed and len(cells) > len(_FLAGGED_GENRES) and set(flags) <= {"0", "1"}:
-            yield line, movie, list(compress(_FLAGGED_GENRES, map(int, flags)))
-        else:
-            form = "id::title::genres" if listed else "id|title|…, then 19 flags of 0 or 1"
-            raise InputError(f"{file}, line {line}: expected {form}")
+    lines = pl.DataFrame({"text": data.decode("utf-8-sig", "replace").split("\n")})
+    body = Sheet(file, lines.select(pl.all().str.strip_chars()), np.arange(len(lines)) + 1, "")
+    body, (form, pattern) = body.without_empty_rows(), _OLD_FORMS[file.suffix]
+    ids, genres = (body.column(0).str.extract(pattern, group) for group in (1, 2))
+    for row in ids.is_null().arg_true()[:1]:
+        raise body.error(row, f"expected {form}")
+    cells = genres.str.split("|").to_list()
+    flagged = file.suffix == ".item"
+    return body, ids, [compress(_FLAGGED_GENRES, map(int, c)) if flagged else c for c in cells]
 
 
 def _rating_blocks(path: Path, movies: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -232,7 +218,11 @@ def _rating_blocks(path: Path, movies: pl.DataFrame) -> Iterator[pl.DataFrame]:
         if separator == b",":
             header = next(csv.reader([source.readline(_LINE_BYTES).decode("utf-8-sig")]), [])
             line = 2
-        columns = _find_columns(file, header, _RATING_COLUMNS)
+        headings = [cell.strip().lower() for cell in header]
+        for lacking in (name for name in _RATING_COLUMNS if name.lower() not in headings):
+            cure = f"the header must name {', '.join(_RATING_COLUMNS)}, with commas between"
+            raise InputError(f"{file}, line 1: there is no column {lacking}; {cure}")
+        columns = [headings.index(name.lower()) for name in _RATING_COLUMNS]
         # One column more than the header has, to notice rows that are too long.
         numbered = ",".join(map(str, range(len(header) + 1))).encode() + b"\n"
         wanted = dict(zip([*_RATING_COLUMNS, "surplus"], [*columns, len(header)], strict=True))
@@ -247,17 +237,13 @@ def _rating_blocks(path: Path, movies: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 
 def _checked(file: Path, cells: pl.DataFrame, movies: pl.DataFrame, listing: str) -> pl.DataFrame:
-    def parsed(text: pl.DataFrame) -> pl.DataFrame:
-        return text.select(
-            pl.col("userId", "movieId", "timestamp").cast(pl.Int64, strict=False),
-            pl.col("rating").cast(pl.Float64, strict=False),
-        )
-
-    ratings = parsed(cells)
+    types = dict.fromkeys(_RATING_COLUMNS, pl.Int64) | {"rating": pl.Float64}
+    parsed = [pl.col(name).cast(kind, strict=False) for name, kind in types.items()]
+    ratings = cells.select(parsed)
     if any(column.has_nulls() for column in ratings):
         cells = cells.with_columns(pl.exclude("line").str.strip_chars().replace("", None))
         cells = cells.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
-        ratings = parsed(cells)
+        ratings = cells.select(parsed)
     ratings = ratings.join(movies, on="movieId", how="left", maintain_order="left")
     stars = ratings["rating"].is_between(0.5, 5).fill_null(False)
     for bad, column, cause in (
@@ -273,17 +259,6 @@ def _checked(file: Path, cells: pl.DataFrame, movies: pl.DataFrame, listing: str
             found = shown(row[column]) if row[column] else "empty"
             raise InputError(f"{file}, line {row['line']}: {cause.format(found)}")
     return ratings
-
-
-def _find_columns(file: Path, header: list[str], wanted: tuple[str, ...]) -> list[int]:
-    headings = [cell.strip().lower() for cell in header]
-    for name in wanted:
-        if name.lower() not in headings:
-            raise InputError(
-                f"{file}, line 1: there is no column {name}; "
-                f"the header must name {', '.join(wanted)}, with commas between"
-            )
-    return [headings.index(name.lower()) for name in wanted]
 
 
 def _layout(path: Path) -> tuple[str, str, bytes]:

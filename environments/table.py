@@ -17,16 +17,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, as_array, read_bytes, stamp
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
-from fedftrl.base.tables import (
-    Headed,
-    Sheet,
-    as_sheet,
-    find_header,
-    headed,
-    is_counting,
-    is_number,
-    shown,
-)
+from fedftrl.base.tables import Headed, Sheet, as_sheet, find_header, headed, is_number, shown
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes
 from fedftrl.environments.scale import Scale, Values
 from fedftrl.environments.streams import TableStream
@@ -198,11 +189,8 @@ def _value_columns(table: Headed, wanted: list[str] | None) -> list[int]:
         outcomes = [name for name in own if re.fullmatch(_OUTCOME, name)]
         for name, column in own.items():
             lone = len(own) == 2 and outcomes == [name]
-            if (
-                lone
-                or re.fullmatch(_PLAYED, name)
-                or (column in words and column < max(columns, default=0))
-            ):
+            among_arms = column in words and column < max(columns, default=0)
+            if lone or among_arms or re.fullmatch(_PLAYED, name):
                 raise table.error(
                     f"the column {shown(table.heading(column))} does not look like an arm; "
                     f"{_A_LOG}. If this is no log, {_LIST_ARMS}"
@@ -213,7 +201,7 @@ def _value_columns(table: Headed, wanted: list[str] | None) -> list[int]:
             f"agent, arm and loss; found {len(columns):,}"
         )
     top = table.header.row(0)
-    if all(map(is_number, top)) and not (wanted or (len(top) > 2 and is_counting(top))):
+    if all(map(is_number, top)) and not (wanted or top[:3] in (["0", "1", "2"], ["1", "2", "3"])):
         raise table.error("expected a header that names the arms, but found only numbers")
     return columns
 

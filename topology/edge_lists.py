@@ -71,9 +71,9 @@ def _joined_up(
     if failure:
         raise failure
     first, *rivals = stars
-    for rival in rivals:
-        merges = len(rival.nodes) < len(first.nodes) and is_connected(first)
-        if not (merges or rival.nodes == first.nodes or ".csv" in path.name.lower()):
+    for rival in rivals:  # a wrong cut merges a star's leaves, and names seldom hold a tab or a bar
+        worse = is_connected(first) and (len(rival.nodes) < len(first.nodes) or marks[0] != ",")
+        if not (worse or rival.nodes == first.nodes or ".csv" in path.name.lower()):
             one, other = (" and ".join(map(shown, each.nodes[:2])) for each in (first, rival))
             raise InputError(
                 f"{path}: the first edge may join {one}, or {other}; "

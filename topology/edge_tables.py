@@ -12,15 +12,7 @@ import polars as pl
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS
-from fedftrl.base.tables import (
-    HEAD_ROWS,
-    Sheet,
-    are_rounds,
-    is_counting,
-    is_number,
-    name_key,
-    shown,
-)
+from fedftrl.base.tables import Sheet, are_rounds, is_counting, is_number, name_key, shown
 from fedftrl.topology.listing import GraphKeys, Listing, refuse_too_many
 from fedftrl.topology.matrices import as_matrix, find_labels
 from fedftrl.topology.parts import part_sizes
@@ -28,6 +20,7 @@ from fedftrl.topology.parts import part_sizes
 _NOUN = "(?:node|agent|vertex|site|id)"
 _SOURCE = re.compile(rf"(?:source|src|from|start|origin){_NOUN}*|{_NOUN}+[1a]|u|i")
 _TARGET = re.compile(rf"(?:target|dst|dest|destination|to|end){_NOUN}*|{_NOUN}+[2b]|v|j")
+_ENDS = _SOURCE, _TARGET
 _MISSING = re.compile(r"(?i)nan|n/?a|null|none|-?inf|#.*")
 _ARROW = r"^(<?[-=–—]+>?|[→←↔])$"
 
@@ -46,7 +39,10 @@ def read_table(sheet: Sheet, keys: GraphKeys, two_kinds: bool = False) -> Listin
     body = sheet.rows(start).without_totals()
     body = body.without_units() if start else body
     if not len(body):
-        raise InputError(f"{sheet.path}: found no edges; each line should name two, as in `0 1`")
+        raise InputError(
+            f"{sheet.path}: found no edges; each line should name two nodes, as in `0 1`, "
+            "and one that starts with #, % or // is taken for a comment"
+        )
     directed = None
     if keys.columns and isinstance(keys.columns[0], int):
         columns = list(map(int, keys.columns))
@@ -90,7 +86,7 @@ def is_connected(listing: Listing) -> bool:
 
 def _is_matrix(sheet: Sheet) -> bool:
     """Three weighted edges also make a square of numbers, so the numbers must tell."""
-    if sheet.width < 3 or len(sheet) > sheet.width + HEAD_ROWS:
+    if sheet.width < 3 or len(sheet) > sheet.width + len(sheet.head()):
         return False
     if (found := find_labels(sheet)) and sheet.row(found[0])[found[1]] == "":
         return True
@@ -113,23 +109,16 @@ def _is_matrix(sheet: Sheet) -> bool:
 def _named_columns(sheet: Sheet, keys: GraphKeys) -> tuple[int, list[int]]:
     """The row after a header that names the columns, and their places."""
     wanted = [name_key(heading) for heading in keys.columns or () if isinstance(heading, str)]
-    for row in range(0 if keys.header is False else min(HEAD_ROWS, len(sheet))):
-        cells = sheet.row(row)
+    for row, cells in enumerate([] if keys.header is False else sheet.head()):
         headings = list(map(name_key, cells))
         if wanted and set(wanted) <= set(headings):
             return row + 1, list(map(headings.index, wanted))
         words = [re.sub(r"[\W_]", "", heading) for heading in headings]
-        ends = [
-            c
-            for p in (_SOURCE, _TARGET)
-            for c in [c for c, w in enumerate(words) if p.fullmatch(w)][:1]
-        ]
-        # Nodes may be called u and v too, but then they appear in other edges.
-        if (
-            len(ends) == 2
-            and not wanted
-            and sum(sheet.column(c).is_in([cells[e] for e in ends]).sum() for c in ends) == 2
-        ):
+        ends = [words.index(w) for end in _ENDS for w in [*filter(end.fullmatch, words)][:1]]
+        if len(ends) < 2 or wanted:
+            continue
+        # Nodes may be called u and v, or site 1 and site 2, but then they appear elsewhere too.
+        if sum(column.is_in([cells[end] for end in ends]).sum() for column in sheet.cells) == 2:
             span = [headings.index(heading) for heading in ("first", "last") if heading in headings]
             return row + 1, ends + span * (len(span) == 2)
     if wanted:
@@ -141,7 +130,7 @@ def _named_columns(sheet: Sheet, keys: GraphKeys) -> tuple[int, list[int]]:
 
 def _first_edge(sheet: Sheet, header: bool | None) -> int:
     """Skips rows of one cell, then a header: by default, rows of words where nodes are numbers."""
-    head = [[cell for cell in sheet.row(row) if cell] for row in range(min(HEAD_ROWS, len(sheet)))]
+    head = [[cell for cell in cells if cell] for cells in sheet.head()]
     start = next((row for row, cells in enumerate(head) if len(cells) > 1), len(sheet))
     if header is not None or start == len(sheet):
         return min(start + bool(header), len(sheet))

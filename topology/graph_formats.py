@@ -1,17 +1,14 @@
-"""Graph formats that have a name, each read by its library.
-
-A library is shown only what is used here, so that no other attribute can make it fail.
-"""
+"""Graph formats that have a name. Only ids, labels, coordinates and ends are looked at."""
 
 import io
 import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -25,25 +22,14 @@ from fedftrl.topology.listing import Listing
 
 MAX_MARKUP_BYTES = 50_000_000  # NetworkX's parsers take many times this in memory
 
-_Parsed: TypeAlias = "nx.Graph[Any]"
-_LATITUDE = ("latitude", "lat")
-_LONGITUDE = ("longitude", "lon", "long", "lng")
+_LATITUDE, _LONGITUDE = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
 _USED = {"label", "name", *_LATITUDE, *_LONGITUDE}
 # On a file of the wrong shape, the parsers raise more than their own error.
-_PARSER_ERRORS = (
-    *(nx.NetworkXError, AttributeError, LookupError, TypeError, ValueError),
-    *(RuntimeError, OverflowError, StopIteration),
-)
+_ERRORS = nx.NetworkXError, AttributeError, LookupError, TypeError, ValueError, RuntimeError
 
 _GML_OPENING = re.compile(r"(?m)^[ \t]*graph\s*\[")
 _GML_PAIR = re.compile(r'#.*|(?<![^\s\[\]"])([^\s\[\]"]+)(?:\s*("[^"]*")|\s+([^\s\[\]"#]+))')
 _GML_KEPT = _USED | {"graph", "node", "edge", "directed", "id", "source", "target", "isgroup"}
-_XML_KEPT = {
-    *("graph", "node", "edge", "hyperedge", "key", "data"),
-    *("nodes", "edges", "attributes", "attribute", "attvalues", "attvalue"),
-}
-_ID_OF_ATTRIBUTE = {"key": "id", "data": "key", "attribute": "id", "attvalue": "for"}
-_UNUSED_TIMES = ("start", "end", "mode")
 _OPENINGS = {
     "gexf": re.compile(r"(?s)\A\s*(?=<).*<gexf\b"),
     "graphml": re.compile(r"\A\s*<"),
@@ -84,7 +70,7 @@ def parse_format(path: Path, text: str, name: str) -> Listing:
         line = error.position[0] + text[: len(text) - len(text.lstrip())].count("\n")
         cause = str(error).rsplit(": line", 1)[0]
         raise InputError(f"{path}, line {line}: this is not valid XML: {cause}") from None
-    except _PARSER_ERRORS as error:
+    except (*_ERRORS, OverflowError, StopIteration) as error:
         cause = f"{error} is missing" if type(error) is KeyError else str(error).partition("\n")[0]
         position = re.search(r" at \((\d+), \d+\)$|: line (\d+) column.*|^Line (\d+): ", cause)
         place = f"{path}, line {max(position.groups(''))}" if position else path
@@ -92,7 +78,7 @@ def parse_format(path: Path, text: str, name: str) -> Listing:
         raise InputError(f"{place}: this is not valid {title}: {cause[:100]}") from None
 
 
-def as_node_link(graph: _Parsed) -> str:
+def as_node_link(graph: "nx.Graph[Any]") -> str:
     """All that is used of a NetworkX graph, as text that reads back the same."""
     nodes = [{"id": str(node)} | _used(own) for node, own in graph.nodes(data=True)]
     edges = [{"source": str(one), "target": str(other)} for one, other in graph.edges()]
@@ -104,22 +90,29 @@ def _used(attributes: Mapping[Any, Any]) -> dict[str, str]:
     return {key: str(value) for key, value in named.items() if key in _USED}
 
 
-def _listing(parsed: _Parsed, boxes: list[Any] | None = None) -> Listing:
+def _listing(
+    listed: Iterable[tuple[Any, Mapping[Any, Any]]],
+    edges: Iterable[tuple[Any, Any]],
+    directed: bool | None,
+    boxes: Iterable[Any] = (),
+) -> Listing:
     """`boxes` are drawn around groups of nodes. One is a node itself only if it has an edge."""
-    parsed.remove_nodes_from([box for box in boxes or () if not parsed.degree[box]])
-    places = {node: place for place, node in enumerate(parsed)}
-    ends = np.array([(places[one], places[other]) for one, other in parsed.edges()], dtype=np.int64)
-    nodes = [_used(parsed.nodes[node]) for node in parsed]
-    labels = [node.get("label", node.get("name", "")).strip() for node in nodes]
-    names = labels if all(labels) and len(set(labels)) == len(labels) else list(map(str, parsed))
-    if len(set(names)) < len(names):
+    ends = [end for one, other in edges for end in (one, other)]
+    idle = set(boxes) - set(ends)
+    nodes = [(node, _used(own)) for node, own in listed if node not in idle]
+    places = {node: place for place, (node, _) in enumerate(nodes)}
+    for end in (end for end in ends if end not in places):
+        raise ValueError(f"an edge names the node {end!r}, which is not listed")
+    if len(set(map(str, places))) < len(nodes):
         raise ValueError("two nodes have the same id")
-    degrees = [_degrees(node, keys) for node in nodes for keys in (_LATITUDE, _LONGITUDE)]
+    labels = [own.get("label", own.get("name", "")).strip() for _, own in nodes]
+    names = labels if all(labels) and len(set(labels)) == len(labels) else list(map(str, places))
+    degrees = [_degrees(own, keys) for _, own in nodes for keys in (_LATITUDE, _LONGITUDE)]
     coordinates = np.reshape(degrees, (-1, 2))
     known = (np.abs(coordinates) <= [90, 360]).all(axis=1)
     coordinates[~known] = np.nan
-    placed = coordinates if known.any() else None
-    return Listing("", names, ends.reshape(-1, 2), parsed.is_directed(), coordinates=placed)
+    pairs = np.array([places[end] for end in ends], dtype=np.int64).reshape(-1, 2)
+    return Listing("", names, pairs, directed, coordinates=coordinates if known.any() else None)
 
 
 def _degrees(node: Mapping[str, str], keys: tuple[str, ...]) -> float:
@@ -140,117 +133,74 @@ def _gml(text: str) -> Listing:
     # Many files have parallel edges without saying so.
     text = _GML_OPENING.sub(r"\g<0> multigraph 1 ", _GML_PAIR.sub(kept, text), count=1)
     parsed = nx.parse_gml(text.split("\n"), label="id")
-    return _listing(parsed, [node for node in parsed if parsed.nodes[node].get("isGroup")])
+    boxes = [node for node, box in parsed.nodes(data="isGroup") if box]
+    return _listing(parsed.nodes.items(), parsed.edges(), parsed.is_directed(), boxes)
 
 
-def _graphml(text: str) -> Listing:
-    xml, boxes = _pruned(text, "http://graphml.graphdrawing.org/xmlns", "edgedefault", "directed")
-    return _listing(nx.read_graphml(xml), boxes)
-
-
-def _gexf(text: str) -> Listing:
-    xml, boxes = _pruned(text, "http://www.gexf.net/1.2draft", "defaultedgetype", "type")
-    return _listing(nx.read_gexf(xml), boxes)
-
-
-def _pruned(text: str, space: str, default: str, direction: str) -> tuple[io.BytesIO, list[str]]:
-    """GraphML or GEXF in the one namespace that NetworkX knows, and its nodes that hold others.
-
-    `direction` is the attribute in which an edge says if it is directed; `default`, its graph's.
-    """
+def _xml(text: str) -> Listing:
+    """GraphML and GEXF, which have different words for the same things."""
     root = ElementTree.fromstring(text.lstrip())
     if (graph := root.find("{*}graph")) is None:
         raise ValueError("it has no <graph>")
-    declared = [*root.iterfind("{*}key"), *graph.iterfind("{*}attributes[@class='node']/*")]
-    used = set()
-    for key in declared:
-        if key.get("attr.name", key.get("title", "")).lower() in _USED or key.get("yfiles.type"):
-            key.attrib |= {"attr.type": "string", "type": "string"}
-            used.add(key.get("id"))
-    one_way = {
-        edge: edge.get(direction, graph.get(default)) in ("directed", "true")
-        for edge in graph.iterfind(".//{*}edge")
-    }
-    graph.attrib = {default: "directed" if any(one_way.values()) else "undirected"}
-
-    def prune(parent: ElementTree.Element) -> None:
-        children, parent[:] = list(parent), []
-        for child in children:
-            tag = child.tag.rpartition("}")[2]
-            unused = tag in _ID_OF_ATTRIBUTE and child.get(_ID_OF_ATTRIBUTE[tag]) not in used
-            if unused or tag not in _XML_KEPT or child.get("class") == "edge":
-                continue
-            child.tag = f"{{{space}}}{tag}"
-            parent.append(child)
-            if tag == "edge":
-                ends = child.attrib["source"], child.attrib["target"]
-                child.clear()
-                child.attrib = {"source": ends[0], "target": ends[1]}
-                if not one_way.get(child) and graph.get(default) == "directed":
-                    ElementTree.SubElement(parent, child.tag, source=ends[1], target=ends[0])
-            elif tag != "data":  # which may hold yEd's label
-                child.attrib = {k: v for k, v in child.attrib.items() if k not in _UNUSED_TIMES}
-                prune(child)
-
-    prune(root)
-    boxes = [node for node in graph.iterfind(".//{*}node") if node.find(".//{*}node") is not None]
-    for box in boxes:
-        box.set("yfiles.foldertype", "group")  # NetworkX looks inside no other
-    return io.BytesIO(ElementTree.tostring(root)), [box.attrib["id"] for box in boxes]
+    keys = [*root.iterfind("{*}key"), *graph.iterfind("{*}attributes[@class='node']/*")]
+    titles = {key.get("id"): key.get("attr.name", key.get("title")) for key in keys}
+    nodes, edges, boxes = {}, [], []
+    for node in graph.iterfind(".//{*}node"):
+        own = {titles.get(data.get("key")): data.text for data in node.iterfind("{*}data")}
+        own |= {titles.get(a.get("for")): a.get("value") for a in node.iterfind("{*}attvalues/*")}
+        label = node.get("label") or node.findtext("{*}data/*/{*}NodeLabel")  # the second is yEd's
+        nodes[node.attrib["id"]] = own | ({"label": label} if label else {})
+        boxes += [node.get("id")] * (node.find(".//{*}node") is not None)
+    usual, one_way = graph.get("edgedefault", graph.get("defaultedgetype")), False
+    for edge in graph.iterfind(".//{*}edge"):
+        ends = edge.attrib["source"], edge.attrib["target"]
+        directed = edge.get("directed", edge.get("type", usual)) in ("directed", "true")
+        edges += [ends] if directed else [ends, ends[::-1]]
+        nodes |= {end: {} for end in ends if end not in nodes}
+        one_way |= directed
+    if graph.find(".//{*}hyperedge") is not None:
+        raise ValueError("it has a hyperedge")
+    return _listing(nodes.items(), edges, one_way, boxes)
 
 
 def _node_link(text: str) -> Listing:
-    data = json.loads(text)
-    if not isinstance(data, dict):
+    if not isinstance(data := json.loads(text), dict):
         raise ValueError("it must be an object with nodes and edges")
-    links = [
-        {"source": link["source"], "target": link["target"]}
-        for link in data["links" if "links" in data else "edges"]
-    ]
+
+    def key(node: Any) -> Any:
+        return tuple(map(key, node)) if isinstance(node, list) else node
+
+    links = data["links" if "links" in data else "edges"]
+    edges = [(key(link["source"]), key(link["target"])) for link in links]
     # d3 names the ends of a link by id, by name or by place.
-    by_name = any(isinstance(link["source"], str) for link in links)
+    by_name = any(isinstance(source, str) for source, _ in edges)
     nodes = [
-        _used(node) | {"id": node.get("id", node.get("name") if by_name else place)}
+        (key(node.get("id", node.get("name") if by_name else place)), node)
         for place, node in enumerate(data["nodes"])
     ]
-    directed = data.get("directed")
-    pruned = {"directed": directed is not False, "nodes": nodes, "edges": links}
-    parsed = nx.node_link_graph(pruned, edges="edges")
-    if len(parsed) > len(nodes):
-        raise ValueError(f"an edge names the node {list(parsed)[-1]!r}, which is not listed")
-    if len(parsed) < len(nodes):
-        raise ValueError("two nodes have the same id")
-    return replace(_listing(parsed), directed=None if directed is None else bool(directed))
+    return _listing(nodes, edges, None if data.get("directed") is None else bool(data["directed"]))
 
 
 def _pajek(text: str) -> Listing:
-    """A section at a time, since NetworkX reads only the first, and merges nodes by label."""
+    """NetworkX reads only the first section of edges, and merges nodes by label."""
     _, *parts = re.split(r"(?m)^[ \t]*\*(\w+)(.*)", re.sub(r"(?m)^[ \t]*%.*", "", text))
-    sections = list(zip(map(str.lower, parts[::3]), parts[1::3], parts[2::3], strict=True))
-    counts, listed = {kind: (rest, body) for kind, rest, body in sections[::-1]}["vertices"]
+    kinds = [kind.lower() for kind in parts[::3]]
+    _, counts, listed = parts[3 * kinds.index("vertices") :][:3]
     if (size := int(counts.split()[0])) > MAX_AGENTS:
         raise InputError(f"the graph has {size:,} nodes; the limit is {MAX_AGENTS:,}")
     labels = dict(re.findall(r'(?m)^[ \t]*(\d+)[ \t]+("[^"\n]*"|\S+)', listed))
     ids = list(labels) if len(labels) == size else [str(n + 1) for n in range(size)]
-    whole: _Parsed = nx.DiGraph()
-    whole.add_nodes_from((node, {"label": labels.get(node, "").strip('"')}) for node in ids)
-    vertices = [f"*vertices {size}", *(f"{node} {node}" for node in ids)]
-    for kind, _, body in sections:
-        lines = [line for line in body.split("\n") if line.strip()]
-        if kind in ("edgeslist", "arcslist"):
-            part = nx.parse_adjlist(lines, create_using=nx.DiGraph)
-        elif kind in ("edges", "arcs"):
-            part = nx.parse_pajek([*vertices, "*arcs", *(" ".join(x.split()[:2]) for x in lines)])
-        elif kind == "matrix":
-            part = nx.parse_pajek([*vertices, "*matrix", *lines])
-        else:
-            continue
-        whole.add_edges_from(part.edges())
-        if kind.startswith("edges"):
-            whole.add_edges_from((other, one) for one, other in part.edges())
-    if len(whole) > size:
-        raise ValueError(f"an edge names the node {list(whole)[-1]!r}, which is not listed")
-    return _listing(whole)
+    edges = []
+    for kind, body in zip(kinds, parts[2::3], strict=True):
+        rows, found = [line.split() for line in body.split("\n") if line.strip()], []
+        if kind == "matrix":
+            found = [(ids[a], ids[b]) for a, b in np.argwhere(np.array(rows, dtype=float))]
+        elif kind in ("edges", "arcs", "edgeslist", "arcslist"):
+            found = [
+                (row[0], end) for row in rows for end in (row[1:] if "list" in kind else [row[1]])
+            ]
+        edges += found + [pair[::-1] for pair in found if kind.startswith("edges")]
+    return _listing([(n, {"label": labels.get(n, "").strip('"')}) for n in ids], edges, True)
 
 
 def _matrix_market(text: str) -> Listing:
@@ -269,13 +219,14 @@ def _matrix_market(text: str) -> Listing:
 
 def _adjacency_list(text: str) -> Listing:
     lines = [line for line in text.split("\n") if line.partition("#")[0].strip()]
-    return replace(_listing(nx.parse_adjlist(lines, create_using=nx.DiGraph)), directed=None)
+    parsed = nx.parse_adjlist(lines, create_using=nx.DiGraph)
+    return _listing(parsed.nodes.items(), parsed.edges(), None)
 
 
 FORMATS: dict[str, tuple[str, Callable[[str], Listing]]] = {
     "gml": ("GML", _gml),
-    "graphml": ("GraphML", _graphml),
-    "gexf": ("GEXF", _gexf),
+    "graphml": ("GraphML", _xml),
+    "gexf": ("GEXF", _xml),
     "json": ("node-link JSON", _node_link),
     "pajek": ("Pajek", _pajek),
     "mtx": ("Matrix Market", _matrix_market),

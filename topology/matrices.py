@@ -1,6 +1,6 @@
 """Square tables of numbers, with or without a header row and a column of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,15 +8,7 @@ import numpy as np
 
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
-from fedftrl.base.tables import (
-    HEAD_ROWS,
-    Sheet,
-    is_counting,
-    is_number,
-    name_key,
-    read_sheet,
-    shown,
-)
+from fedftrl.base.tables import Sheet, is_counting, is_number, name_key, read_sheet, shown
 
 _BLANK = ["", "-", "--", "–", "—", "na", "n/a", "nan"]
 
@@ -62,10 +54,8 @@ def as_matrix(sheet: Sheet) -> Matrix:
 
 def find_labels(sheet: Sheet) -> tuple[int, int] | None:
     """A header, and a column below it that repeats two of its words or more."""
-    for row in range(min(HEAD_ROWS, len(sheet) - 2)):
-        words = {
-            name_key(c) for c in sheet.row(row) if c.lower() not in _BLANK and not is_number(c)
-        }
+    for row, cells in enumerate(sheet.head()[: len(sheet) - 2]):
+        words = {name_key(cell) for cell in cells if not is_number(cell)} - {*_BLANK}
         for column in sheet.rows(row + 1).columns_of_words() if len(words) > 1 else ():
             if len(words & set(map(name_key, sheet.column(column)[row + 1 :]))) > 1:
                 return row, column
@@ -78,18 +68,9 @@ def _by_labels(sheet: Sheet, side: int) -> Matrix:
     if side == 0 and top[0] in labels[1:] and top[0] and not top[-1]:
         top = ["", *top[:-1]]  # R writes no cell above the labels
     across, down = ({name_key(cell) for cell in cells} - {""} for cells in (top, labels[1:]))
-    rows = [
-        r
-        for r in range(1, len(sheet))
-        if name_key(labels[r]) in across or _has_number(sheet.row(r))
-    ]
-    body = sheet.take(rows)
-    columns = [
-        c
-        for c in range(sheet.width)
-        if name_key(top[c]) in down or _has_number(body.column(c).to_list())
-    ]
-    columns = [column for column in columns if column != side]
+    rows = [row for row in range(1, len(sheet)) if _counts(labels[row], across, sheet.row(row))]
+    body, others = sheet.take(rows), [column for column in range(sheet.width) if column != side]
+    columns = [column for column in others if _counts(top[column], down, body.column(column))]
     headings = _labels(sheet, [top[column] for column in columns])
     names = _labels(body, body.column(side).to_list(), range(len(body)))
     column_of = dict(zip(map(name_key, headings), columns, strict=True))
@@ -103,9 +84,8 @@ def _by_labels(sheet: Sheet, side: int) -> Matrix:
     # Where the labels do not come first, the columns have been moved about.
     order = list(row_of if side else column_of)
     columns = [column_of[key] for key in order]
-    return _square(
-        body.take([row_of[key] for key in order]), columns, [top[c] for c in columns], sure=True
-    )
+    body = body.take([row_of[key] for key in order])
+    return _square(body, columns, [top[column] for column in columns], sure=True)
 
 
 def _square(body: Sheet, columns: Sequence[int], names: list[str] | None, sure: bool) -> Matrix:
@@ -133,12 +113,8 @@ def _square(body: Sheet, columns: Sequence[int], names: list[str] | None, sure: 
                 "diagonal; write 0 there, or label the rows and columns"
             )
         # The row and the column that hold nothing but the blank half were skipped as empty.
-        values = (
-            np.pad(np.tril(values), ((1, 0), (0, 1)))
-            if half[0, 1]
-            else np.pad(np.triu(values), ((0, 1), (1, 0)))
-        )
-        values, size = values + values.T, size + 1
+        lower = np.pad(np.tril(values), ((1, 0), (0, 1)))
+        values, size = lower + lower.T, size + 1
     reading = f"a {size} × {size} matrix {body.form}, {'with' if names else 'without'} labels"
     reading += ", whose blank half mirrors the other" * bool(half.any())
     reading += ", whose blank diagonal is 0" * bool(blank.diagonal().any())
@@ -150,14 +126,14 @@ def _without_titles(sheet: Sheet) -> Sheet:
     full = sheet.filled().sum(axis=1)[len(sheet) // 2 :].max()
     for start in range(len(sheet) - 1):
         cells, below = ([cell for cell in sheet.row(r) if cell] for r in (start, start + 1))
-        above_header = not _has_number(below) and len(set(below)) == len(below)
+        above_header = not any(map(is_number, below)) and len(set(below)) == len(below)
         if is_number(cells[0]) or not (above_header or len(cells) < max(2, full - 1)):
             return sheet.rows(start).without_empty_columns()
     return sheet.rows(len(sheet) - 1).without_empty_columns()
 
 
-def _has_number(cells: list[str]) -> bool:
-    return any(map(is_number, cells))
+def _counts(label: str, partners: set[str], cells: Iterable[str]) -> bool:
+    return name_key(label) in partners or any(map(is_number, cells))
 
 
 def _are_words(cells: list[str]) -> bool:

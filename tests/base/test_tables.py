@@ -217,5 +217,5 @@ def test_too_many_columns_are_refused_unsplit(read, monkeypatch):
 def test_a_table_that_would_pass_a_cap_on_address_space_is_refused(read, monkeypatch):
     cap = psutil.Process().memory_info().vms + 200_000_000
     monkeypatch.setattr(resource, "getrlimit", lambda _: (cap, cap))
-    with pytest.raises(InputError, match=r"about 0\.6 GB, but only .* of address space"):
+    with pytest.raises(InputError, match=r"about 0\.6 GB of address space"):
         read(("1," * 2999 + "1\n") * 2800)

@@ -80,7 +80,10 @@ def test_blocks_line_endings_and_empty_rows_change_nothing(tmp_path, monkeypatch
     [
         ({"movies": None}, "movies.csv: no such file"),
         ({"ratings": None}, "ratings.csv: no such file"),
-        ({"movies": MOVIES.replace("genres\n", "tags\n")}, "line 1: there is no column genres"),
+        (
+            {"movies": MOVIES.replace("genres\n", "tags\n")},
+            "line 1: .* movieId and genres",
+        ),
         ({"movies": MOVIES + "2,Again,Drama\n"}, "line 6: movie 2 is listed twice"),
         ({"ratings": RATINGS.replace("rating", "stars")}, "line 1: there is no column rating"),
         ({"ratings": RATINGS.replace("4.0", "7")}, "line 7: the rating is '7'"),

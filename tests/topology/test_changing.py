@@ -58,7 +58,7 @@ def test_each_draw_has_its_own_edges_and_the_weights_of_its_own_degree(kind):
         ({"topology": {"kind": "ring", "redraw_every": 1}, "rounds": 10**7}, "10,000,000 graphs"),
         (
             {"topology": {"kind": "rgg", "redraw_every": 5}, "algorithm": {"records": "tree"}},
-            "need links that stay",
+            "links that stay",
         ),
     ],
 )

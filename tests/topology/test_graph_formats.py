@@ -161,6 +161,10 @@ def test_a_doubt_is_named_and_a_key_settles_it(read, text, doubt, keys, expected
         ("1 -1 0\n-1 2 -1\n0 -1 1\n", ["0-1", "1-2"]),
         ("from,to\n#a,#b\n#b,#c\n", ["#a-#b", "#b-#c"]),
         ("#a #b\n# a remark\n#b #c\n", ["#a-#b", "#b-#c"]),
+        (
+            ",hub,site 1,site 2\nhub,0,1,1\nsite 1,1,0,0\nsite 2,1,0,0\n",
+            ["hub-site 1", "hub-site 2"],
+        ),
         ("a total\ntotal 5\n", ["5-total", "a-total"]),
         ("0 1\n1 2\nTotal 2\n", ["0-1", "1-2"]),
         ("from,to\nA,B\n1,2\n2,A\n", ["1-2", "2-A", "A-B"]),
