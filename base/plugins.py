@@ -1,9 +1,12 @@
-"""A user's class. Named as `my_file.py:MyClass`, it travels to the actors as source text.
+"""A user's class. Named as `my_file.py:MyClass`, it travels to the actors as source text,
+with the files beside it that it imports.
 
 One that a Python caller gives is held here under a name such as `class:__main__.MyClass`, which
 stands for it in the spec. It travels as a pickle, which is never stored.
 """
 
+import ast
+import builtins
 import hashlib
 import inspect
 import pickle
@@ -12,10 +15,11 @@ import sys
 import traceback
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib import import_module
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +60,26 @@ def _pickled(kind: type) -> bytes:
         cloudpickle.unregister_pickle_by_value(module)
 
 
+def _imported_beside(path: Path, source: bytes, found: dict[str, bytes]) -> dict[str, bytes]:
+    """A module that is installed comes before a file of its name."""
+    names = []
+    with suppress(SyntaxError, ValueError):  # importing it will name the line
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module:
+                names.append(node.module)
+    elsewhere = [place for place in sys.path if Path(place).resolve() != path.parent.resolve()]
+    for name in names:
+        file = path.with_name(f"{name}.py")
+        if name in (*found, "fedftrl", *sys.builtin_module_names) or not file.is_file():
+            continue
+        if not PathFinder.find_spec(name, elsewhere):
+            found[name] = file.read_bytes()
+            _imported_beside(file, found[name], found)
+    return found
+
+
 @dataclass(frozen=True)
 class Plugin:
     path: str
@@ -63,6 +87,8 @@ class Plugin:
     source: bytes
     held_as: str | None = None
     pickled: bytes = b""
+    beside: dict[str, bytes] = field(default_factory=dict, hash=False)
+    """The source of each file beside it that it imports, by the module's name."""
 
     @classmethod
     def read(cls, reference: str) -> "Plugin":
@@ -77,9 +103,13 @@ class Plugin:
         if not path.endswith(".py") or not name:
             raise InputError(f"{reference}: name the class too, as in my_file.py:MyClass")
         try:
-            return cls(path, name, Path(path).read_bytes())
+            source = Path(path).read_bytes()
+            return cls(path, name, source, beside=_imported_beside(Path(path), source, {}))
         except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
+            raise InputError(f"{error.filename}: {error.strerror}") from None
+
+    def files(self) -> list[Path]:
+        return [Path(self.path), *(Path(self.path).with_name(f"{name}.py") for name in self.beside)]
 
     @classmethod
     def of(cls, kind: type) -> "Plugin":
@@ -96,7 +126,7 @@ class Plugin:
             return _pickled(_held[self.held_as])
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Plugin, (self.path, self.name, self.source, self.held_as, self.packed())
+        return Plugin, (self.path, self.name, self.source, self.held_as, self.packed(), self.beside)
 
     def load(self, base: type) -> Any:
         """The class, which must extend `base`."""
@@ -109,22 +139,31 @@ class Plugin:
             raise InputError(f"{self._place([])}: {self.name} must extend fedftrl.{base.__name__}")
         return kind
 
-    def _from_source(self) -> type:
-        """The file runs once in a process."""
-        digest = hashlib.sha256(self.path.encode() + self.source).hexdigest()
-        module_name = f"fedftrl_plugin_{digest[:16]}"
-        if module_name not in sys.modules:
-            module = sys.modules[module_name] = types.ModuleType(module_name)
-            module.__file__ = self.path
+    def _module(self, path: Path | str, source: bytes) -> types.ModuleType:
+        """A file runs once in a process, under a name that no other version of it has."""
+        digest = hashlib.sha256(repr((str(path), self.source, self.beside)).encode()).hexdigest()
+        if (name := f"fedftrl_plugin_{digest[:16]}") not in sys.modules:
+            module = sys.modules[name] = types.ModuleType(name)
+            own = vars(builtins) | {"__import__": self._import} if self.beside else builtins
+            vars(module).update(__file__=str(path), __builtins__=own)
             try:
-                with self.blamed("on import"):
-                    exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
+                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
             except BaseException:
-                del sys.modules[module_name]
+                del sys.modules[name]
                 raise
-        classes = {k: v for k, v in vars(sys.modules[module_name]).items() if isinstance(v, type)}
+        return sys.modules[name]
+
+    def _import(self, name: str, *rest: Any, **options: Any) -> types.ModuleType:
+        if name in self.beside:
+            return self._module(Path(self.path).with_name(f"{name}.py"), self.beside[name])
+        return __import__(name, *rest, **options)
+
+    def _from_source(self) -> type:
+        with self.blamed("on import"):
+            module = self._module(self.path, self.source)
+        classes = {k: v for k, v in vars(module).items() if isinstance(v, type)}
         if self.name not in classes:
-            own = [name for name, found in classes.items() if found.__module__ == module_name]
+            own = [name for name, found in classes.items() if found.__module__ == module.__name__]
             hint = suggestion(self.name, own) if own else "it defines none"
             raise InputError(f"{self.path}: there is no class {self.name}; {hint}")
         return classes[self.name]
@@ -143,7 +182,7 @@ class Plugin:
             if isinstance(error, SyntaxError) and error.filename == self.path:
                 lines, cause = [error.lineno], error.msg
             if isinstance(error, ModuleNotFoundError):
-                cause += "; a plug-in travels alone, so install what it imports on every node"
+                cause += "; put it in a file beside the plug-in, or install it on every node"
             what = f"{type(error).__name__} {when}{': ' * bool(cause)}{cause}"
             raise InputError(f"{self._place(lines)}: {what}") from error
 

@@ -168,7 +168,7 @@ class Spec:
         if isinstance(self.losses.parameters, MovieLens):
             named += self.losses.parameters.files()
         # A class from a notebook has no file.
-        code = [Path(c.plugin.path) for c in choices if c.plugin and Path(c.plugin.path).is_file()]
+        code = [path for c in choices if c.plugin for path in c.plugin.files() if path.is_file()]
         return [path for path in dict.fromkeys(named + code) if not path.is_dir()]
 
 
