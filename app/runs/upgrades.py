@@ -16,6 +16,9 @@ def upgraded(spec: Spec, format: int) -> Spec:
         spec = replace(spec, losses=replace(spec.losses, parameters=_as_losses(table)))
     if format <= 2:
         spec = replace(spec, general=replace(spec.general, format=1 if format == 1 else 2))
+    engine = spec.engine
+    if format <= 2 and engine.kind == "local" and engine.deadline_ms is not None:  # none was late
+        spec = replace(spec, engine=replace(engine, deadline_ms=600_000))
     spec = _from_format_1(spec) if format == 1 else spec
     return _without_allowance_for_faults(spec) if format < 3 else spec
 
