@@ -55,8 +55,11 @@ def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
         keys |= {wording.label(k): v for k, v in zip(labels, handles, strict=True) if k not in keys}
     level(all_axes)
     across = "wall time (s)" if curve.timed else "round"
-    up = panels[0].cases[0].axis if curve.column.startswith("regret") else wording.label
-    label_axes(figure, wording.label(across), up(curve.label))
+    if curve.column.startswith("regret"):
+        up = panels[0].cases[0].axis(curve.label)
+    else:
+        up = wording.label(curve.label, curve.label.replace("_", " "))
+    label_axes(figure, wording.label(across), up)
     add_legend(figure, keys)
     return figure
 

@@ -1,5 +1,6 @@
 """The figures of a report, each with its caption. Call these under `paper_style`."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ from fedftrl.reports.cases import Case, grouped
 from fedftrl.reports.intervals import paired_difference
 from fedftrl.reports.link_plots import Drawing, plot_links
 from fedftrl.reports.panels import Panel, all_lines, arrange
+from fedftrl.reports.stored import METRIC
 from fedftrl.reports.style import MOST_LINES, Picture, picture
 from fedftrl.reports.tables import HARMS
 from fedftrl.reports.trade_offs import BYTES, PREDICTED, TradeOffs
@@ -35,11 +37,11 @@ class Exhibits:
         caption = "Regret of all agents together." if self._totalled else "The mean agent's regret."
         if any(case.windows for case in self._cases):
             caption += " Hatching marks the rounds in which a fault acts on one of the lines."
-        return self._curves("regret", caption, self._regret, self._panels)
+        return self._curves("regret", caption, self._regret)
 
     def worst_agent(self) -> list[Picture]:
         caption = "The largest regret of any agent, round by round."
-        return self._curves("worst-agent", caption, curve_plots.WORST, self._panels)
+        return self._curves("worst-agent", caption, curve_plots.WORST)
 
     def wall_time(self) -> list[Picture]:
         caption = "Regret against the median time at which each round ended."
@@ -48,19 +50,26 @@ class Exhibits:
                 " On the local engine that is time spent computing: nothing waits for a link."
             )
         timed = replace(self._regret, uniform=None, timed=True)
-        return self._curves("wall-time", caption, timed, self._panels)
+        return self._curves("wall-time", caption, timed)
 
     def disagreement(self) -> list[Picture]:
         caption = (
             "How far the agents' distributions lie apart: the largest total variation distance "
             "of an agent's from their mean."
         )
-        traced = [
-            Panel(panel.title, lines)
-            for panel in self._panels
-            if (lines := [line for line in panel.lines if "disagreement" in line[1].runs[0].curves])
-        ]
-        return self._curves("disagreement", caption, curve_plots.DISAGREEMENT, traced)
+        return self._curves("disagreement", caption, curve_plots.DISAGREEMENT)
+
+    def metrics(self) -> list[Picture]:
+        columns = dict.fromkeys(
+            name for case in self._cases for name in case.runs[0].curves.columns
+        )
+        pictures = []
+        for column in [name for name in columns if name.startswith(METRIC)][:_MOST_PANELS]:
+            name = column.removeprefix(METRIC)
+            file = re.sub(r"\W", "-", column, flags=re.ASCII).replace("_", "-", 1)
+            caption = f"The plug-in's own {name}, averaged over the agents."
+            pictures += self._curves(file, caption, curve_plots.Curve(column, name))
+        return pictures
 
     def differences(self) -> list[Picture]:
         caption = "Paired differences; left of zero is better than the reference."
@@ -139,9 +148,17 @@ class Exhibits:
             caption += f" These are the first {_MOST_PANELS} of {len(drawings):,} drawings."
         return [picture("harm", caption, plot_links(drawings[:_MOST_PANELS]))] if drawings else []
 
-    def _curves(
-        self, name: str, caption: str, curve: curve_plots.Curve, panels: list[Panel]
-    ) -> list[Picture]:
+    def _curves(self, name: str, caption: str, curve: curve_plots.Curve) -> list[Picture]:
+        """Of the cases that have this curve."""
+        panels = [
+            Panel(panel.title, lines)
+            for panel in self._panels
+            if (
+                lines := [
+                    (n, c) for n, c in panel.lines if all(r.has(curve.column) for r in c.runs)
+                ]
+            )
+        ]
         plot = partial(curve_plots.plot_curves, pens=self._pens, curve=curve)
         return _figures(name, caption, plot, panels)
 

@@ -9,8 +9,7 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import Case
-from fedftrl.reports.intervals import Interval, interval, paired_difference
-from fedftrl.reports.intervals import regret_of as regret_of
+from fedftrl.reports.intervals import Interval, interval, paired_difference, regret_of
 from fedftrl.reports.panels import Panel, all_lines
 from fedftrl.reports.style import (
     add_legend,

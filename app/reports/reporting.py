@@ -113,6 +113,8 @@ def _sections(cases: list[Case], panels: list[Panel], x: str | None) -> list[Sec
         Section(f"Against {x}", [], show.against(x) if x else []),
         Section("Regret", [], show.regret(), regrets),
         Section("Differences", [], show.differences(), [tables.difference_table(panels)]),
+        Section("Staying on the best arm", tables=[tables.settling_table(cases)]),
+        Section("Metrics", [], show.metrics(), [tables.metric_table(cases)]),
         Section("Worst agent", [], show.worst_agent()),
         Section("Disagreement", [], show.disagreement()),
         Section(

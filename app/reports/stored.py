@@ -1,5 +1,6 @@
 """Reads stored runs for a report. A spec is only data here, so no plug-in runs."""
 
+import re
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,8 @@ POINTS = 500
 
 _CURVES = ("round", "regret_mean", "regret_max", "regret_uniform")
 _TOTALS = {"regret_total": "regret_mean", "regret_uniform_total": "regret_uniform"}
+METRIC = "metric_"
+_EXTRAS = f"^(disagreement|{METRIC}.*)$"
 _LINKS = ("sender", "receiver", "messages", "payload_bytes", "lost", "late", "repeated")
 
 
@@ -26,7 +29,7 @@ class Run:
     folder: Path
     summary: Summary
     curves: pl.DataFrame
-    """The regret curves, `seconds`, and `disagreement` if the run was traced."""
+    """The regret curves, `seconds`, a plug-in's metrics, and `disagreement` if it was traced."""
     test: str | None = None
     """Its `environment.test`, in a case that pools many."""
 
@@ -39,7 +42,7 @@ class Run:
         if not (rounds := min(summary.rounds, len(curves), len(times))):
             raise InputError(f"{folder}: its tables are damaged: they have no rows")
         kept = np.linspace(0, rounds - 1, min(POINTS, rounds)).round().astype(int)
-        names = [name for name in (*_CURVES, "disagreement") if name in curves]
+        names = [name for name in curves.columns if name in _CURVES or re.match(_EXTRAS, name)]
         curves = curves.select(names)[kept].with_columns(times["seconds"][kept])
         regret = summary.regret
         if regret.total is None:  # formats 1 and 2 had one request a round
@@ -47,11 +50,15 @@ class Run:
             regret = replace(regret, total=total, uniform_total=uniform)
         return cls(folder, replace(summary, rounds=rounds, regret=regret), curves)
 
+    def has(self, curve: str) -> bool:
+        return curve in _TOTALS or curve in self.curves
+
     def curve(self, name: str) -> Floats:
         """Where all requests count equally, the total is a multiple of the agents' mean."""
         mean, total = self.summary.regret.mean, self.summary.regret.total
         agents = total / mean if total and mean else self.summary.agents
-        return self.curves[_TOTALS.get(name, name)].to_numpy() * (agents if name in _TOTALS else 1)
+        values = self.curves[_TOTALS.get(name, name)]
+        return (values * agents if name in _TOTALS else values).to_numpy()
 
     def spec(self) -> dict[str, Any]:
         try:
@@ -79,8 +86,7 @@ def _read_table(
     try:
         text = path.read_bytes()
         table = pl.read_csv(text, infer_schema=False, schema_overrides=kinds)
-        if "disagreement" in table:
-            table = table.cast({"disagreement": pl.Float64})
+        table = table.with_columns(pl.col(_EXTRAS).cast(pl.Float64).fill_nan(None).forward_fill())
         empty = sum(table[name].null_count() for name in kinds)
     except OSError as error:
         raise unreadable(path, error) from None

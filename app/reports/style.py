@@ -17,7 +17,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from fedftrl.plots.pens import Pens as Pens
 from fedftrl.reports.words import MATH, words
 from fedftrl.spec.report import Scale
 

@@ -21,6 +21,7 @@ from fedftrl.reports.intervals import (
     regret_of,
 )
 from fedftrl.reports.panels import Panel, all_lines
+from fedftrl.reports.stored import METRIC
 from fedftrl.reports.words import worded, words
 from fedftrl.sweeps.record import Summary
 from fedftrl.sweeps.results_table import column
@@ -84,8 +85,8 @@ def _by_case(name: str, caption: str, cases: list[Case], columns: dict[str, Colu
     cells = {key: [cell(case) for case in cases] for key, (_, cell) in columns.items()}
     cells = {key: own for key, own in cells.items() if any(c not in (None, "") for c in own)}
     headings = {"case": "Case"} | {key: columns[key][0] for key in cells}
-    names = [case.name for case in cases]
-    return Table(name, caption, headings, list(zip(names, *cells.values(), strict=True)))
+    rows = zip((case.name for case in cases), *cells.values(), strict=True)
+    return Table(name, caption, headings, list(rows) if cells else [])
 
 
 def _mean(field: str, case: Case) -> float:
@@ -104,6 +105,7 @@ def counted(case: Case) -> dict[str, str]:
 
 def regret_table(cases: list[Case]) -> Table:
     headings = {"mean": "Mean over agents", "max": "Worst agent", "uniform": "Uniform play"}
+    headings["own_mean"] = "Against own best arm"
     if cases[0].measure == "total" or any(case.value("requests.rate") for case in cases):
         headings |= {"total": "Total", "uniform_total": "Total of uniform play"}
     columns: dict[str, Column] = {
@@ -113,6 +115,36 @@ def regret_table(cases: list[Case]) -> Table:
         columns[f"regret_{key}"] = heading, partial(_spread, attrgetter(f"regret.{key}"))
     caption = f"Final regret: the mean over {cases[0].over}s, ± a 95% t-interval."
     return _by_case("regret", caption, cases, columns)
+
+
+def settling_table(cases: list[Case]) -> Table:
+    def share(case: Case) -> float | None:
+        found = _spread(attrgetter("settled"), case)
+        return None if found is None else 100 * found.mean
+
+    def since(case: Case) -> float | None:
+        rounds = [run.summary.settled_round for run in case.runs if run.summary.settled_round]
+        return float(np.median(rounds)) if rounds else None
+
+    columns: dict[str, Column] = {
+        "settled_percent": ("Runs that stayed (%)", share),
+        "settled_round": ("From round", since),
+    }
+    caption = "Runs in which the network stayed on the best arm, and their median round of arrival."
+    return _by_case("settling", caption, cases, columns)
+
+
+def metric_table(cases: list[Case]) -> Table:
+    def final(name: str, summary: Summary) -> float | None:
+        return (summary.metrics or {}).get(name)
+
+    names = dict.fromkeys(name for case in cases for name in case.first.metrics or {})
+    columns: dict[str, Column] = {
+        METRIC + name: (cases[0].wording.label(name), partial(_spread, partial(final, name)))
+        for name in names
+    }
+    caption = f"Plug-ins' final values: the mean over {cases[0].over}s, ± a 95% t-interval."
+    return _by_case("metrics", caption, cases, columns)
 
 
 def tuning(panels: list[Panel]) -> str:

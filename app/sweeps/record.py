@@ -152,6 +152,7 @@ class Summary:
     values: str = "losses"
     settled: bool | None = None
     settled_round: int | None = None
+    metrics: dict[str, float | None] | None = None
     requests: int | None = None
     records: str | None = None
     privacy: Privacy | None = None

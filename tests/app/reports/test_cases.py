@@ -2,15 +2,18 @@ import hashlib
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy import stats
 
 import fedftrl
 from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import gather
+from fedftrl.reports.exhibits import Exhibits
 from fedftrl.reports.final_plots import plot_differences
 from fedftrl.reports.intervals import Interval, interval, paired_difference
 from fedftrl.reports.panels import Panel, arrange
+from fedftrl.reports.tables import metric_table, settling_table
 from support import ROOT, local
 
 pytestmark = pytest.mark.slow
@@ -142,3 +145,21 @@ def test_a_case_of_another_size_has_no_row_among_the_differences(stored):
     panel = Panel("", [(case.first.algorithm, case) for case in cases])
     (axes,) = plot_differences([panel], Pens.of(panel.lines)).axes
     assert [label.get_text() for label in axes.get_yticklabels()] == ["fedexp3"]
+
+
+def test_settling_and_a_plugins_metrics_are_shown_for_the_runs_that_have_them(stored):
+    runs = [stored(f"run{seed}", f"seed={seed}") for seed in range(3)]
+    for run, since in zip(runs, (4, None, 10), strict=True):
+        summary = json.loads((run / "summary.json").read_text())
+        summary |= {"settled": bool(since), "settled_round": since, "metrics": {"left": since or 1}}
+        (run / "summary.json").write_text(json.dumps(summary))
+        sparse = pl.when(pl.col("round") % 7 == 1).then(pl.col("round")).alias("metric_arms_left")
+        pl.read_csv(run / "curves.csv").with_columns(sparse).write_csv(run / "curves.csv")
+    cases, _ = gather([*runs, ROOT / "tests/app/format-1/finished"])
+    assert [row[1:] for row in settling_table(cases).rows] == [
+        (pytest.approx(200 / 3), 7),
+        (None, None),
+    ]
+    assert metric_table(cases).frame()["metric_left"].to_list() == [5, None]
+    assert cases[0].curves("metric_arms_left")[0, -1] == 29
+    assert [each.name for each in Exhibits(arrange(cases)).metrics()] == ["metric-arms_left"]
