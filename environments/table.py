@@ -5,6 +5,7 @@ dealt to the agents in turn.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -47,6 +48,9 @@ class TableLosses:
     def global_losses(self, among: Among = EVERYONE) -> Floats:
         means: Floats = self.losses[:, among].mean(axis=1)
         return means
+
+    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
+        yield slice(0, len(self.losses)), self.losses
 
     def stream(self, agents: Ints) -> TableStream:
         return TableStream(self.losses.take(agents, axis=1))
