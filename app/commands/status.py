@@ -37,8 +37,7 @@ def command(
     console = Console(markup=False, emoji=False, highlight=False)
     print(printable(heading), end="\n\n")
     console.print(arms)
-    if rest:
-        print("", *map(printable, rest), sep="\n")
+    print("", *map(printable, rest), sep="\n")
 
 
 def _fetch(url: str, token: str | None) -> bytes:
@@ -94,7 +93,14 @@ def _arms(arms: list[dict[str, Any]]) -> Table:
 
 
 def _rest(status: dict[str, Any]) -> list[str]:
-    return [
-        f"Neighbour {n['name']} is {n['state']}" + (f": {n['reason']}" if n["reason"] else "")
-        for n in status["neighbours"]
-    ] + [f"Trouble: {trouble}" for trouble in status["troubles"]]
+    whose = "the network's" if status["estimates"] == "network" else "this site's own"
+    privacy = status["privacy"]
+    noise = f"{privacy['noise']} noise at ε = {privacy['epsilon']:g}" if privacy else "off"
+    return (
+        [f"The estimates are {whose}. Privacy: {noise}."]
+        + [
+            f"Neighbour {n['name']} is {n['state']}" + (f": {n['reason']}" if n["reason"] else "")
+            for n in status["neighbours"]
+        ]
+        + [f"Trouble: {trouble}" for trouble in status["troubles"]]
+    )

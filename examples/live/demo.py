@@ -1,19 +1,19 @@
-"""Four sites, each a process, time real requests to three mock servers and agree on one.
+"""Four sites, each a process, time real requests to three mock servers, and one server fails.
 
-Alone, three of them would pick another: each has a nearer server than the one that is best for all.
+The sites first agree on the server that is best for all, though three of them have a nearer one.
+Then it falls silent, and they leave it. Then it recovers, and they return. Nobody tells them, and
+each site keeps its losses private from the others.
 """
 
+import asyncio
 import multiprocessing
 import signal
 import socket
 import sys
 import tempfile
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import mean
@@ -26,48 +26,61 @@ import fedftrl
 
 SERVERS = ["north", "central", "south"]
 DELAYS_MS = {
-    "oslo": [10, 35, 110],
-    "dublin": [20, 40, 100],
-    "vienna": [90, 10, 60],
-    "athens": [130, 45, 15],
+    "oslo": [30, 60, 380],
+    "dublin": [50, 70, 350],
+    "vienna": [320, 20, 260],
+    "athens": [380, 90, 40],
 }
-SLOWEST_S = 0.15
-AGREED, FOR_S, GIVE_UP_S = 0.95, 3, 180
+BEST = 1
+TIMEOUT_S = 0.5
+TICK_MS, REQUESTS_A_TICK = 50, 10
+SHOWN_FOR_S, GIVE_UP_S = 8, 180
 
 
-class MockServer(BaseHTTPRequestHandler):
-    def do_GET(self) -> None:
-        server, site = self.path.strip("/").split("/")
-        time.sleep(DELAYS_MS[site][SERVERS.index(server)] / 1000)
-        with suppress(ConnectionError):
-            self.send_response(204)
-            self.end_headers()
+class MockServer(asyncio.DatagramProtocol):
+    """Echoes a site's name, after the delay from that site."""
 
-    def log_message(self, *_: Any) -> None:
-        pass
+    def __init__(self, number: int) -> None:
+        self.number, self.down = number, False
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def datagram_received(self, site: bytes, sender: Any) -> None:
+        if not self.down:
+            delay_s = DELAYS_MS[site.decode()][self.number] / 1000
+            asyncio.get_running_loop().call_later(delay_s, self.transport.sendto, site, sender)
 
 
-def request(agent: "fedftrl.Agent", ports: list[int]) -> None:
-    """All that an application has to do."""
+async def request(agent: "fedftrl.Agent", ports: list[int]) -> None:
+    """All that an application has to do. A timeout is a loss of 1."""
     choice = agent.choose()
     started = time.perf_counter()
-    connection = HTTPConnection("127.0.0.1", ports[choice.arm], timeout=30)
-    connection.request("GET", f"/{choice.name}/{agent.name}")
-    connection.getresponse().close()
-    agent.report(choice.ticket, loss=min(1, (time.perf_counter() - started) / SLOWEST_S))
+    with socket.socket(type=socket.SOCK_DGRAM) as link, suppress(TimeoutError):
+        link.setblocking(False)
+        link.sendto(agent.name.encode(), ("127.0.0.1", ports[choice.arm]))
+        async with asyncio.timeout(TIMEOUT_S):
+            await asyncio.get_running_loop().sock_recv(link, 100)
+    agent.report(choice.ticket, loss=min(1, (time.perf_counter() - started) / TIMEOUT_S))
+
+
+async def send_requests(agent: "fedftrl.Agent", ports: list[int], pipe: Connection) -> None:
+    async with asyncio.TaskGroup() as requests:
+        with suppress(EOFError, ConnectionError):
+            while True:
+                for _ in range(REQUESTS_A_TICK):
+                    requests.create_task(request(agent, ports))
+                if pipe.poll():
+                    pipe.recv()
+                    pipe.send(agent.status())
+                await asyncio.sleep(TICK_MS / 1000)
 
 
 def run_site(file: Path, ports: list[int], pipe: Connection) -> None:
     with suppress(EOFError, ConnectionError), fedftrl.Agent(file) as agent:
-        pipe.send(agent.status())
+        pipe.send("ready")
         pipe.recv()  # all begin together
-        with ThreadPoolExecutor(4) as pool:
-            while True:
-                for sent in [pool.submit(request, agent, ports) for _ in range(4)]:
-                    sent.result()
-                if pipe.poll():
-                    pipe.recv()
-                    pipe.send(agent.status())
+        asyncio.run(send_requests(agent, ports, pipe))
 
 
 def write_site_files(folder: Path) -> list[Path]:
@@ -78,14 +91,16 @@ def write_site_files(folder: Path) -> list[Path]:
         addresses = [f"127.0.0.1:{one.getsockname()[1]}" for one in held]
     for v, name in enumerate(names):
         text = f'name = "{name}"\narms = {SERVERS}\nlisten = "{addresses[v]}"\n'
+        text += f"tick_ms = {TICK_MS}\n"
         for u in v - 1, (v + 1) % len(names):
             text += f'[[neighbours]]\nname = "{names[u]}"\naddress = "{addresses[u]}"\n'
         (folder / f"{name}.toml").write_text(text)
     return [folder / f"{name}.toml" for name in names]
 
 
-def table(statuses: list[dict[str, Any]]) -> Table:
-    shown = Table("site", "requests", *SERVERS, box=None, caption_justify="left")
+def table(statuses: list[dict[str, Any]], servers: list[MockServer]) -> Table:
+    titles = [f"{SERVERS[s.number]} [red]is down" if s.down else SERVERS[s.number] for s in servers]
+    shown = Table("site", "requests", *titles, box=None, caption_justify="left", padding=(0, 1))
     shown.caption = " Each server's delay from the site, and its chance of being chosen"
     for status in statuses:
         cells = [
@@ -99,42 +114,47 @@ def table(statuses: list[dict[str, Any]]) -> Table:
     return shown
 
 
-def watch(pipes: list[Connection]) -> str | None:
-    """The server on which the sites come to agree."""
-    statuses = [pipe.recv() for pipe in pipes]
-    for pipe in pipes:
-        pipe.send("begin")
-    started = unsettled = time.monotonic()
-    with Live(table(statuses)) as screen:
-        while time.monotonic() - started < GIVE_UP_S:
-            for pipe in pipes:
-                pipe.send("status")
-            statuses = [pipe.recv() for pipe in pipes]
-            screen.update(table(statuses))
-            least = [
-                min(s["arms"][k]["probability"] for s in statuses) for k in range(len(SERVERS))
-            ]
-            if max(least) < AGREED:
-                unsettled = time.monotonic()
-            elif time.monotonic() - unsettled > FOR_S:
-                return SERVERS[least.index(max(least))]
-            time.sleep(0.2)
-    return None
+async def show(pipes: list[Connection], servers: list[MockServer], screen: Live) -> None:
+    async def shares() -> list[float]:
+        """Each site's chance of choosing the best server."""
+        for pipe in pipes:
+            pipe.send("status")
+        statuses = [await asyncio.to_thread(pipe.recv) for pipe in pipes]
+        screen.update(table(statuses, servers))
+        await asyncio.sleep(0.2)
+        return [status["arms"][BEST]["probability"] for status in statuses]
+
+    async def until(holds: Callable[[float], bool], what: str) -> None:
+        started = time.monotonic()
+        while not all(map(holds, await shares())):
+            if time.monotonic() - started > GIVE_UP_S:
+                raise TimeoutError(what)
+        reached = time.monotonic()
+        screen.console.print(f"  All four sites {what}, after {reached - started:.1f} s.")
+        while time.monotonic() - reached < SHOWN_FOR_S:
+            await shares()
+
+    best, name = servers[BEST], SERVERS[BEST]
+    nearest = [f"{site} {SERVERS[own.index(min(own))]}" for site, own in DELAYS_MS.items()]
+    screen.console.print(f"Nearest servers: {', '.join(nearest)}.")
+    await until(lambda share: share > 0.9, f"choose {name}")
+    best.down = True
+    screen.console.print(f"[red]Now {name} fails.")
+    await until(lambda share: share < 0.1, "have left it")
+    best.down = False
+    screen.console.print(f"[green]Now {name} recovers. The sites try it now and then.")
+    await until(lambda share: share > 0.9, "are back on it")
+    screen.console.print()
 
 
-def main() -> None:
+async def main() -> None:
     print("Starting three mock servers and four sites.", flush=True)
-    spawning = multiprocessing.get_context("spawn")
-    with ExitStack() as stack:
-        ports, pipes = [], []
-        for _ in SERVERS:
-            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), MockServer, False))
-            server.request_queue_size = 64
-            server.server_bind()
-            server.server_activate()
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            stack.callback(server.shutdown)
-            ports.append(server.server_address[1])
+    spawning, loop = multiprocessing.get_context("spawn"), asyncio.get_running_loop()
+    with ExitStack() as stack, ExitStack() as open_pipes:
+        servers, ports, pipes = [MockServer(n) for n in range(len(SERVERS))], [], []
+        for server in servers:
+            transport, _ = await loop.create_datagram_endpoint(lambda s=server: s, ("127.0.0.1", 0))
+            ports.append(transport.get_extra_info("sockname")[1])
         for file in write_site_files(Path(stack.enter_context(tempfile.TemporaryDirectory()))):
             pipe, far_end = spawning.Pipe()
             site = spawning.Process(target=run_site, args=(file, ports, far_end))
@@ -143,14 +163,19 @@ def main() -> None:
             signal.signal(signal.SIGINT, before)
             far_end.close()
             stack.callback(site.join)
-            pipes.append(stack.enter_context(pipe))
-        agreed = watch(pipes)
-    if agreed is None:
-        sys.exit(f"The sites did not agree within {GIVE_UP_S} s.")
-    alone = [f"{name} {SERVERS[own.index(min(own))]}" for name, own in DELAYS_MS.items()]
-    print(f"\nAll four sites choose {agreed}.\nEach one's own nearest: {', '.join(alone)}.")
+            pipes.append(open_pipes.enter_context(pipe))
+        for pipe in pipes:
+            await asyncio.to_thread(pipe.recv)
+        for pipe in pipes:
+            pipe.send("begin")
+        with Live() as screen:
+            await show(pipes, servers, screen)
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
+    try:
+        asyncio.run(main())
+    except TimeoutError as what:
+        sys.exit(f"After {GIVE_UP_S} s, not all sites {what}.")
+    except KeyboardInterrupt:
+        pass
