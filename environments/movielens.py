@@ -89,6 +89,12 @@ class RatingLosses:
         totals /= 10 * agents
         return totals
 
+    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
+        dwell = np.maximum(1, self.rounds // self.counts)
+        for t in range(self.rounds):
+            ratings = self.starts + np.minimum(t // dwell, self.counts - 1)
+            yield slice(t, t + 1), self.losses[ratings][None]
+
     def stream(self, agents: Ints) -> RatingStream:
         counts = self.counts[agents]
         flat = counts.ravel()
