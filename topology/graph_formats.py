@@ -133,7 +133,7 @@ def _gml(text: str) -> Listing:
     # Many files have parallel edges without saying so.
     text = _GML_OPENING.sub(r"\g<0> multigraph 1 ", _GML_PAIR.sub(kept, text), count=1)
     parsed = nx.parse_gml(text.split("\n"), label="id")
-    boxes = [node for node, box in parsed.nodes(data="isGroup") if box]
+    boxes = [node for node, own in parsed.nodes.items() if own.get("isGroup")]
     return _listing(parsed.nodes.items(), parsed.edges(), parsed.is_directed(), boxes)
 
 

@@ -27,7 +27,8 @@ def plot_regret(summary: dict[str, Any], curves: pl.DataFrame, spec: dict[str, A
     low, high = curves["regret_min"], curves["regret_max"]
     axes.fill_between(rounds, low, high, color=colour, alpha=0.2, lw=0, label="best to worst agent")
     shade_faults(axes, summary["fault_windows"], summary["rounds"])
-    axes.set(xlabel="round", ylabel="regret", xlim=(0, summary["rounds"]))
+    paid = "reward missed" if summary.get("values") == "rewards" else "extra loss"
+    axes.set(xlabel="round", ylabel=f"regret ({paid})", xlim=(0, summary["rounds"]))
     axes.set_title(
         f"{summary['algorithm']}: {summary['agents']:,} agents ({summary['topology']}), "
         f"{summary['arms']:,} arms ({summary['environment']})",
