@@ -83,7 +83,7 @@ def write_sites(
     if out.is_file():
         raise InputError(f"{out}: this is a file, not a folder")
     for path in *files, *key_files:
-        if path.exists():
+        if path.exists() or path.is_symlink():
             raise InputError(
                 f"{path}: this file exists, and a site may be using it; try another --out"
             )
