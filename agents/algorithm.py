@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
+from fedftrl.agents.maths.ridge import add_outcomes
 from fedftrl.agents.maths.solver import pick
 from fedftrl.agents.weights import Weights
 from fedftrl.base.arrays import Bools, Floats, Ints
@@ -44,6 +45,8 @@ class World:
     """Whether agents may leave for good."""
     features: int = 0
     """The numbers in a request's context."""
+    period: int = 1
+    """Messages leave in the rounds that are multiples of this."""
 
 
 class Requests(NamedTuple):
@@ -54,7 +57,14 @@ class Requests(NamedTuple):
     available: Bools | None = None
     """(n, K) with at least one arm in each. None: all are."""
     contexts: Floats | None = None
-    """(n, features)"""
+    """(n, features) in [−1, 1], for an algorithm that `takes_contexts`. None: there are none."""
+
+    def in_full(self, world: World) -> tuple[Ints, Floats, Bools]:
+        """The rows, the contexts and the available arms, with an array for each None."""
+        n = len(self.rows)
+        contexts = np.zeros((n, world.features)) if self.contexts is None else self.contexts
+        available = np.ones((n, world.arms), bool) if self.available is None else self.available
+        return self.rows, contexts, available
 
     def among(self, x: Floats) -> Floats:
         """(n, K): each request's row of the (rows, K) x, scaled up over its available arms."""
@@ -79,6 +89,20 @@ class Feedback(NamedTuple):
     """(n,) under batch noise, the losses of which each entry is the mean. It may leave [0, 1]."""
     noise: float = 0.0
     """The variance of the noise in a batch's sum."""
+    moments: Floats | None = None
+    """Under batch noise on contexts, these stand in for all outcomes. See `add_to`."""
+
+    def where(self, chosen: Bools) -> "Feedback":
+        fields: Any = (None if field is None else field[chosen] for field in self[:6])
+        return Feedback(*fields)
+
+    def add_to(self, moments: Floats) -> None:
+        """Add it all to a (rows, K, width) array, packed as `maths/ridge.py` says."""
+        if self.moments is not None:
+            moments += self.moments
+        if len(self.rows):
+            contexts = np.empty((len(self.rows), 0)) if self.contexts is None else self.contexts
+            add_outcomes(moments, self.rows, self.arms, contexts, self.losses)
 
     def singly(self) -> "Feedback":
         """Batches as that many outcomes, each with its batch's mean."""
@@ -184,6 +208,10 @@ class Algorithm:
     """Why no agent can "join", or "leave", if that is so."""
     takes_batches = False
     """Whether `learn` reads `Feedback.counts`. If not, it gets a batch as single outcomes."""
+    takes_contexts = False
+    """If not, it is given none. With `takes_batches` too, `learn` uses `Feedback.add_to`."""
+    talks_every = 1
+    """The default of `messages.every`."""
 
     x: Floats | None = None
     """(rows, K) the distributions last drawn from, for `trace`. None: the choice is certain."""

@@ -10,6 +10,7 @@ from typing import Generic, Literal, Protocol, TypeVar
 
 from fedftrl.agents.algorithm import Block, Feedback, Requests
 from fedftrl.agents.privacy.batches import BatchNoise
+from fedftrl.agents.privacy.contexts import ContextNoise, OnContexts
 from fedftrl.agents.privacy.local import LocalNoise
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.arrays import Floats
@@ -22,8 +23,11 @@ class Noise:
 
     kind: Literal["local", "batch"]
     epsilon: float
+    on_contexts: OnContexts | None = None
 
-    def build(self, block: Block) -> LocalNoise | BatchNoise:
+    def build(self, block: Block) -> LocalNoise | BatchNoise | ContextNoise:
+        if self.on_contexts:
+            return ContextNoise(block, self.on_contexts)
         return (LocalNoise if self.kind == "local" else BatchNoise)(block, self.epsilon)
 
 
@@ -52,7 +56,9 @@ class Host(Generic[G]):
     def learn(self, t: int, feedback: Feedback) -> None:
         if self.noise:
             feedback = self.noise.hide(t, feedback)
-        if feedback.counts is not None and not self.algorithm.takes_batches:
+        # Without contexts to model, a batch's mean does as well as its outcomes.
+        whole = self.algorithm.takes_batches and not self.algorithm.takes_contexts
+        if feedback.counts is not None and not whole:
             feedback = feedback.singly()
         self.algorithm.learn(t, feedback)
 

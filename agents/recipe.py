@@ -50,6 +50,7 @@ class CheckedAlgorithm(Algorithm):
     ) -> None:
         super().__init__(block, None)
         self._plugin, self.takes_batches = plugin, kind.takes_batches
+        self.takes_contexts = kind.takes_contexts
         pair = ("decide", "learn") if kind.takes_traffic() else ("choose", "observe")
         for method, partner in pair, pair[::-1]:
             if getattr(kind, method) is getattr(Algorithm, method):

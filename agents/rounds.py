@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from fedftrl.agents.transport.transport import Transport
 from fedftrl.base.arrays import Actions, Bools, Floats, Ints, Keys
 from fedftrl.base.draws import Dice
 from fedftrl.base.packing import Memory, pack, restore, unpack
-from fedftrl.environments.environment import Stream
+from fedftrl.environments.environment import ContextStream, Stream
 from fedftrl.environments.traffic import Arrivals, Traffic
 from fedftrl.topology.faults.fault import Effect, Fate
 from fedftrl.topology.links import Links
@@ -47,7 +47,7 @@ class Briefing:
     noise: Noise | None
     trace: bool
     traffic: Traffic | None = None
-    """None with one pull a round."""
+    """None if every agent has one request in every round, and hears its loss at once."""
     degrees: Ints | None = None
     """Where links come a stretch at a time, how many each agent has in all."""
 
@@ -57,7 +57,7 @@ class Report:
     """All that a block tells the coordinator at a barrier."""
 
     actions: Actions
-    """(rounds, rows); or under `requests.rate`, in one line by round, row and request."""
+    """(rounds, rows); or if the traffic is uneven, in one line by round, row and request."""
     seconds: Floats
     """(rounds,) when each round ended, from the start of the first."""
     x: Floats | None
@@ -126,19 +126,19 @@ class Rounds(Host[Gossip]):
         if self._messages and (handshake := self.handshake) and handshake.due:
             in_process = self._messages[1]  # an actor has shaken hands while connecting
             handshake.agree(in_process.carry(0, None, handshake.greet(in_process.routes)))
-        started = time.perf_counter()
+        one_pull, started = self.block.world.one_pull, time.perf_counter()
         for i, t in enumerate(range(first, last + 1)):
             self.round = t
             fate = None if self._calm else self._fate(t)
             down = fate.down if fate is not None and fate.down.any() else None
             now = slice(ends[i], ends[i + 1])
             asked = arrivals and arrivals.where(now)
-            if down is None:
-                actions[now] = self._act(t, asked, None)
-            else:
-                actions[now] = self._act_without(t, asked, down)
+            # With one pull a round, an agent whose data have run out plays on, and is not counted.
+            told, counted = (None, asked.rows) if asked and one_pull else (asked, slice(None))
+            arms = self._act(t, told, None) if down is None else self._act_without(t, told, down)
+            actions[now] = arms[counted]
             if x is not None:
-                self._trace(actions[now], asked, down, x[i])
+                self._trace(arms, told, down, x[i])
             if self._messages:
                 self._talk(t, fate, *self._messages)
             self.gossip.finish(t, fate)
@@ -148,7 +148,7 @@ class Rounds(Host[Gossip]):
             for overdue in transport.overdue(wait=True):
                 exchange.receive_overdue(last + 1, *overdue)
         self.gossip.settle(last)
-        uneven = traffic and traffic.rates is not None
+        uneven = traffic and traffic.uneven
         return Report(actions if uneven else actions.reshape(shape), seconds, x)
 
     def _act(self, t: int, arrivals: Arrivals | None, down: Bools | None) -> Ints:
@@ -160,10 +160,13 @@ class Rounds(Host[Gossip]):
         assert traffic is not None
         rows = np.zeros_like(arrivals.rows) if self._central else arrivals.rows
         available = traffic.available(arrivals)
-        self._chances = self.decide(t, Requests(rows, available))
+        contexts = None
+        if self.algorithm.takes_contexts and self.block.world.features:
+            contexts = cast(ContextStream, self._stream).contexts(arrivals)
+        self._chances = self.decide(t, Requests(rows, available, contexts))
         arms, probabilities = draw(self._chances, arrivals.uniforms(self._arm_keys))
         losses = self._stream.observe(t, arms, arrivals)
-        feedback = Feedback(rows, arms, probabilities, losses, None, available)
+        feedback = Feedback(rows, arms, probabilities, losses, contexts, available)
         if not traffic.prompt:
             feedback = self._awaited.trade(t, feedback, traffic.due(arrivals), down)
         self.learn(t, feedback)
@@ -209,9 +212,7 @@ class Rounds(Host[Gossip]):
             self.block.flood.weights[idle] = 0
         return arms
 
-    def _trace(
-        self, arms: Actions, arrivals: Arrivals | None, down: Bools | None, x: Floats
-    ) -> None:
+    def _trace(self, arms: Ints, arrivals: Arrivals | None, down: Bools | None, x: Floats) -> None:
         if self.algorithm.x is not None:
             x[:] = self.algorithm.x
         elif arrivals is None:

@@ -157,10 +157,7 @@ class Coordinator:
                 self._x[span, agents] = report.x
         self._seconds[span] = began + np.max([report.seconds for report in reports], axis=0)
         self._done = last
-        pulls = plan.pulls(self._actions, span)
-        self._watcher.advance(
-            last, plan.world.rounds, pulls[1 + plan.best_arm] / max(1, pulls.sum())
-        )
+        self._watcher.advance(last, plan.world.rounds, plan.on_best_arm(self._actions, span))
 
     def _played(self) -> Actions:
         return self._actions[self._plan.demand.during(slice(0, self._done))]

@@ -1,6 +1,6 @@
 """The coordinator's view of the traffic: whose request each action answers, and its regret."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +14,20 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 class Demand:
-    """Actions are (T, V) with one request a round. Under `requests.rate` they stand in one line,
+    """Actions are (T, V) with one request a round. Under uneven traffic they stand in one line,
     by round, agent and request."""
 
-    def __init__(self, traffic: Traffic, rounds: int, agents: int) -> None:
+    def __init__(
+        self,
+        traffic: Traffic,
+        rounds: int,
+        agents: int,
+        own: Callable[[Arrivals], Floats] | None = None,
+    ) -> None:
+        """`own` gives the expected losses of requests that have contexts."""
+        self._own = own
         self._traffic, self._shape = traffic, (rounds, agents)
-        self.uneven = traffic.rates is not None
+        self.uneven = traffic.uneven
 
     @cached_property
     def counts(self) -> Ints:
@@ -61,6 +69,22 @@ class Demand:
                 counts = counted[arrivals.rows]
                 yield arrivals.where(counts), actions[self.during(some)].ravel()[counts]
 
+    def excess(
+        self, losses: Floats, actions: Actions, stretches: list[tuple[slice, Bools]], rounds: slice
+    ) -> Iterator[tuple[Arrivals, Floats, Floats]]:
+        """What each request's arm, and uniform play, lose beyond its best available arm: by its own
+        expected losses if it has a context, and else by the (T, K) ones over these rounds."""
+        ranks = losses[rounds].sum(axis=0).argsort(kind="stable").argsort()
+        for arrivals, arms in self.requests(actions, stretches, rounds, len(ranks)):
+            each, available = np.arange(len(arms)), self._traffic.available(arrivals)
+            expected = self._own(arrivals) if self._own else losses[arrivals.rounds - 1]
+            available = np.ones(expected.shape, dtype=bool) if available is None else available
+            order = np.where(available, expected if self._own else ranks, np.inf)
+            best = expected[each, order.argmin(axis=1)]
+            at_random = expected.mean(axis=1, where=available)
+            paid = np.where(arms < 0, at_random, expected[each, arms])
+            yield arrivals, paid - best, at_random - best
+
     def regret(
         self,
         losses: Floats,
@@ -69,20 +93,12 @@ class Demand:
         played: int,
         worth: Floats,
     ) -> Regret:
-        """Each request is compared with the best of its available arms, by their losses over the
-        rounds played. An agent's regret counts `worth` times in the mean."""
+        """An agent's regret counts `worth` times in the mean."""
         agents = self._shape[1]
-        ranks = losses[:played].sum(axis=0).argsort(kind="stable").argsort()
         own, uniform = np.zeros((2, played, agents))
-        for arrivals, arms in self.requests(actions, stretches, slice(0, played), len(ranks)):
-            t, each = arrivals.rounds - 1, np.arange(len(arms))
-            expected, available = losses[t], self._traffic.available(arrivals)
-            available = np.ones(expected.shape, dtype=bool) if available is None else available
-            best = expected[each, np.where(available, ranks, len(ranks)).argmin(axis=1)]
-            at_random = expected.mean(axis=1, where=available)
-            paid = np.where(arms < 0, at_random, expected[each, arms])
-            np.add.at(own, (t, arrivals.rows), paid - best)
-            np.add.at(uniform, (t, arrivals.rows), at_random - best)
+        for arrivals, paid, at_random in self.excess(losses, actions, stretches, slice(0, played)):
+            np.add.at(own, (arrivals.rounds - 1, arrivals.rows), paid)
+            np.add.at(uniform, (arrivals.rounds - 1, arrivals.rows), at_random)
         counts = np.any([counted for _, counted in stretches], axis=0) & (worth > 0)
         curves = (own.cumsum(axis=0) * worth)[:, counts]
         per_agent = np.full(agents, np.nan)

@@ -2,6 +2,7 @@
 
 import math
 
+from fedftrl.agents.maths import ridge
 from fedftrl.base.errors import InputError
 from fedftrl.base.memory import shortage
 from fedftrl.coordinator.backlog import WORTH_A_WARNING, foresee_backlog
@@ -33,7 +34,13 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     lag = min(T, sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay)))
     requests = 0.0 if world.one_pull else V if plan.rates is None else float(plan.rates.sum())
     awaited = min(T, plan.feedback.delay + plan.feedback.jitter)
+    numbers = plan.recipe.kind.takes_contexts * K * ridge.width(world.features)
     return {
+        "environment": (
+            here * 8 * numbers * (12 * V + links * (6 + lag))
+            + 8 * world.features * requests * (2 + awaited),
+            "use fewer features, arms, agents or links",
+        ),
         "requests.rate": (
             requests * (6 * T + 24 * K + 40 * span) + (requests > 0) * 48 * T * V,
             "lower the rates or the rounds",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import numpy as np
 from annotated_types import Ge, Le, Len
@@ -17,11 +17,12 @@ from fedftrl.agents.rounds import Briefing
 from fedftrl.base.arrays import Actions, Floats, Ints
 from fedftrl.base.draws import Dice, agent_keys
 from fedftrl.base.errors import InputError
+from fedftrl.base.features import Features
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
 from fedftrl.coordinator.demand import Demand
 from fedftrl.coordinator.regret import Regret
 from fedftrl.coordinator.scoring import Counted
-from fedftrl.environments.environment import LossModel, Source
+from fedftrl.environments.environment import ContextStream, Finite, LossModel, Source
 from fedftrl.environments.scale import Scale
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.topology.changing import most_at_once
@@ -78,6 +79,7 @@ class Plan:
     requests: RequestOptions = field(default_factory=RequestOptions)
     feedback: FeedbackOptions = field(default_factory=FeedbackOptions)
     scale: Scale = field(default_factory=Scale)
+    features: Features | None = None
 
     @property
     def epsilon(self) -> float | None:
@@ -89,13 +91,30 @@ class Plan:
         rate = self.requests.rate
         return None if rate is None else np.full(self.world.agents, rate, dtype=np.float64)
 
+    @cached_property
+    def quotas(self) -> Ints | None:
+        """(V,) each agent's requests in all, if some agent's data run out before the end."""
+        quotas = None
+        if self.features and isinstance(self.environment, Finite):
+            quotas = self.environment.quotas
+        if quotas is not None and self.rates is not None:
+            raise InputError(
+                "requests.rate: each row is played once, one a round; to draw rows at any rate, "
+                "set environment.repeat = true"
+            )
+        return None if quotas is None or quotas.min() >= self.world.rounds else quotas
+
     def traffic(self, agents: Ints) -> Traffic:
-        rates = None if self.rates is None else self.rates[agents]
-        return Traffic(self.requests, self.feedback, rates, agents, self.world.arms, self.seed)
+        rates, quotas = (None if a is None else a[agents] for a in (self.rates, self.quotas))
+        arms = self.world.arms
+        return Traffic(self.requests, self.feedback, rates, agents, arms, self.seed, quotas)
 
     @cached_property
     def demand(self) -> Demand:
-        return Demand(self.traffic(self.everyone), self.world.rounds, self.world.agents)
+        own = None
+        if self.features:
+            own = cast(ContextStream, self.environment.stream(self.everyone)).expected
+        return Demand(self.traffic(self.everyone), self.world.rounds, self.world.agents, own)
 
     @cached_property
     def weights(self) -> Floats:
@@ -108,12 +127,21 @@ class Plan:
         losses = (
             self.global_losses if self.scale.span == 1 else self.global_losses * self.scale.span
         )
-        if self.requests == RequestOptions():
+        if self.requests == RequestOptions() and not self.features:
             return self.counted.regret(losses, actions)
         worth = np.sign(self.weights)
         if self.rates is not None and self.world.aim == "agents":  # as if all were equally busy
             worth *= self.rates[worth > 0].mean() / self.rates.clip(1e-300)
         return self.demand.regret(losses, actions, self.counted.stretches, played, worth)
+
+    def on_best_arm(self, actions: Actions, rounds: slice) -> float:
+        """The share of the requests that count. One with a context has a best arm of its own."""
+        pulls = self.pulls(actions, rounds)
+        right = pulls[1 + self.best_arm]
+        if self.features:
+            scored = self.demand.excess(self.global_losses, actions, self.counted.stretches, rounds)
+            right = sum(np.count_nonzero(paid <= 0) for _, paid, _ in scored)
+        return float(right / max(1, pulls.sum()))
 
     def pulls(self, actions: Actions, rounds: slice) -> Ints:
         """(1 + K,) how many of the requests that count found their agent down, or got each arm."""
@@ -254,7 +282,7 @@ class Plan:
             mixing=self.mixing,
             noise=self.noise,
             trace=self.trace,
-            traffic=None if self.world.one_pull else self.traffic(agents),
+            traffic=None if self.world.one_pull and self.quotas is None else self.traffic(agents),
         )
 
     @property

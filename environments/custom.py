@@ -1,7 +1,7 @@
 """Users' own environments: the class that they extend, and the checks around it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.draws import Dice, agent_keys
-from fedftrl.base.errors import whose
+from fedftrl.base.errors import InputError, whose
+from fedftrl.base.features import Declared, Features
 from fedftrl.base.plugins import NoParameters, Plugin
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, Stream
 from fedftrl.environments.stochastic import numbered
@@ -36,6 +37,8 @@ class Environment(ABC):
     """A frozen dataclass whose fields become keys of `[environment]`."""
     arms: int | None = None
     """Set this to fix the number of arms; otherwise `environment.arms` does."""
+    features: ClassVar[Declared] = {}
+    """Set this, as a site file's `[features]`, and give `contexts`, for requests to have them."""
 
     def __init__(self, site: Site, parameters: Any) -> None:
         self.site = site
@@ -44,6 +47,10 @@ class Environment(ABC):
     @abstractmethod
     def means(self, t: int) -> Floats:
         """(rows, K) expected losses in round t, in [0, 1]. Regret is counted from these."""
+
+    def contexts(self, t: int) -> dict[str, Any]:
+        """(rows,) values of each feature in round t. `means` are then those of these requests."""
+        raise NotImplementedError("an environment with features gives contexts")
 
     def losses(self, t: int, arms: Ints) -> Floats:
         """(rows,) losses of the arms played: Bernoulli, unless you give another law."""
@@ -61,10 +68,20 @@ class CustomSource:
         fixed = self.plugin.load(Environment).arms
         if fixed is not None and not (isinstance(fixed, int) and fixed >= 2):
             raise self.plugin.fault(f".arms is {fixed!r}; it must be a whole number, at least 2")
-        return DataSizes(fixed or self.arms, origin=self.plugin.path)
+        features = _features_of(self.plugin.load(Environment), self.plugin)
+        return DataSizes(fixed or self.arms, origin=self.plugin.path, features=features or None)
 
     def build(self, order: Ints, rounds: int, seed: int) -> "_CustomLosses":
         return _CustomLosses(self, len(order), self.sizes().arms, rounds, seed)
+
+
+def _features_of(kind: type[Environment], plugin: Plugin) -> Features:
+    if not isinstance(kind.features, dict):
+        raise plugin.fault('.features must be a dict, such as {"age": [18, 90]}')
+    try:
+        return Features(kind.features)
+    except InputError as error:
+        raise plugin.fault(f".{error}") from None
 
 
 @dataclass(frozen=True)
@@ -126,6 +143,22 @@ class _Deferred:
             losses[asked] = self.built(place).losses(t, played)[arrivals.rows[asked]]
         return losses
 
+    def contexts(self, arrivals: Arrivals) -> Floats:
+        return self._each(arrivals, CheckedEnvironment.contexts, self.built(0).features.width)
+
+    def expected(self, arrivals: Arrivals) -> Floats:
+        return self._each(arrivals, CheckedEnvironment.means, self.sizes[1])
+
+    def _each(
+        self, arrivals: Arrivals, ask: Callable[["CheckedEnvironment", int], Floats], width: int
+    ) -> Floats:
+        answers, order = np.empty((len(arrivals.rows), width)), arrivals.counters.argsort()
+        firsts = np.unique(arrivals.counters[order], return_index=True)[1]
+        for together in np.split(order, firsts)[1:]:
+            some = arrivals.where(together)
+            answers[together] = ask(self.built(some.places[0]), int(some.rounds[0]))[some.rows]
+        return answers
+
 
 class CheckedEnvironment:
     """A user's environment. Its mistakes are reported with their line, or their agent and round."""
@@ -138,6 +171,15 @@ class CheckedEnvironment:
             self.inner = kind(site, kind.Parameters(**values))
         if self.inner.arms not in (None, site.arms):
             raise plugin.fault(".arms must be set on the class, not in __init__")
+        self.features = _features_of(kind, plugin)
+
+    def contexts(self, t: int) -> Floats:
+        with self._plugin.blamed(when := f"for {self._whose} in round {t}"):
+            columns = self.inner.contexts(t)
+        try:
+            return self.features.many(columns, len(self._site.agents))
+        except InputError as error:
+            raise self._plugin.fault(f".contexts is wrong {when}: {error}") from None
 
     def means(self, t: int) -> Floats:
         return self._ask("means", (len(self._site.agents), self._site.arms), t)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.features import Features
 from fedftrl.environments.scale import Scale
 from fedftrl.environments.traffic import Arrivals
 
@@ -23,6 +24,24 @@ class Stream(Protocol):
 
         It keeps no state.
         """
+
+
+class ContextStream(Stream, Protocol):
+    """That of a source with `features`."""
+
+    def contexts(self, arrivals: Arrivals) -> Floats:
+        """(n, features)"""
+
+    def expected(self, arrivals: Arrivals) -> Floats:
+        """(n, K) each request's own expected losses, which only the coordinator asks for."""
+
+
+@runtime_checkable
+class Finite(Protocol):
+    """An environment whose data can run out."""
+
+    quotas: Ints | None
+    """(V,) how many requests each agent has in all."""
 
 
 class LossModel(Protocol):
@@ -56,6 +75,8 @@ class DataSizes:
     rows: int | None = None
     """Of a table whose rows are dealt to the agents in turn."""
     scale: Scale = field(default_factory=Scale)
+    features: Features | None = None
+    """What a request's context holds."""
 
 
 class Source(Protocol):

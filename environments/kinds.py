@@ -3,6 +3,8 @@
 from fedftrl.environments.adversarial import Outage, Phased, Switching
 from fedftrl.environments.clicks import Clicks
 from fedftrl.environments.environment import Source
+from fedftrl.environments.labelled import Labelled
+from fedftrl.environments.linear import Linear
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.environments.stochastic import Bernoulli, Gaussian
 from fedftrl.environments.table import Table
@@ -15,5 +17,7 @@ KINDS: dict[str, type[Source]] = {
     "outage": Outage,
     "table": Table,
     "clicks": Clicks,
+    "labelled": Labelled,
+    "linear": Linear,
     "movielens": MovieLens,
 }

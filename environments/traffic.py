@@ -41,6 +41,10 @@ class Arrivals(NamedTuple):
     counters: Ints
     """The round, plus 2³² times the place. The first request has the draws of a single pull."""
 
+    @classmethod
+    def one_each(cls, t: int, rows: int) -> "Arrivals":
+        return cls(np.arange(rows), np.full(rows, t))
+
     @property
     def rounds(self) -> Ints:
         return self.counters & 0xFFFFFFFF
@@ -49,7 +53,7 @@ class Arrivals(NamedTuple):
     def places(self) -> Ints:
         return self.counters >> 32
 
-    def where(self, chosen: Bools | slice) -> "Arrivals":
+    def where(self, chosen: Bools | Ints | slice) -> "Arrivals":
         return Arrivals(self.rows[chosen], self.counters[chosen])
 
     def uniforms(self, keys: Keys) -> Floats:
@@ -71,8 +75,10 @@ class Traffic:
         agents: Ints,
         arms: int,
         seed: int,
+        quotas: Ints | None = None,
     ) -> None:
-        """`rates` is (rows,), or None for exactly one request a round."""
+        """`rates` is (rows,), or None for one request a round, up to any (rows,) `quotas`."""
+        self._quotas, self.uneven = quotas, rates is not None or quotas is not None
         self.rates, self._available, self._arms = rates, requests.available, arms
         self._feedback = feedback
         self.prompt = feedback == FeedbackOptions()
@@ -84,6 +90,8 @@ class Traffic:
 
     def counts(self, first: int, last: int) -> Ints:
         """(rounds, rows)"""
+        if self._quotas is not None:
+            return (np.arange(first, last + 1)[:, None] <= self._quotas).astype(np.int64)
         if self.rates is None:
             return np.ones((last - first + 1, len(self._keys)), dtype=np.int64)
         return _poisson(self.rates, uniforms(self._keys, np.arange(first, last + 1)))

@@ -14,7 +14,9 @@ from fedftrl.agents.recipe import Recipe
 from fedftrl.agents.rounds import Briefing, Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.base.draws import agent_keys
+from fedftrl.environments.linear import Linear
 from fedftrl.environments.streams import GaussianStream
+from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.links import draw_pairing, split_links
 from fedftrl.topology.network import Network
@@ -34,4 +36,12 @@ def warm_up(name: str | None, mixing: Mixing) -> None:
     stream = GaussianStream(np.full((2, 2), 0.5), 0.1, keys)
     recipe = Recipe(algorithm, {"rates": "paper"} if algorithm == "fedftrl" else {})  # has records
     briefing = Briefing(_TOY, agents, keys, recipe, stream, links, [], mixing, None, False)
+    if recipe.kind.takes_contexts:
+        linear = Linear(arms=2, features=1).build(agents, _TOY.rounds, 0)
+        briefing = replace(
+            briefing,
+            world=replace(_TOY, one_pull=False, features=1),
+            stream=linear.stream(agents),
+            traffic=Traffic(RequestOptions(), FeedbackOptions(), None, agents, 2, 0),
+        )
     Rounds.with_messages(briefing, InProcess(links)).play(1, _TOY.rounds)

@@ -84,11 +84,13 @@ def closing_summary(result: Result) -> str:
         sent += " (computed: nothing was encoded or sent)"
     harm = [f"{traffic[k]:,} {k}" for k in ("lost", "late", "repeated", "malformed") if traffic[k]]
     harm += [_count(s["recoveries"], "recovery", "recoveries")] * bool(s["recoveries"])
+    contexts = s.get("features")
+    rival = "each request's" if contexts else "always playing the"
     rows = {
-        "Best arm": f"{best}.",
+        "Best arm": "" if contexts else f"{best}.",
+        "Wrong": _wrong_choices(s) if contexts else "",
         "Regret": f"{regret['mean']:.4f} on average, {regret['max']:.4f} for the worst agent",
-        "": f"({paid} against always playing the best arm; "
-        f"uniform play has {regret['uniform']:.4f})",
+        "": f"({paid} against {rival} best arm; uniform play has {regret['uniform']:.4f})",
         "In all": _in_all(s) if result.requests is not None or s["environment"] == "clicks" else "",
         "Counted": f"only {whom}" * (whom != "all"),
         "Traffic": sent,
@@ -108,6 +110,13 @@ def closing_summary(result: Result) -> str:
     )
     lines = [head, "", *(f"{name:<10}{text}" for name, text in rows.items() if text)]
     return "\n".join(map(printable, lines))
+
+
+def _wrong_choices(summary: dict[str, Any]) -> str:
+    return (
+        f"{summary['wrong_choices']:.1%} of the choices missed their request's best arm; in the "
+        f"last tenth of the run, {1 - summary['last_tenth']['on_best_arm']:.1%}."
+    )
 
 
 def _in_all(summary: dict[str, Any]) -> str:

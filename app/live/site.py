@@ -208,7 +208,7 @@ def refuse_what_is_not_live(spec: Spec, declared: Block, directed: bool = False)
         can.MASKS: spec.privacy.masked_by,
         can.DIRECTED: "topology.directed" * directed,
     }
-    can.refuse_clashes(has | can.of_algorithm(declared, spec.recipe.kind.takes_traffic()))
+    can.refuse_clashes(has | can.of_algorithm(declared, spec.recipe.kind))
 
 
 def _table(place: str, owner: type[T], table: Any) -> T:

@@ -15,6 +15,7 @@ def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
         "masks": masks,
         "noise": None if epsilon is None else plan.noise.kind if plan.noise else "shared",
         "epsilon": epsilon,
+        "delta": plan.noise and plan.noise.on_contexts and plan.noise.on_contexts.delta,
         "crowd": int(plan.crowds.min()) if masks else None,
         "exposed": exposed_agents(plan) if masks else None,
         "handshake_bytes": outcome.accounts.tally.handshake_bytes,
@@ -30,7 +31,10 @@ def _statement(plan: Plan) -> str:
         whom = "all other agents together" if plan.epsilon else "any one other agent"
         again = ", but each recovery or resume under deadlines can spend ε again"
         again *= not mixing.exact_replay and plan.engine.kind == "ray"
-        claims.append(f"each loss is private (ε = {epsilon:g}) from {whom}{again}")
+        claim = f"each loss is private (ε = {epsilon:g})"
+        if size := plan.noise and plan.noise.on_contexts:
+            claim = f"each context and its loss are private (ε = {epsilon:g}, δ = {size.delta:g})"
+        claims.append(f"{claim} from {whom}{again}")
     if mixing.masks:
         crowds = plan.crowds
         hidden, exposed = crowds[crowds > 1], int((crowds == 1).sum())
@@ -40,4 +44,6 @@ def _statement(plan: Plan) -> str:
             claim = f"an agent sees only sums over {hidden.min():,} or more others"
             whose = f"{exposed:,} exposed agent{'s' * (exposed > 1)}"
             claims.append(claim + f", apart from the numbers of {whose}" * (exposed > 0))
-    return "; ".join(claims) or "none: a neighbour may work out an agent's losses from its messages"
+    seen = "losses" + " and contexts" * bool(plan.features and plan.recipe.kind.takes_contexts)
+    exposure = f"none: a neighbour may work out an agent's {seen} from its messages"
+    return "; ".join(claims) or exposure

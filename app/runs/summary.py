@@ -53,8 +53,9 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
     totals = links.sum().row(0, named=True)
     median, slow = np.percentile(np.diff(outcome.seconds, prepend=0), [50, 99]).tolist()
     done = len(outcome.seconds)
-    last_tenth = plan.pulls(outcome.actions, slice(done - max(1, done // 10), done))
-    played = last_tenth[1:]
+    last_tenth = slice(done - max(1, done // 10), done)
+    played = plan.pulls(outcome.actions, last_tenth)[1:]
+    wrong = 1 - plan.on_best_arm(outcome.actions, slice(0, done)) if plan.features else None
     favourite = plan.best_arm if played[plan.best_arm] == played.max() else int(played.argmax())
     records = None if plan.declared.flood is None else plan.mixing.records
     return {
@@ -70,6 +71,8 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "arms": world.arms,
         "rounds": world.rounds,
         "requests": outcome.actions.size,
+        "features": world.features,
+        "wrong_choices": wrong,
         "edges": network.graph.edges,
         "directed": network.graph.arcs is not None,
         "changing": network.graph.contacts is not None,
@@ -83,7 +86,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "values": plan.scale.values,
         "range": [plan.scale.low, plan.scale.high],
         "last_tenth": {
-            "on_best_arm": float(played[plan.best_arm] / max(1, last_tenth.sum())),
+            "on_best_arm": plan.on_best_arm(outcome.actions, last_tenth),
             "most_played_arm": favourite,
             "most_played_arm_name": plan.environment.arm_names[favourite],
         },

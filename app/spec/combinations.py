@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from fedftrl.agents.algorithm import Block
+from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.agents.channels import Broadcast, Maximum, PairAverage, Sum
 from fedftrl.base.errors import InputError
 
@@ -20,6 +20,8 @@ MEMBERSHIP, LIARS = "agents that join or leave", "liars"
 LOSSY, LOPSIDED = "lost or late messages", "weights that differ at the two ends of an edge"
 TRAFFIC, EQUAL_AGENTS = "traffic", 'unequal rates under aim = "agents"'
 LIVE = "live sites"
+LOCAL_NOISE, CONTEXTS = "local noise", "an algorithm that learns from contexts"
+UNBATCHED = "an algorithm that needs single contexts"
 ONE_PULL = "an algorithm that needs one pull a round"
 UNBOUNDED = "an algorithm that does not bound its sums"
 MAXIMUM, PAIRS = "an algorithm that takes a maximum", "an algorithm that averages pairs"
@@ -77,17 +79,22 @@ CLASHES = [
     Clash((SHARED_NOISE,), (UNBOUNDED,),
           'the noise must be sized to what one loss can change; use algorithm.name = "batched", '
           'or privacy.noise = "batch" or "local"'),
+    Clash((LOCAL_NOISE,), (CONTEXTS,),
+          'it would leave the contexts in the clear; set privacy.noise = "batch"'),
+    Clash((BATCH_NOISE,), (UNBATCHED,), 'only noisy sums of them are known; use "linear"'),
     Clash((CENTRAL,), (EQUAL_AGENTS,), "one learner cannot tell whose request is whose"),
 ]
 # fmt: on
 
 
-def of_algorithm(declared: Block, takes_traffic: bool) -> dict[str, str]:
+def of_algorithm(declared: Block, kind: type[Algorithm]) -> dict[str, str]:
     """What an algorithm brings to a run."""
     channels = declared.channels
     has = [_CHANNELS[type(channel)] for channel in channels if type(channel) in _CHANNELS]
     has += [UNBOUNDED] * (not all(isinstance(c, Sum) and c.bounded for c in channels))
-    return dict.fromkeys(has + [ONE_PULL] * (not takes_traffic), "algorithm.name")
+    if kind.takes_contexts and declared.world.features:
+        has += [CONTEXTS] + [UNBATCHED] * (not kind.takes_batches)
+    return dict.fromkeys(has + [ONE_PULL] * (not kind.takes_traffic()), "algorithm.name")
 
 
 def refuse_clashes(has: Mapping[str, str | None]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from fedftrl.agents.algorithm import Block
-from fedftrl.agents.channels import Sum
+from fedftrl.agents.channels import Average, Sum
 from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme, Scheme
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive
@@ -47,7 +47,13 @@ def settle_gossip(
         graph.contacts is not None or plan.presence is not None,
     )
     unfit_for_plain = lossy or one_way or (changing and not world.symmetric)
-    auto = usual_scheme(plan.declared, privacy.masked_by is not None, unfit_for_plain)
+    # One wave mixes fully, where rare gossip would leave the agents far apart.
+    rare = plan.recipe.kind.talks_every > 1 and messages.every > 1
+    liars = any(isinstance(fault, Lie) for fault in plan.faults)
+    whole = messages.bits == 64 and messages.top is None
+    averages = all(type(channel) is Average for channel in plan.declared.channels)
+    in_waves = rare and whole and averages and not (unfit_for_plain or changing or liars)
+    auto = usual_scheme(plan.declared, in_waves or bool(privacy.masked_by), unfit_for_plain)
     mixing = Mixing(
         auto if algorithm.mixing == "auto" else algorithm.mixing,
         network="lossy" if lossy else "reliable",
@@ -85,8 +91,8 @@ def _timeout(plan: Plan, mixing: Mixing, asked: int | None) -> int:
     return (_LEAST_TIMEOUT + lag) * (mixing.network == "lossy")
 
 
-def usual_scheme(declared: Block, masked: bool = False, unfit_for_plain: bool = False) -> Scheme:
-    if masked or any(isinstance(channel, Sum) for channel in declared.channels):
+def usual_scheme(declared: Block, in_waves: bool = False, unfit_for_plain: bool = False) -> Scheme:
+    if in_waves or any(isinstance(channel, Sum) for channel in declared.channels):
         return "exact"
     return "conserving" if unfit_for_plain else "plain"
 
@@ -110,6 +116,7 @@ def _combined(plan: Plan, algorithm: AnyAlgorithm, privacy: Privacy) -> dict[str
         (can.TOP, "messages.top", talks and mixing.step is None and cuts(mixing, declared)),
         (can.MASKS, privacy.masked_by, True),
         (can.SHARED_NOISE, "privacy.noise", privacy.shares),
+        (can.LOCAL_NOISE, "privacy.noise", privacy.epsilon and privacy.noise == "local"),
         (can.BATCH_NOISE, "privacy.noise", privacy.in_batches),
         (can.DIRECTED, "topology.directed", mixing.one_way),
         (can.CHANGING, "topology", graph.contacts is not None),
@@ -121,7 +128,7 @@ def _combined(plan: Plan, algorithm: AnyAlgorithm, privacy: Privacy) -> dict[str
         (can.EQUAL_AGENTS, "aim", unequal),
     ]
     has = {thing: key for thing, key, there in things if there}
-    return has | can.of_algorithm(declared, plan.recipe.kind.takes_traffic())
+    return has | can.of_algorithm(declared, plan.recipe.kind)
 
 
 def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme) -> RecordsScheme:

@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Gt
+from annotated_types import Ge, Gt, Le
 
 from fedftrl.agents.host import Noise
+from fedftrl.agents.privacy.contexts import OnContexts
+from fedftrl.agents.recipe import Recipe
 from fedftrl.base.errors import InputError
+from fedftrl.base.features import Features
 from fedftrl.coordinator.plan import Plan
 
 _EPSILONS_ON_SUMS = 1e-3, 1e3
@@ -22,6 +25,8 @@ CURES_FOR_EXPOSURE = (
 class Privacy:
     epsilon: Annotated[float, Gt(0)] | bool | None = None
     noise: Literal["local", "batch", "shared"] = "local"
+    delta: Annotated[float, Ge(1e-15), Le(0.01)] = 1e-6
+    """Of batch noise on contexts."""
     masks: bool | None = None
     """None: as the noise needs."""
     allow_exposed: bool = False
@@ -42,6 +47,15 @@ class Privacy:
                 f"epsilon: with {self.noise} noise it must be from {least:g} to {most:g}, "
                 f"not {self.epsilon:g}"
             )
+
+    def own_noise(self, recipe: Recipe, features: Features | None) -> Noise | None:
+        """That which each agent adds by itself."""
+        if not self.epsilon or self.noise == "shared":
+            return None
+        if not (features and recipe.kind.takes_contexts):
+            return Noise(self.noise, self.epsilon)
+        size = OnContexts.calibrated(self.epsilon, self.delta, len(features))
+        return Noise(self.noise, self.epsilon, size)
 
     @property
     def in_batches(self) -> bool:
@@ -73,7 +87,7 @@ def settle_privacy(plan: Plan, privacy: Privacy) -> Plan:
             "may come out otherwise, and spend ε again on their losses; remove the deadline, or "
             "accept that with privacy.allow_replay = true"
         )
-    own = Noise(privacy.noise, epsilon) if epsilon and privacy.noise != "shared" else None
+    own = privacy.own_noise(plan.recipe, plan.features)
     masks, shared = privacy.masked_by is not None, epsilon if privacy.shares else None
     mixing = replace(plan.mixing, masks=masks, shared_epsilon=shared, exact_replay=exact_replay)
     plan = replace(plan, mixing=mixing, noise=own)

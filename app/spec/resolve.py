@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedftrl.agents.algorithm import World
+from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES, MAX_ROUNDS
@@ -74,6 +75,7 @@ def resolve(spec: Spec) -> Setup:
             requests=spec.requests,
             feedback=spec.feedback,
             scale=sizes.scale,
+            features=sizes.features,
         )
         plan, chosen = _with_gossip(spec, plan)
         chosen += check_members(replace(plan, faults=faults), stored=bool(spec.general.format))
@@ -118,12 +120,14 @@ def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
     if sizes.rows:
         if sizes.rows < agents:
             raise InputError(f"{sizes.origin}: {sizes.rows:,} rows, too few for {agents:,} agents")
-        sizes = replace(sizes, rounds=min(sizes.rows // agents, MAX_ROUNDS))
+        left_over = bool(sizes.features and sizes.rows % agents)  # labelled rows are all played
+        sizes = replace(sizes, rounds=min(sizes.rows // agents + left_over, MAX_ROUNDS))
     _agreed("arms", {"environment.arms": spec.environment.arms, sizes.origin: sizes.arms})
     rounds = spec.general.rounds or sizes.rounds or DEFAULT_ROUNDS
     if sizes.rounds and rounds > sizes.rounds:
         raise InputError(f"rounds: {rounds} are asked for, but {sizes.origin} has {sizes.rounds}")
-    world = World(agents, sizes.arms, rounds, 0, 0.0)
+    features = sizes.features.width if sizes.features else 0
+    world = World(agents, sizes.arms, rounds, 0, 0.0, features=features)
     graph = _graph(spec, agents, rounds)
     network = weigh(graph, topology.weights)
     diameter = network.diameter if spec.algorithm.diameter is None else spec.algorithm.diameter
@@ -141,9 +145,12 @@ def _under_traffic(spec: Spec, world: World, faults: list[Fault]) -> World:
         raise InputError("requests.rate: no agent would ever have a request")
     central = spec.algorithm.mixing == "central"
     plain = (spec.requests, spec.feedback) == (RequestOptions(), FeedbackOptions())
+    if contextual := bool(world.features and spec.recipe.kind.takes_contexts):
+        refuse_too_wide("environment", world.arms, world.features)
     return replace(
         world,
-        one_pull=plain and not central and not spec.privacy.in_batches,
+        one_pull=plain and not (central or contextual or spec.privacy.in_batches),
+        period=1 if central or spec.algorithm.mixing == "none" else spec.messages.every,
         aim="agents" if rate is None else spec.general.aim,  # they are then the same
         leavers=any(isinstance(fault, Leave) and not fault.arrives for fault in faults),
     )

@@ -227,7 +227,9 @@ def parse(document: Document) -> Spec:
             fields.build("engine", Replay, tables["engine"]),
             fields.build("requests", RequestOptions, tables["requests"]),
             fields.build("feedback", FeedbackOptions, tables["feedback"]),
-            fields.build("messages", Messages, tables["messages"]),
+            fields.build(
+                "messages", Messages, _usual_messages(chosen, learner) | tables["messages"]
+            ),
             fields.build("privacy", Privacy, tables["privacy"]),
             fields.build("output", Output, tables["output"]),
             read_report(values.get("report", {})),
@@ -240,6 +242,11 @@ def parse(document: Document) -> Spec:
                 if isinstance(value, Path)
             ],
         )
+
+
+def _usual_messages(chosen: Choice, table: dict[str, Any]) -> dict[str, Any]:
+    silent = table.get("mixing") in ("none", "central")
+    return {} if silent else {"every": Recipe(chosen.plugin or chosen.name, {}).kind.talks_every}
 
 
 def _graph(table: dict[str, Any], unused: _Unused) -> Choice:

@@ -1,0 +1,108 @@
+"""What a context holds, and how it becomes numbers. Tables, plug-ins and live sites share this.
+
+A number is scaled from its range to [−1, 1], and one outside the range counts as its nearer end.
+A category becomes a 1 among zeros. So each feature adds at most 1 to a context's squared length,
+which is what privacy noise is sized to.
+"""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fedftrl.base.arrays import Floats
+from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.limits import MAX_FEATURES
+
+Declared = Mapping[str, Any]
+"""For each feature's name, [low, high] or its categories."""
+
+
+class Features:
+    def __init__(self, declared: Declared) -> None:
+        self.declared = {name: list(_checked(name, values)) for name, values in declared.items()}
+        self._ranges: dict[str, tuple[int, float, float]] = {}
+        self._categories: dict[str, dict[str, int]] = {}
+        self.width = 0
+        # In order of names, so that two sites need not list their features in one order.
+        for name, values in sorted(self.declared.items()):
+            if isinstance(values[0], str):
+                places = enumerate(sorted(values), self.width)
+                self._categories[name] = {category: place for place, category in places}
+                self.width += len(values)
+            else:
+                low, high = values[0] / 2, values[1] / 2
+                self._ranges[name] = self.width, low + high, high - low or math.inf
+                self.width += 1
+        if self.width > MAX_FEATURES:
+            raise InputError(
+                f"features: a context would have {self.width:,} numbers, with one for each "
+                f"category; the limit is {MAX_FEATURES:,}"
+            )
+
+    def __len__(self) -> int:
+        return len(self.declared)
+
+    def one(self, context: object) -> Floats:
+        """(width,) from a value for each feature."""
+        given, numbers = self._complete(context), [0.0] * self.width
+        for name, (place, middle, half) in self._ranges.items():
+            value = given[name]
+            real = type(value) in (float, int) or isinstance(value, Real | np.bool_)
+            if not (real and abs(value) < 1e300):
+                raise InputError(f"context.{name}: must be a finite number, not {value!r:.40}")
+            scaled = (value - middle) / half
+            numbers[place] = -1.0 if scaled < -1 else 1.0 if scaled > 1 else scaled
+        for name in self._categories:
+            numbers[self._place(name, given[name])] = 1.0
+        return np.array(numbers)
+
+    def many(self, columns: object, count: int) -> Floats:
+        """(count, width) from a column of `count` values for each feature."""
+        numbers = np.zeros((count, self.width))
+        for name, given in self._complete(columns).items():
+            column = np.asarray(given)
+            if column.shape != (count,):
+                raise InputError(f"context.{name}: has shape {column.shape}, not ({count},)")
+            if name in self._categories:
+                numbers[np.arange(count), [self._place(name, v) for v in column.tolist()]] = 1
+            elif column.dtype.kind in "biuf" and np.isfinite(column).all():
+                place, middle, half = self._ranges[name]
+                numbers[:, place] = ((column - middle) / half).clip(-1, 1)
+            else:
+                raise InputError(f"context.{name}: must hold finite numbers")
+        return numbers
+
+    def _complete(self, context: object) -> Mapping[str, Any]:
+        if not isinstance(context, Mapping):
+            raise InputError(f"context: give a value for each of {', '.join(self.declared):.200}")
+        if context.keys() != self.declared.keys():
+            for name in context.keys() - self.declared.keys():
+                hint = suggestion(str(name), self.declared)
+                raise InputError(f"context: there is no feature {name!r:.40}; {hint}")
+            missing = next(name for name in self.declared if name not in context)
+            raise InputError(f"context.{missing}: this feature is missing")
+        return context
+
+    def _place(self, name: str, value: object) -> int:
+        places = self._categories[name]
+        if not (isinstance(value, str) and value in places):
+            hint = suggestion(str(value), places)
+            raise InputError(f"context.{name}: there is no category {value!r:.40}; {hint}")
+        return places[value]
+
+
+def _checked(name: str, values: Any) -> Any:
+    listed = values if isinstance(name, str) and isinstance(values, list | tuple) else ()
+    if listed and all(isinstance(value, str) for value in listed):
+        if len(set(listed)) < len(listed):
+            raise InputError(f"features.{name}: a category appears twice")
+    elif len(listed) != 2 or not all(isinstance(v, Real) and abs(v) < 1e300 for v in listed):
+        raise InputError(
+            f'features.{name}: give a range, as [18, 90], or categories, as ["phone", "desktop"]'
+        )
+    elif listed[0] > listed[1]:
+        raise InputError(f"features.{name}: {list(listed)} ends before it starts; give [low, high]")
+    return listed
