@@ -58,9 +58,8 @@ class DisLinUCB(Algorithm):
         if (due := (self.sums_owed > totals.asked) & ~totals.waiting).any():
             totals.ask(self.unsent.reshape(len(due), -1), where=due)
             self.sent[due], self.unsent[due], self.last_sum[due] = self.unsent[due], 0, t
-        if not calls.waiting.all():
-            grown = self._growth() * (t - self.last_sum) > self.threshold
-            calls.ask((grown & (self.sums_owed == totals.asked))[:, None], where=~calls.waiting)
+        grown = self._growth() * (t - self.last_sum) > self.threshold
+        calls.ask((grown & (self.sums_owed == totals.asked))[:, None], where=~calls.waiting)
 
     def _take_totals(self) -> None:
         come: Ints = np.flatnonzero(self.totals.answered > self.totals_heard)
