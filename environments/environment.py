@@ -72,6 +72,8 @@ class DataSizes:
     """What to name when these clash with the spec: a file, or a key."""
     reading: str | None = None
     """How its file was read, to follow the words "read as"."""
+    usual_agents: int | None = None
+    """How many there are if nothing else says."""
     rows: int | None = None
     """Of a table whose rows are dealt to the agents in turn."""
     scale: Scale = field(default_factory=Scale)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -21,31 +22,39 @@ DEFAULT_ARMS = 20
 @dataclass(frozen=True)
 class _FixedMeans:
     arms: ArmCount | None = None
-    means: list[list[Probability]] | None = None
+    means: list[list[Probability]] | list[Probability] | None = None
     seed: Seed | None = None
 
     def __post_init__(self) -> None:
-        if self.means is None:
+        if (rows := self._rows) is None:
             return
-        if not 1 <= len(self.means) <= MAX_AGENTS or not 2 <= len(self.means[0]) <= MAX_ARMS:
+        if len(rows) > MAX_AGENTS or not 2 <= len(rows[0]) <= MAX_ARMS:
             raise InputError(
-                f"means: give one row for each of 1 to {MAX_AGENTS:,} agents, "
+                f"means: give one row for all, or one row for each of up to {MAX_AGENTS:,} agents, "
                 f"with 2 to {MAX_ARMS:,} arms in a row"
             )
-        for agent, row in enumerate(self.means):
-            if len(row) != len(self.means[0]):
+        for agent, row in enumerate(rows):
+            if len(row) != len(rows[0]):
                 raise InputError(
-                    f"means: row {agent} has {len(row)} arms, but row 0 has {len(self.means[0])}"
+                    f"means: row {agent} has {len(row)} arms, but row 0 has {len(rows[0])}"
                 )
 
+    @property
+    def _rows(self) -> list[Any] | None:
+        if self.means is None or (self.means and isinstance(self.means[0], list)):
+            return self.means
+        return [self.means]
+
     def sizes(self) -> DataSizes:
-        if self.means is None:
+        if (rows := self._rows) is None:
             return DataSizes(self.arms or DEFAULT_ARMS)
-        return DataSizes(len(self.means[0]), len(self.means), origin="environment.means")
+        agents = len(rows) if len(rows) > 1 else None
+        listed = len(rows) if rows is self.means else None
+        return DataSizes(len(rows[0]), agents, origin="environment.means", usual_agents=listed)
 
     def _means(self, agents: int, seed: int) -> Floats:
         if self.means is not None:
-            return np.array(self.means, dtype=np.float64)
+            return np.full((agents, self.sizes().arms), self.means, dtype=np.float64)
         draws = generator(seed if self.seed is None else self.seed, "means")
         return draws.random((agents, self.sizes().arms))
 

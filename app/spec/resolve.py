@@ -116,7 +116,11 @@ def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
     claims = {"topology.agents": topology.agents, sizes.origin: sizes.agents}
     if isinstance(kind, GivenGraph):
         claims[str(kind.place)] = kind.read().size
-    agents = _agreed("agents", claims) or min(DEFAULT_AGENTS, sizes.rows or DEFAULT_AGENTS)
+    agents = (
+        _agreed("agents", claims)
+        or sizes.usual_agents
+        or min(DEFAULT_AGENTS, sizes.rows or DEFAULT_AGENTS)
+    )
     if sizes.rows:
         if sizes.rows < agents:
             raise InputError(f"{sizes.origin}: {sizes.rows:,} rows, too few for {agents:,} agents")
