@@ -51,7 +51,7 @@ def main() -> None:
     verdict("Waves, times fewer bytes", size / waves[1], least=20)
 
     for label, faults in ("20% lost", DROPS), ("10 rounds late", DELAYS):
-        for messages in {}, {"bits": 8}, {"top": 5}:
+        for messages in {}, {"bits": 8}, {"top": 5, "step": 0.125}:
             measure(label, seeds, messages, faults=faults)
 
     wide = {"environment": {"arms": 2000}}

@@ -22,7 +22,7 @@ _FEW_STRANGERS = 8
 
 def read(view: View) -> Iterator[tuple[int, Reading]]:
     world, values = view.world, view.recipe.values
-    rates = Rates(world, values["rates"], values["delay_scale"])
+    rates = Rates(world, values["rates"], values["delay_scale"], values["rate_scale"])
     tracks = Tracks(view, 0)
     # An agent out of earshot is taken to hold the mean of what is in earshot.
     cumulative = np.concatenate([tracks.values[1:], tracks.values.mean(axis=0, keepdims=True)])

@@ -41,11 +41,20 @@ SENDERS = list(ESTIMATORS | WAVE_ESTIMATORS)
 
 def estimate(view: View) -> tuple[list[dict[int, Guess]], Guess]:
     """For each line of attack, a guess for each agent that it tells of; and the blind guess."""
-    guesser = Guesser(view)
-    if view.waves:
-        return _from_waves(view, guesser), guesser.blind
-    read = ESTIMATORS.get(view.recipe.built_in or "", against_any.read)
-    return [{agent: guesser.guess(reading) for agent, reading in read(view)}], guesser.blind
+    name, guesser = view.recipe.built_in or "", Guesser(view)
+    granted = {
+        agent: guesser.from_batches(reading)
+        for member in view.pool
+        for agent, reading in member.batches.items()
+    }
+    if not view.world.one_pull and name != "thompson":  # the others' readers expect single losses
+        attacks = []
+    elif view.waves:
+        attacks = _from_waves(view, guesser)
+    else:
+        read = ESTIMATORS.get(name, against_any.read)
+        attacks = [{agent: guesser.guess(reading) for agent, reading in read(view)}]
+    return attacks + [granted] * bool(granted), guesser.blind
 
 
 def _from_waves(view: View, guesser: Guesser) -> list[dict[int, Guess]]:

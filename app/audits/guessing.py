@@ -59,6 +59,12 @@ class Guesser:
         informed = np.bincount(reading.arms, known)[reading.arms] > 0
         return Guess(reading.arms, np.where(informed, best, self.blind.losses))
 
+    def from_batches(self, batches: Reading) -> Guess:
+        """Between its batches, the agent is taken to pull the arm that is pulled most here."""
+        usual = np.bincount(self.blind.arms).argmax()
+        arms = np.where(np.isnan(batches.losses), usual, batches.arms)
+        return self.guess(Reading(arms, batches.losses, batches.errors))
+
     def decide(self, arms: Ints, centre: Floats, deviation: Floats) -> Guess:
         """From a normal belief about each loss as the algorithm saw it. NaN: there is none."""
         if self._view.epsilon is not None:

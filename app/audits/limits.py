@@ -32,6 +32,10 @@ def check_readable(plan: Plan) -> None:
             f"messages.every: the audit reads gossip only from round to round, {_UNDERSTATES}; "
             "audit the spec without it"
         )
+    if mixing.scheme == "exact" and mixing.records != "averaged" and plan.declared.flood:
+        raise InputError(
+            f"algorithm.records: the audit cannot read records beside waves, {_UNDERSTATES}"
+        )
     if mixing.one_way and any(isinstance(channel, PairAverage) for channel in channels):
         raise InputError(
             f"topology.directed: the audit cannot follow pairs on one-way links, {_UNDERSTATES}"

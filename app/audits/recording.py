@@ -8,11 +8,13 @@ import numpy as np
 
 from fedftrl.agents.gossip.carriers.exact import Waves
 from fedftrl.agents.gossip.exchange import MessageExchange
+from fedftrl.agents.algorithm import Feedback
+from fedftrl.agents.privacy.batches import BatchNoise
 from fedftrl.agents.rounds import Rounds
 from fedftrl.agents.transport.transport import InProcess
 from fedftrl.audits.limits import liars
 from fedftrl.audits.transcribing import Transcriber
-from fedftrl.audits.view import Layout, View
+from fedftrl.audits.view import Layout, Reading, View
 from fedftrl.audits.wave_log import WaveLog
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
@@ -58,12 +60,14 @@ def record(
 
     gossip.tap = tap
     arms = np.empty((world.rounds, world.agents), dtype=np.int64)
-    losses = np.empty(arms.shape)
+    losses = np.zeros(arms.shape)
+    batches = _BatchLog(host.noise, losses) if isinstance(host.noise, BatchNoise) else None
     for book in books:
         book.close(0)
     for t in range(1, world.rounds + 1):
         arms[t - 1] = host.play(t, t).actions[0]
-        losses[t - 1] = briefing.stream.observe(t, np.maximum(arms[t - 1], 0))
+        if batches is None:
+            losses[t - 1] = briefing.stream.observe(t, np.maximum(arms[t - 1], 0))
         for page in [*books, *logs]:
             page.close(t)
         if t % 100 == 0:
@@ -91,10 +95,34 @@ def record(
                 for log, timetable in zip(logs, timetables, strict=True)
             ],
             layout=layout,
+            batches={v: batches.readings[v] for v in book.neighbours.tolist()} if batches else {},
         )
         for book in books
     ]
     return views, Truth(arms, losses)
+
+
+class _BatchLog:
+    """What goes into batch noise in each round, and what comes out."""
+
+    def __init__(self, noise: BatchNoise, losses: Floats) -> None:
+        self._hide, self._losses = noise.hide, losses
+        noise.hide = self._watch  # type: ignore[method-assign]
+        self.readings = [
+            Reading(np.zeros(len(own), dtype=np.int64), *np.full((2, len(own)), np.nan))
+            for own in losses.T
+        ]
+        """A batch's mean stands for the loss that filled it. The others count as error."""
+
+    def _watch(self, t: int, feedback: Feedback) -> Feedback:
+        self._losses[t - 1, feedback.rows] = feedback.losses
+        new = self._hide(t, feedback)
+        assert new.counts is not None
+        errors = np.sqrt(new.noise / new.counts**2 + (new.counts > 1) / 16 / new.counts)
+        for agent, *read in zip(new.rows, new.arms, new.losses, errors, strict=True):
+            own = self.readings[agent]
+            own.arms[t - 1], own.losses[t - 1], own.errors[t - 1] = read
+        return new
 
 
 def _layout(plan: Plan, links: Links) -> Layout | None:

@@ -40,10 +40,9 @@ class Scoreboard:
         for agent in np.flatnonzero(self._pulls).tolist():
             if agent != view.agent:
                 place = "neighbour" if agent in near else "non_neighbour"
-                for guesses in attacks:
-                    self._mark(self._best[place], view.agent, agent, guesses.get(agent, blind))
-                if view.waves:  # a sum over many can be a worse guide to one of them than none
-                    self._mark(self._best[place], view.agent, agent, blind)
+                # Messages can be a worse guide than none.
+                for guess in [*(own[agent] for own in attacks if agent in own), blind]:
+                    self._mark(self._best[place], view.agent, agent, guess)
                 self._mark(self._best["blind"], view.agent, agent, blind)
 
     def _mark(self, best: _Best, curious: int, agent: int, guess: Guess) -> None:

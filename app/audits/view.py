@@ -120,6 +120,9 @@ class View:
     waves: list[WavesHeard]
     """Under exact mixing these stand for `channels`."""
     layout: Layout | None
+    batches: dict[int, "Reading"]
+    """Under batch noise it is granted each neighbour's noisy batches, with their arms and rounds.
+    No message can say more of the losses, whatever the algorithm."""
     allies: tuple["View", ...] = ()
     """The views of those who pool theirs with it."""
 

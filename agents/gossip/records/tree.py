@@ -47,7 +47,7 @@ class TreeRecords:
     def __init__(self, records: Records, context: CarrierContext) -> None:
         rows, width = records.into.value.shape
         links, world = context.links, context.world
-        (tree,) = links.trees
+        tree = links.trees[0]
         height, depths = tree.height, tree.depths
         self._records = records
         self._links = links

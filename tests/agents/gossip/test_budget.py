@@ -39,6 +39,8 @@ def budgeted(draw, algorithms=TALKING):
         spec["topology"] = links | {"agents": max(3, spec["topology"]["agents"])}
         spec["algorithm"].pop("records", None)
     messages = draw(st.fixed_dictionaries({}, optional=keys).filter(bool))
+    if "top" in messages and "faults" in spec:
+        messages["step"] = messages["top"] / 24
     return spec | {"messages": messages, "environment": {"arms": draw(st.integers(2, 12))}}
 
 
@@ -135,7 +137,7 @@ def test_both_engines_play_the_same_actions(faults):
         "rounds": 120,
         "topology": {"agents": 4},
         "algorithm": {"name": "adaptive"},
-        "messages": {"every": 2, "bits": 8, "top": 5},
+        "messages": {"every": 2, "bits": 8, "top": 5, "step": 0.125},
         "faults": faults,
     }
     here, there = local(spec).summary, fedftrl.run(on("ray", spec, agents_per_actor=2)).summary
