@@ -11,7 +11,16 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
+from fedftrl.agents.channels import (
+    Average,
+    Broadcast,
+    Channel,
+    Inbox,
+    Maximum,
+    PairAverage,
+    Records,
+    Sum,
+)
 from fedftrl.agents.maths.ridge import add_outcomes
 from fedftrl.agents.maths.solver import pick
 from fedftrl.agents.weights import Weights
@@ -45,6 +54,8 @@ class World:
     """Whether agents may leave for good."""
     features: int = 0
     """The numbers in a request's context."""
+    shared_key: int = 0
+    """Hashed from the seed, for the draws that all agents share."""
     period: int = 1
     """Messages leave in the rounds that are multiples of this."""
 
@@ -112,6 +123,12 @@ class Feedback(NamedTuple):
         return Feedback(self.rows[each], self.arms[each], self.probabilities[each], losses[each])
 
 
+class Metric(NamedTuple):
+    values: Floats
+    curve: bool
+    """Whether the results have it for every round, and not only for the last."""
+
+
 class Block:
     def __init__(self, world: World, agents: Ints, dice: Dice) -> None:
         self.world = world
@@ -120,6 +137,9 @@ class Block:
         self.rows = np.arange(len(agents))
         self.dice = dice
         """The only randomness that an algorithm may use."""
+        self.shared_dice = Dice(np.full(len(agents), world.shared_key, dtype=np.uint64))
+        """These give every agent the same numbers."""
+        self.metrics: dict[str, Metric] = {}
         self.states: list[NDArray[Any]] = []
         self.channels: list[Channel] = []
         self.flood: Records | None = None
@@ -137,6 +157,13 @@ class Block:
         self.fading += self.states[-1:] * fades
         return self.states[-1]
 
+    def metric(self, name: str, start: float = 0, curve: bool = False) -> Floats:
+        """Declare a (rows,) state whose mean over the agents goes into the results."""
+        if not (name.isascii() and name.isidentifier()) or name in self.metrics:
+            raise ValueError(f"{name!r} must be a new name of letters, digits and underscores")
+        self.metrics[name] = Metric(self.state(start=start), curve)
+        return self.metrics[name].values
+
     def average(self, width: int) -> Average:
         return self._declare(Average(len(self.agents), width, 0))
 
@@ -148,6 +175,9 @@ class Block:
 
     def broadcast(self, width: int) -> Broadcast:
         return self._declare(Broadcast(len(self.agents), width, self.world.degree))
+
+    def inbox(self, width: int) -> Inbox:
+        return self._declare(Inbox(len(self.agents), width, self.world.degree))
 
     def sum(self, width: int, bounded: int = 0) -> Sum:
         return self._declare(Sum(len(self.agents), width, bounded))

@@ -94,6 +94,16 @@ class Broadcast(Channel):
         return super().memory() | {name: getattr(self, name) for name in names}
 
 
+class Inbox(Broadcast):
+    """A broadcast that drops nothing. Its arrays hold the messages that came in the last round,
+    oldest first, and `neighbours` has their senders. Any beyond its places wait their turn."""
+
+    PLACES_A_NEIGHBOUR = 4
+
+    def __init__(self, rows: int, width: int, degree: int) -> None:
+        super().__init__(rows, width, self.PLACES_A_NEIGHBOUR * degree)
+
+
 class Sum(Channel):
     """value ← the exact total of what all agents asked to have summed, once all have asked."""
 

@@ -62,6 +62,8 @@ class Report:
     """(rounds,) when each round ended, from the start of the first."""
     x: Floats | None
     """(rounds, rows, K), only with `trace`."""
+    metrics: Floats
+    """(rounds, rows, M) those that a plug-in declares."""
 
 
 class Gossip(Protocol):
@@ -123,6 +125,7 @@ class Rounds(Host[Gossip]):
         ends = [0, *counts.sum(axis=1).cumsum().tolist()]
         actions, seconds = np.empty(ends[-1], dtype=np.int16), np.empty(shape[0])
         x = np.full((*shape, self.block.world.arms), np.nan) if self._briefing.trace else None
+        metrics = np.empty((*shape, len(self.block.metrics)))
         if self._messages and (handshake := self.handshake) and handshake.due:
             in_process = self._messages[1]  # an actor has shaken hands while connecting
             handshake.agree(in_process.carry(0, None, handshake.greet(in_process.routes)))
@@ -139,6 +142,8 @@ class Rounds(Host[Gossip]):
             actions[now] = arms[counted]
             if x is not None:
                 self._trace(arms, told, down, x[i])
+            for number, metric in enumerate(self.block.metrics.values()):
+                metrics[i, :, number] = metric.values
             if self._messages:
                 self._talk(t, fate, *self._messages)
             self.gossip.finish(t, fate)
@@ -149,7 +154,7 @@ class Rounds(Host[Gossip]):
                 exchange.receive_overdue(last + 1, *overdue)
         self.gossip.settle(last)
         uneven = traffic and traffic.uneven
-        return Report(actions if uneven else actions.reshape(shape), seconds, x)
+        return Report(actions if uneven else actions.reshape(shape), seconds, x, metrics)
 
     def _act(self, t: int, arrivals: Arrivals | None, down: Bools | None) -> Ints:
         if arrivals is None:

@@ -57,6 +57,8 @@ class Outcome:
     seconds: Floats
     """(T,) when each round ended, from the start of the first. Recoveries are in it."""
     x: Floats | None
+    metrics: Floats
+    """(T, M) the agents' mean of each metric that a plug-in declares."""
     accounts: Accounts
     recoveries: int
     startup_s: float
@@ -80,6 +82,7 @@ class Coordinator:
         self._actions = plan.demand.empty()
         self._seconds = np.empty(world.rounds)
         self._x = np.empty((world.rounds, world.agents, world.arms)) if plan.trace else None
+        self._metrics = np.empty((world.rounds, len(plan.declared.metrics)))
         self._real = plan.engine.kind == "ray"
         self._locations: list[BlockLocation] = []
         self._done = self._saved_round = 0
@@ -93,6 +96,8 @@ class Coordinator:
             self._seconds[: resumed.round] = resumed.seconds
             if self._x is not None:
                 self._x[: resumed.round] = resumed.x
+            if resumed.metrics is not None:
+                self._metrics[: resumed.round] = resumed.metrics
 
     def run(self, started: float) -> Outcome:
         """`started` is the `time.monotonic()` from which start-up counts."""
@@ -135,6 +140,7 @@ class Coordinator:
             self._played(),
             self._seconds[: self._done],
             None if self._x is None else self._x[: self._done],
+            self._metrics[: self._done],
             self._engine.accounts(),
             self._recovery_log.recoveries,
             self._startup_s,
@@ -151,12 +157,14 @@ class Coordinator:
         began = time.monotonic() - origin
         reports = self._engine.play(first, last, killed)
         span = slice(self._done, last)
+        metrics = np.empty((last - self._done, self._metrics.shape[1], plan.world.agents))
         for agents, report in zip(self._engine.blocks, reports, strict=True):
             self._actions[plan.demand.places(span, agents)] = report.actions
+            metrics[:, :, agents] = report.metrics.swapaxes(1, 2)
             if self._x is not None:
                 self._x[span, agents] = report.x
         self._seconds[span] = began + np.max([report.seconds for report in reports], axis=0)
-        self._done = last
+        self._metrics[span], self._done = metrics.mean(axis=2), last
         self._watcher.advance(last, plan.world.rounds, plan.on_best_arm(self._actions, span))
 
     def _played(self) -> Actions:
@@ -190,7 +198,7 @@ class Coordinator:
         self._saved, self._saved_round = self._engine.save(), done
         if self._archive:
             x = None if self._x is None else self._x[:done]
-            history = self._played(), self._seconds[:done], x
+            history = self._played(), self._seconds[:done], x, self._metrics[:done]
             self._archive.store(Checkpoint(done, self._engine.blocks, self._saved, *history))
         cost = time.monotonic() - began
         if done:

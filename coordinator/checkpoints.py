@@ -31,6 +31,7 @@ class Checkpoint:
     actions: Actions
     seconds: Floats
     x: Floats | None
+    metrics: Floats | None = None
 
 
 class Damaged(Exception):

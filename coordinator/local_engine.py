@@ -67,10 +67,12 @@ class LocalEngine:
             self._host.relink(stretch, InProcess(stretch.links))
             before = time.perf_counter() - began
             report = self._host.play(start, stop)
-            reports.append((report.actions, report.seconds + before, report.x))
-        actions, seconds, x = zip(*reports, strict=True)
+            reports.append((report.actions, report.seconds + before, report.x, report.metrics))
+        actions, seconds, x, metrics = zip(*reports, strict=True)
         trace = np.concatenate(x) if self._plan.trace else None
-        return Report(np.concatenate(actions), np.concatenate(seconds), trace)
+        return Report(
+            np.concatenate(actions), np.concatenate(seconds), trace, np.concatenate(metrics)
+        )
 
     def save(self) -> list[bytes]:
         return [self._host.save()]

@@ -15,7 +15,7 @@ from fedftrl.agents.host import Noise
 from fedftrl.agents.recipe import Recipe
 from fedftrl.agents.rounds import Briefing
 from fedftrl.base.arrays import Actions, Floats, Ints
-from fedftrl.base.draws import Dice, agent_keys
+from fedftrl.base.draws import Dice, agent_keys, derive_key
 from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
@@ -153,9 +153,10 @@ class Plan:
     @cached_property
     def told(self) -> World:
         """What agents are told. One that learns alone is a whole network."""
+        world = replace(self.world, shared_key=derive_key(self.seed, "shared dice"))
         if not self.mixing.silent:
-            return self.world
-        return replace(self.world, agents=1, diameter=0, sigma2=0.0, leavers=False)
+            return world
+        return replace(world, agents=1, diameter=0, sigma2=0.0, leavers=False)
 
     @cached_property
     def environment(self) -> LossModel:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.gossip.carrier import CarrierContext
+from fedftrl.agents.gossip.carriers.inbox import InboxRelay
 from fedftrl.agents.gossip.inbox import Inbox
 from fedftrl.agents.gossip.lying import lying
 from fedftrl.agents.gossip.mixing import Mixing
@@ -51,6 +52,7 @@ class MessageExchange:
             lying, block.world.arms, [*zip(block.channels, self.carriers, strict=False)]
         )
         self.records = None if block.flood is None else self.carriers[-1]
+        self._inboxes = [c for c in self.carriers if isinstance(c, InboxRelay)]
         parts = [carrier.part for carrier in self.carriers]
         self._codec = Codec(
             links.owners,
@@ -126,6 +128,8 @@ class MessageExchange:
 
     def _deliver(self, t: int, batch: Batch) -> None:
         self._codec.decode(t, batch)
+        for inbox in self._inboxes:
+            inbox.hear()
         if self.tap is not None:
             for link, message in fields(batch):
                 self.tap(t, link, message)

@@ -7,7 +7,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fedftrl.agents.algorithm import Block
-from fedftrl.agents.channels import Average, Broadcast, Channel, Maximum, PairAverage, Records, Sum
+from fedftrl.agents.channels import (
+    Average,
+    Broadcast,
+    Channel,
+    Inbox,
+    Maximum,
+    PairAverage,
+    Records,
+    Sum,
+)
 from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
 from fedftrl.agents.gossip.carriers.clipped import (
     ClippedAverage,
@@ -20,6 +29,7 @@ from fedftrl.agents.gossip.carriers.coded_conserving import CodedConserving
 from fedftrl.agents.gossip.carriers.coded_maximum import CodedMaximum
 from fedftrl.agents.gossip.carriers.conserving import ConservingAverage, ConservingPair
 from fedftrl.agents.gossip.carriers.exact import ExactAverage, ExactSum
+from fedftrl.agents.gossip.carriers.inbox import InboxRelay
 from fedftrl.agents.gossip.carriers.plain import NeighbourMaximum, PlainAverage, PlainPair
 from fedftrl.agents.gossip.carriers.relay import Relay
 from fedftrl.agents.gossip.mixing import Mixing
@@ -49,6 +59,8 @@ WAYS: dict[tuple[type, str], Way] = {
     (PairAverage, "clipped conserving"): Way(ClippedConservingPair),
     (Broadcast, "plain"): Way(Relay),
     (Broadcast, "conserving"): Way(Relay),
+    (Inbox, "plain"): Way(InboxRelay),
+    (Inbox, "conserving"): Way(InboxRelay),
     (Average, "coded plain"): Way(CodedAverage),
     (Average, "coded conserving"): Way(CodedConserving),
     (PairAverage, "coded plain"): Way(CodedAverage),

@@ -90,7 +90,7 @@ CLASHES = [
 def of_algorithm(declared: Block, kind: type[Algorithm]) -> dict[str, str]:
     """What an algorithm brings to a run."""
     channels = declared.channels
-    has = [_CHANNELS[type(channel)] for channel in channels if type(channel) in _CHANNELS]
+    has = [words for kind, words in _CHANNELS.items() for c in channels if isinstance(c, kind)]
     has += [UNBOUNDED] * (not all(isinstance(c, Sum) and c.bounded for c in channels))
     if kind.takes_contexts and declared.world.features:
         has += [CONTEXTS] + [UNBATCHED] * (not kind.takes_batches)
