@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fedftrl.base.arrays import Floats, Ints, Keys
-from fedftrl.base.draws import Dice, agent_keys
+from fedftrl.base.draws import Dice, agent_keys, derive_key
 from fedftrl.base.errors import InputError, whose
 from fedftrl.base.features import Declared, Features
 from fedftrl.base.plugins import NoParameters, Plugin
@@ -28,6 +29,12 @@ class Site:
     rounds: int
     dice: Dice
     """The only randomness that it may use."""
+    shared_key: int = 0
+
+    @cached_property
+    def shared_dice(self) -> Dice:
+        """These give every agent the same numbers."""
+        return Dice(np.full(len(self.agents), self.shared_key, dtype=np.uint64))
 
 
 class Environment(ABC):
@@ -108,11 +115,8 @@ class _CustomLosses:
         return self._deferred(agents)
 
     def _deferred(self, agents: Ints) -> "_Deferred":
-        return _Deferred(self.source, agents, agent_keys(self.seed, "loss", agents), self.sizes)
-
-    @property
-    def sizes(self) -> tuple[int, int, int]:
-        return self.agents, self.arms, self.rounds
+        keys, sizes = agent_keys(self.seed, "loss", agents), (self.agents, self.arms, self.rounds)
+        return _Deferred(self.source, agents, keys, sizes, derive_key(self.seed, "shared losses"))
 
 
 @dataclass
@@ -123,13 +127,14 @@ class _Deferred:
     agents: Ints
     keys: Keys
     sizes: tuple[int, int, int]
+    shared_key: int
     _built: dict[int, "CheckedEnvironment"] = field(default_factory=dict)
 
     def built(self, place: int) -> "CheckedEnvironment":
         """The object for each agent's request of that place in a round, with its own dice."""
         if place not in self._built:
             plugin, values = self.source.plugin, self.source.values
-            site = Site(self.agents, *self.sizes, Dice(self.keys, place))
+            site = Site(self.agents, *self.sizes, Dice(self.keys, place), self.shared_key)
             self._built[place] = CheckedEnvironment(plugin.load(Environment), site, plugin, values)
         return self._built[place]
 
