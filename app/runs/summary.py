@@ -32,11 +32,15 @@ def assemble(setup: Setup, outcome: Outcome) -> Result:
         summary |= {"settled": settled is not None, "settled_round": settled}
     by_own = pl.Series("own_regret", own, nan_to_null=True)
     summary["regret"] |= {"own_mean": by_own.mean(), "own_per_agent": by_own.to_list()}
+    metrics = dict(zip(plan.declared.metrics, outcome.metrics.T, strict=True))
+    summary["metrics"] = {name: float(curve[-1]) for name, curve in metrics.items()}
+    drawn = [name for name, metric in plan.declared.metrics.items() if metric.curve]
+    own_curves = [pl.Series(f"metric_{name}", metrics[name]) for name in drawn]
     return Result(
         summary=summary,
         actions=outcome.actions,
         spec=setup.filled,
-        curves=curves_table(regret, tally, outcome.x),
+        curves=curves_table(regret, tally, outcome.x).with_columns(own_curves),
         links=links,
         agents=_agents(setup, outcome, regret).with_columns(by_own),
         times=pl.DataFrame({"round": rounds, "seconds": outcome.seconds.round(7)}),
