@@ -39,9 +39,9 @@ class Worth:
             verdict = "No: it does worse than agents alone"
         else:
             verdict = f"These runs cannot tell: it saves {self.saved}"
-        closed = (
-            f"It closes {self.closed}% of the gap." if self.closed else "There is no clear gap."
-        )
+        closed = "The central learner is not clearly better than agents alone."
+        if self.closed:
+            closed = f"It closes {self.closed}% of the gap."
         return (
             f"{self.case.name.words} ends with a {self.case.measure} regret of {self.federated}, "
             f"where agents alone have {self.alone} and one central learner {self.central}. "

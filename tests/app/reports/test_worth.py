@@ -39,7 +39,7 @@ def test_the_shares_interval_covers_the_truth_95_times_in_100(mixed):
 def test_no_share_is_given_of_a_gap_that_may_not_exist(mixed):
     (found,) = worth([mixed("none", [9, 21]), mixed("plain", [40, 52]), mixed("central", [12, 9])])
     assert found.closed is None
-    assert "No: it does worse than agents alone. There is no clear gap." in str(found)
+    assert "No: it does worse than agents alone. The central learner is not" in str(found)
 
 
 def test_a_case_is_held_to_its_own_algorithms_bounds_or_else_the_best_on_its_problem(mixed):
