@@ -4,7 +4,8 @@ import atexit
 import os
 import threading
 import time
-from collections import Counter
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self, SupportsFloat
@@ -45,7 +46,7 @@ class Agent:
         self._choosing = threading.Lock()
         """Never held for more than a count and a draw."""
         self._closing = threading.Lock()
-        self._choices: Counter[int] = Counter()
+        self._choices: dict[int, int] = defaultdict(int)
         """By the arm's key."""
         self._process: int | None = os.getpid()
         """None once closed."""
@@ -79,18 +80,22 @@ class Agent:
         if self._process != os.getpid():
             raise self._unusable()
         worker = self._worker
-        policy = worker.policy
+        policy, tickets = worker.policy, worker.tickets
         distribution = policy.overall if arms is None else policy.among(arms)
-        arm = distribution.draw(worker.dice.random()) if user is None else distribution.arm_of(user)
+        if user is None:
+            arm = bisect_right(distribution.bounds, worker.dice.random())
+        else:
+            arm = distribution.arm_of(user)
         probability = distribution.probabilities[arm]
         key, now = policy.arms.keys[arm], self._time()
         with self._choosing:
             self._choices[key] += 1
-            serial = worker.tickets.next_serial()
+            serial = tickets.next
+            tickets.next = serial + 1
         if worker.decisions:
             worker.decisions.unwritten[serial] = policy.arms, arm, probability, now, distribution
-        ticket = worker.tickets.write(serial, key, probability, now)
-        return Choice(arm, policy.arms.names[arm], probability, ticket)
+        ticket = tickets.write(serial, key, probability, now)
+        return tuple.__new__(Choice, (arm, policy.arms.names[arm], probability, ticket))
 
     def report(
         self, ticket: str, loss: SupportsFloat | None = None, *, reward: SupportsFloat | None = None
@@ -121,7 +126,7 @@ class Agent:
             "privacy": site.noise and {"noise": site.noise.kind, "epsilon": site.noise.epsilon},
             "estimates": "network" if shared else "site",
             "arms": [
-                {"name": name, "probability": p, "choices": self._choices[key]}
+                {"name": name, "probability": p, "choices": self._choices.get(key, 0)}
                 | {"reports": reports[key], **estimate}
                 for name, key, p, estimate in arms
             ],

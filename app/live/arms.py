@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedftrl.base.arrays import Bools
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import derive_key
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.printable import printable
@@ -14,7 +14,8 @@ from fedftrl.base.tables import name_key
 
 
 def arm_key(name: str) -> int:
-    return derive_key("arm", name_key(name))
+    """Of 52 bits, which a float holds exactly."""
+    return derive_key("arm", name_key(name)) >> 12
 
 
 class Arms:
@@ -22,10 +23,17 @@ class Arms:
         self.names = tuple(names)
         self.keys = [arm_key(name) for name in self.names]
         self.numbers = {key: number for number, key in enumerate(self.keys)}
+        self.key_array = np.array(self.keys, dtype=np.uint64)
+        self._order, self._sorted = self.key_array.argsort(), np.sort(self.key_array).astype(float)
         self._by_name = {name: number for number, name in enumerate(self.names)}
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def numbered(self, keys: Floats) -> Ints:
+        """−1 for an arm that has been removed."""
+        numbers = self._order[self._sorted.searchsorted(keys) % len(self)]
+        return np.where(self.key_array[numbers] == keys, numbers, -1)
 
     def among(self, listed: tuple[Any, ...]) -> Bools:
         """(K,) which of them a caller has listed, by name or by number."""

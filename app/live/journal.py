@@ -28,7 +28,8 @@ class Journal:
         self.size = 0
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
-            self._write(END)
+            if os.write(self._file, END) < len(END):
+                raise OSError("the disk is full")
         except OSError:
             self.close()
             path.unlink()
@@ -36,17 +37,15 @@ class Journal:
 
     def add(self, kind: int, number: int, arm: int, probability: float, loss: float) -> None:
         body = _BODY.pack(kind, number, arm, probability, loss)
+        data = body + zlib.crc32(body).to_bytes(4) + END
         try:
-            self._write(body + zlib.crc32(body).to_bytes(4) + END)
+            if os.pwrite(self._file, data, self.size) < len(data):
+                raise OSError("the disk is full")
         except OSError:
             os.ftruncate(self._file, self.size + len(END))
-            self._write(END)
+            os.pwrite(self._file, END, self.size)
             raise
         self.size += _ENTRY_SIZE
-
-    def _write(self, data: bytes) -> None:
-        if os.pwrite(self._file, data, self.size) < len(data):
-            raise OSError("the disk is full")
 
     def close(self) -> None:
         os.close(self._file)

@@ -2,7 +2,6 @@
 
 import hashlib
 import threading
-from bisect import bisect_right
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -25,10 +24,8 @@ class Distribution:
         self._playable = np.flatnonzero(x > 0)
         self._arms, self._x = arms, x / x.sum()
         self.probabilities: list[float] = self._x.tolist()
-        self._bounds: list[float] = self._x.cumsum()[: self._playable[-1]].tolist()
-
-    def draw(self, uniform: float) -> int:
-        return bisect_right(self._bounds, uniform)
+        self.bounds: list[float] = self._x.cumsum()[: self._playable[-1]].tolist()
+        """Their running sums, up to the last arm that can be played."""
 
     def arm_of(self, user: Any) -> int:
         """A race of exponential times, one for each pair of user and arm. When the probabilities
@@ -36,7 +33,7 @@ class Distribution:
         if isinstance(user, bool) or not isinstance(user, str | Integral) or user == "":
             raise InputError("user: must be text that is not empty, or a whole number")
         digest = hashlib.blake2b(str(user).encode(errors="surrogatepass"), digest_size=8).digest()
-        keys = np.array(self._arms.keys, dtype=np.uint64)[self._playable]
+        keys = self._arms.key_array[self._playable]
         times = -np.log(uniforms(keys, np.frombuffer(digest, "<i8"))[0])
         return int(self._playable[(self._x[self._playable] / times).argmax()])
 

@@ -71,7 +71,8 @@ class ReportQueue:
             serial, arm, probability, _ = ticket
             if self._store:
                 self._store.note(REPORT, serial, arm, probability, seen)
-            self.accept(serial, arm, probability, seen)
+            self._tickets.spend(serial)
+            self.waiting.append((arm, probability, seen))
             self.reports[arm] += 1
             self.losses[arm] += loss
             if self._decisions:
@@ -79,10 +80,6 @@ class ReportQueue:
                     self._decisions.reported(ticket, loss)
                 except RunError as error:  # the report has counted, so it must not seem to fail
                     self._troubles.note("log", error)
-
-    def accept(self, serial: int, arm: int, probability: float, loss: float) -> None:
-        self._tickets.spend(serial)
-        self.waiting.append((arm, probability, loss))
 
     def hand_over(self, tick: int | None) -> Reports:
         """The reports for a tick. None for one that the journal already has."""

@@ -23,7 +23,6 @@ from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.spec import combinations as can
 from fedftrl.spec import fields
-from fedftrl.spec.budget import Messages
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import Spec, parse
 
@@ -35,6 +34,7 @@ DEFAULTS = {"algorithm.name": "thompson", "privacy.epsilon": 1.0, "privacy.noise
 MAX_NEIGHBOURS = 200
 MAX_NAME = 100
 _Seconds = Annotated[float, Gt(0), Le(1e9)]
+_BUDGET = "every", "bits", "top", "step"
 _AS_IN_A_SPEC = "aim", "algorithm", "messages", "privacy"
 _FOR_EXPERIMENTS = "topology", "environment", "engine", "rounds", "faults", "sweep", "requests"
 
@@ -121,7 +121,7 @@ class Site:
             "aim": self.aim,
             "tick_ms": self.settings.tick_ms,
             "memory_ticks": self.settings.memory_ticks,
-            **{f"messages.{key}": getattr(self.mixing, key) for key in fields.keys_of(Messages)},
+            **{f"messages.{key}": getattr(self.mixing, key) for key in _BUDGET},
             "privacy.epsilon": self.noise.epsilon if self.noise and local else None,
         }
         return {key: "none" if value is None else str(value)[:300] for key, value in terms.items()}
@@ -160,6 +160,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
     _refuse_repeats("arms", map(name_key, names), "name")
     spec, sigma2 = _as_in_a_spec(values, {**DEFAULTS, **kept})
     privacy, diameter = spec.privacy, spec.algorithm.diameter
+    budget = {key: getattr(spec.messages, key) for key in _BUDGET}
     site = Site(
         path,
         settings,
@@ -171,7 +172,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         spec.recipe.values,
         spec.general.aim,
         (1 if diameter is None else diameter, sigma2),
-        Mixing("conserving", "averaged", "lossy", **vars(spec.messages)),
+        Mixing("conserving", "averaged", "lossy", **budget),
         Noise("batch" if privacy.in_batches else "local", privacy.epsilon)
         if privacy.epsilon
         else None,

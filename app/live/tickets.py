@@ -1,4 +1,4 @@
-"""Tickets. Each holds its own choice under a MAC, so issuing one stores nothing.
+"""Tickets. Each holds its own choice under a MAC, so none needs to be stored.
 
 Serials count up from the nanosecond of the agent's start, so that not even a start from a restored
 backup repeats one. Only reports are remembered, one bit each, and every serial below `floor` has
@@ -10,7 +10,7 @@ import hmac
 import secrets
 import struct
 import time
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from fedftrl.base.errors import InputError
 from fedftrl.live import format_1
@@ -22,6 +22,7 @@ _BODY = struct.Struct(">QQdd")
 _MAC_BYTES = 12
 _LEAP_BITS = 42
 _PAGE = 4096
+_RECENT = 1024
 _SPARE_PAGES = 256  # each start leaves one part-filled
 
 
@@ -33,12 +34,8 @@ class TicketError(InputError):
         self.reason = reason
 
 
-class Ticket(NamedTuple):
-    serial: int
-    arm: int
-    """Its key."""
-    probability: float
-    time: float
+Ticket = tuple[int, int, float, float]
+"""Its serial, the arm's key, the probability and the time."""
 
 
 class Tickets:
@@ -55,22 +52,47 @@ class Tickets:
         """The arms' keys, for tickets of format 1."""
         self._floor: int = saved["floor"]
         self._pages = {page: bytearray(bits) for page, bits in saved.get("pages", {}).items()}
-        self.issued = 0
-        """Since this start."""
+        self._recent: dict[str, Ticket] = {}
+        """Most tickets come back soon, and these need no check of their MAC."""
+        self.next = self._first
+        """The next serial. Whoever issues a ticket counts it."""
 
-    def next_serial(self) -> int:
-        """For one thread at a time."""
-        self.issued += 1
-        return self._first + self.issued - 1
+    @property
+    def issued(self) -> int:
+        """Since this start."""
+        return self.next - self._first
 
     def write(self, serial: int, arm: int, probability: float, now: float) -> str:
         body = _BODY.pack(serial, arm, probability, now)
         mac = self._mac.copy()
         mac.update(body)
-        return (body + mac.digest()).hex()
+        text = (body + mac.digest()).hex()
+        if len(self._recent) >= _RECENT:
+            self._recent.clear()
+        self._recent[text] = serial, arm, probability, now
+        return text
 
     def read(self, text: str, now: float) -> Ticket:
         """The ticket, if it may be reported."""
+        recent = self._recent.pop(text, None) if type(text) is str else None
+        ticket = serial, _, _, issued_at = recent or self._opened(text)
+        if now - issued_at > self._limits.expire_s:
+            raise TicketError(
+                f"ticket: it has expired, after tickets.expire_s = {self._limits.expire_s:g}",
+                "expired",
+            )
+        if serial < self._lowest():
+            raise TicketError(
+                "ticket: it has expired, since newer ones fill "
+                f"tickets.pending = {self._limits.pending}",
+                "expired",
+            )
+        page = self._pages.get(serial // _PAGE)
+        if page is not None and page[serial % _PAGE >> 3] >> (serial & 7) & 1:
+            raise TicketError("ticket: it has been reported already", "repeated")
+        return ticket
+
+    def _opened(self, text: str) -> Ticket:
         try:
             raw = bytes.fromhex(text)
         except (TypeError, ValueError):
@@ -80,36 +102,21 @@ class Tickets:
         if not hmac.compare_digest(raw[-_MAC_BYTES:], mac.digest()):
             raise TicketError("ticket: this site did not issue it")
         if len(body) == _BODY.size:
-            ticket = Ticket._make(_BODY.unpack(body))
+            serial, arm, probability, issued_at = _BODY.unpack(body)
         else:
-            serial, number, *rest = format_1.TICKET.unpack(body)
-            ticket = Ticket(serial, self._numbered[number], *rest)
-        if now - ticket.time > self._limits.expire_s:
-            raise TicketError(
-                f"ticket: it has expired, after tickets.expire_s = {self._limits.expire_s:g}",
-                "expired",
-            )
-        if ticket.serial < self._lowest():
-            raise TicketError(
-                "ticket: it has expired, since newer ones fill "
-                f"tickets.pending = {self._limits.pending}",
-                "expired",
-            )
-        page, place = divmod(ticket.serial, _PAGE)
-        if page in self._pages and self._pages[page][place >> 3] >> (place & 7) & 1:
-            raise TicketError("ticket: it has been reported already", "repeated")
-        return ticket
+            serial, number, probability, issued_at = format_1.TICKET.unpack(body)
+            arm = self._numbered[number]
+        return serial, arm, probability, issued_at
 
     def spend(self, serial: int) -> None:
-        page, place = divmod(serial, _PAGE)
-        if page not in self._pages:
+        if (page := self._pages.get(serial // _PAGE)) is None:
             self._drop_old_pages()
-            self._pages[page] = bytearray(_PAGE // 8)
-        self._pages[page][place >> 3] |= 1 << (place & 7)
+            page = self._pages[serial // _PAGE] = bytearray(_PAGE // 8)
+        page[serial % _PAGE >> 3] |= 1 << (serial & 7)
 
     def _lowest(self) -> int:
-        beyond = self.issued - self._limits.pending
-        return max(self._floor, self._first + beyond) if beyond > 0 else self._floor
+        oldest = self.next - self._limits.pending
+        return oldest if oldest > self._first and oldest > self._floor else self._floor
 
     def _drop_old_pages(self) -> None:
         self._floor = self._lowest()
@@ -125,7 +132,7 @@ class Tickets:
         return {
             "secret": self._secret,
             "start": self.start,
-            "next": self._first + self.issued,
+            "next": self.next,
             "numbered": self._numbered,
             "floor": self._lowest(),
             "pages": pages,

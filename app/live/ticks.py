@@ -8,6 +8,7 @@
 
 import random
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -99,10 +100,9 @@ class Ticks(Host[Holdings]):
         self.ticks += ticks
 
     def _feedback(self, reports: Reports) -> Feedback:
-        numbers = self.arms.numbers
-        known = [(numbers[key], *outcome) for key, *outcome in reports if key in numbers]
-        chosen, probabilities, losses = np.array(known, dtype=np.float64).reshape(-1, 3).T.copy()
-        arms = chosen.astype(np.int64)
+        outcomes = np.fromiter(chain.from_iterable(reports), np.float64).reshape(-1, 3)
+        arms = self.arms.numbered(outcomes[:, 0])
+        arms, (probabilities, losses) = arms[arms >= 0], outcomes[arms >= 0, 1:].T.copy()
         if self._withheld.any():  # an arm that is often unavailable would seem to lose little
             probabilities *= (1 - self._withheld[arms] / max(1, self._choices)).clip(_RAREST)
         return Feedback(np.zeros_like(arms), arms, probabilities, losses)

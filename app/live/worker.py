@@ -104,7 +104,8 @@ class Worker:
         read = released if saved["format"] == 1 else journal.read
         for kind, number, arm, probability, loss in self._store.entries(saved, read):
             if kind == journal.REPORT:
-                queue.accept(number, arm, probability, loss)
+                self.tickets.spend(number)
+                queue.waiting.append((arm, probability, loss))
             elif number > self.host.ticks:
                 self.host.pass_ticks(queue.hand_over(None), number - self.host.ticks, 0)
                 self.host.chances()

@@ -1,6 +1,7 @@
 """Sites as real processes, on real clocks and encrypted links. Progress is counted in choices."""
 
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -8,10 +9,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 import fedftrl
 from fedftrl.base.files import write_whole
-from live_sites import free_ports, share
+from fedftrl.base.packing import unpack
+from live_sites import free_ports, share, site
 from processes import wait_for
 from support import ROOT
 
@@ -26,10 +29,11 @@ class Sites:
     def file(self, number, suffix="toml"):
         return self.folder / f"site-{number}.{suffix}"
 
-    def start(self, number):
+    def start(self, number, **environment):
         self.file(number, "arms").touch()
         script = Path(__file__).with_name("busy_site.py")
-        process = subprocess.Popen([sys.executable, script, self.file(number), str(RATES[number])])
+        words = [sys.executable, script, self.file(number), str(RATES[number])]
+        process = subprocess.Popen(words, env=os.environ | environment)
         self.running[number] = self.stack.enter_context(process)
         self.stack.callback(process.kill)
 
@@ -63,7 +67,8 @@ class Sites:
 @pytest.mark.long
 def test_sites_agree_and_follow_changes_while_they_come_and_go(cli, tmp_path):
     addresses = [f"--address=site-{n}=127.0.0.1:{port}" for n, port in enumerate(free_ports(6))]
-    ring = "--set", "topology.agents=6", "--set", "topology.kind=ring"
+    ring = "--set", "topology.agents=6", "--set", "topology.kind=ring", "--set", "aim=agents"
+    ring += "--set", "privacy.epsilon=false"
     assert cli("sites", *ring, "--set", "environment.arms=3", "--out", tmp_path, *addresses)[0] == 0
     with ExitStack() as stack:
         sites = Sites(tmp_path, stack)
@@ -85,6 +90,40 @@ def test_sites_agree_and_follow_changes_while_they_come_and_go(cli, tmp_path):
         assert min(sites.late_shares(2, after=50)) >= 0.9
         sites.set_means([0, 1, 2])
         assert min(sites.late_shares(1, after=600)) >= 0.9
+
+
+def released_code(folder):
+    """A folder from which `import fedftrl` gives release 0.1."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", "d716282"], capture_output=True)
+    if archive.returncode:
+        pytest.skip("this copy has no git history")
+    folder.mkdir()
+    subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
+    package = (folder / "app").rename(folder / "fedftrl")
+    for name in "agents", "base", "coordinator", "environments", "topology":
+        (folder / name).rename(package / name)
+    return str(folder)
+
+
+@pytest.mark.long
+def test_a_released_network_is_upgraded_one_site_at_a_time(tmp_path):
+    """The site files stay as they are. Alone, site 0 would take arm 0."""
+    old, ports = released_code(tmp_path / "released"), free_ports(4)
+    with ExitStack() as stack:
+        sites = Sites(tmp_path, stack)
+        sites.set_means([0, 1, 2])
+        for number, other in (0, 3), (3, 0):
+            keys = site(number, [other], ports=ports, tick_ms=20, memory_ticks=1000)
+            sites.file(number).write_text(tomli_w.dumps(keys))
+            sites.start(number, PYTHONPATH=old)
+        assert min(sites.late_shares(1, after=200)) >= 0.9
+        for number in 0, 3:
+            assert unpack((sites.file(number, "state") / "saved").read_bytes()[4:])["format"] == 1
+            sites.kill(number)
+            made = sites.file(number, "arms").stat().st_size
+            sites.start(number)
+            assert min(sites.late_shares(1, after=500)) >= 0.8
+            assert share(list(sites.file(number, "arms").read_bytes()[made:][:100]), 1) >= 0.7
 
 
 def example(name, *arguments):

@@ -5,6 +5,7 @@ import pytest
 from fedftrl import Agent, InputError, ManualClock
 from fedftrl.agents.host import Noise
 from fedftrl.live.site import read_site
+from live_sites import Network, share
 from support import ROOT
 
 KEY = "ab" * 32
@@ -133,6 +134,26 @@ def test_written_sites_are_private_unless_the_spec_says_otherwise(cli, tmp_path,
     assert cli("sites", "--out", tmp_path, *sets)[0] == 0
     site = read_site(tmp_path / "site-0.toml")
     assert (site.algorithm, site.noise, site.aim) == ("thompson", noise, aim)
+
+
+@pytest.mark.parametrize("seeds", [1, pytest.param(10, marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", ["adaptive", pytest.param("thompson", marks=pytest.mark.long)])
+@pytest.mark.slow
+def test_the_manuals_two_sites_end_on_the_arm_that_neither_would_take_alone(
+    cli, tmp_path, name, seeds
+):
+    """The manual of release 0.1 named `adaptive`. A choice every 20 ms is five a tick."""
+    spec = tmp_path / "pair.toml"
+    spec.write_text(f'topology.agents = 2\nenvironment.arms = 3\nalgorithm.name = "{name}"')
+    assert cli("sites", spec, "--out", tmp_path)[0] == 0
+    for seed in range(seeds):
+        network = Network(seed)
+        for n in 0, 1:
+            keys = tomllib.loads((tmp_path / f"site-{n}.toml").read_text())
+            del keys["key_file"], keys["neighbours"][0]["key"]
+            network.start_from(n, keys | {"seed": 2 * seed + n})
+        chosen = network.play(600, [[0.1, 0.3, 0.9], [0.9, 0.3, 0.1]], [5, 5], noise=0)
+        assert min(share(arms[-200:], 1) for arms in chosen.values()) > 0.9
 
 
 def test_a_site_with_its_own_key_gets_no_secret(cli, tmp_path):
