@@ -32,6 +32,7 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
                 {key: case.values.get(key, value_at(case.spec, key)) for key in keys}
                 | {"label": case.variant or case_name(None, case.values) or summary.algorithm}
                 | {f"regret_{name}": value for name, value in asdict(summary.regret).items()}
+                | {f"metric_{name}": value for name, value in (summary.metrics or {}).items()}
                 | asdict(summary.traffic)
                 | asdict(summary.timing)
                 | {
@@ -46,8 +47,9 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
             )
     absent = {name for name in _MEASURES if rows and all(row[name] is None for row in rows)}
     measures = [name for name in _MEASURES if name not in absent]
+    measures += sorted({name for row in rows for name in row if name.startswith("metric_")})
     names = [*keys, "label", "seed", *measures, "actions_sha256", "folder"]
-    return pl.DataFrame([column(name, [row[name] for row in rows]) for name in names])
+    return pl.DataFrame([column(name, [row.get(name) for row in rows]) for name in names])
 
 
 def column(name: str, values: list[Any]) -> pl.Series:
