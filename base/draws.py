@@ -13,6 +13,7 @@ from fedftrl.base.arrays import Floats, Ints, Keys
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DRAWS_AT_ONCE = 16_384
+Law = Callable[[Keys, Ints], Floats]
 
 
 def derive_key(*parts: int | str) -> int:
@@ -60,7 +61,7 @@ def scramble(bits: Keys) -> Keys:
 class Draws:
     """One draw for each key in each round: `draws(t)`. Many rounds are drawn at a time."""
 
-    def __init__(self, keys: Keys, law: Callable[[Keys, Ints], Floats] = uniforms) -> None:
+    def __init__(self, keys: Keys, law: Law = uniforms) -> None:
         self._keys = keys
         self._law = law
         self._first = 0
@@ -81,24 +82,28 @@ class Dice:
     def __init__(self, keys: Keys, place: int = 0) -> None:
         """`place` is that of a request within its round. Each has other draws, but for `fixed`."""
         self._fixed, self._keys = keys, branch(keys, f"place/{place}") if place else keys
-        self._uniform: dict[str, Draws] = {}
-        self._normal: dict[str, Draws] = {}
+        self._draws: dict[tuple[str, int | None], Draws] = {}
 
     def keys(self, purpose: str) -> Keys:
         """Those behind `uniform`, for drawing many numbers in a round."""
         return branch(self._keys, f"uniform/{purpose}")
 
-    def uniform(self, t: int, purpose: str = "") -> Floats:
-        """(rows,) on (0, 1). Asking again for the same round and purpose gives the same."""
-        if purpose not in self._uniform:
-            self._uniform[purpose] = Draws(self.keys(purpose))
-        return self._uniform[purpose](t)
+    def uniform(self, t: int, purpose: str = "", width: int | None = None) -> Floats:
+        """(rows,) or (rows, width) on (0, 1). The same round and purpose give the same again."""
+        return self._draw(t, f"uniform/{purpose}", width, uniforms)
 
-    def normal(self, t: int, purpose: str = "") -> Floats:
-        """(rows,) standard normal."""
-        if purpose not in self._normal:
-            self._normal[purpose] = Draws(branch(self._keys, f"normal/{purpose}"), normals)
-        return self._normal[purpose](t)
+    def normal(self, t: int, purpose: str = "", width: int | None = None) -> Floats:
+        """(rows,) or (rows, width) standard normal."""
+        return self._draw(t, f"normal/{purpose}", width, normals)
+
+    def _draw(self, t: int, label: str, width: int | None, law: Law) -> Floats:
+        if (label, width) not in self._draws:
+            keys = branch(self._keys, label)
+            if width is not None:
+                keys = branch(branch(keys, "wide")[:, None], np.arange(width)).ravel()
+            self._draws[label, width] = Draws(keys, law)
+        drawn = self._draws[label, width](t)
+        return drawn if width is None else drawn.reshape(len(self._keys), width)
 
     def fixed(self, width: int, purpose: str = "") -> Floats:
         """(rows, width) on (0, 1), the same in every round: an agent's own traits."""

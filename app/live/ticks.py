@@ -18,7 +18,7 @@ from fedftrl.agents.algorithm import Feedback, Requests
 from fedftrl.agents.host import Host
 from fedftrl.agents.privacy.batches import BatchNoise
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.base.draws import Dice, derive_key
+from fedftrl.base.draws import Dice, Law, derive_key
 from fedftrl.live.arms import Arms
 from fedftrl.live.holdings import Columns, Holdings
 from fedftrl.live.moves import Move
@@ -39,11 +39,8 @@ class _TickDice(Dice):
 
     tick = 0
 
-    def uniform(self, t: int, purpose: str = "") -> Floats:
-        return super().uniform(self.tick, purpose)
-
-    def normal(self, t: int, purpose: str = "") -> Floats:
-        return super().normal(self.tick, purpose)
+    def _draw(self, t: int, label: str, width: int | None, law: Law) -> Floats:
+        return super()._draw(self.tick, label, width, law)
 
 
 class Ticks(Host[Holdings]):
