@@ -15,8 +15,6 @@ import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_array, as_text, read_bytes, refuse_unless_room
-from fedftrl.base.contents import read_text as read_text
-from fedftrl.base.contents import unreadable as unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS
 

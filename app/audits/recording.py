@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fedftrl.agents.algorithm import Feedback
 from fedftrl.agents.gossip.carriers.exact import Waves
 from fedftrl.agents.gossip.exchange import MessageExchange
-from fedftrl.agents.algorithm import Feedback
 from fedftrl.agents.privacy.batches import BatchNoise
 from fedftrl.agents.rounds import Rounds
 from fedftrl.agents.transport.transport import InProcess

@@ -11,7 +11,9 @@ _MOST_NAMED = 8
 def findings_table(findings: dict[str, Any]) -> str:
     algorithms, epsilon = findings["algorithms"], findings["epsilon"]
     width = max(map(len, algorithms)) + 1
-    privacy = "no privacy" if epsilon is None else f"{findings['noise']} noise, epsilon = {epsilon:g}"
+    privacy = (
+        "no privacy" if epsilon is None else f"{findings['noise']} noise, epsilon = {epsilon:g}"
+    )
     if findings["masks"]:
         privacy = "masks, " + ("no noise" if epsilon is None else privacy)
     who, whose = "the best-placed neighbour recovers", "an agent's"

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Floats
+from fedftrl.base.contents import read_text, unreadable
 from fedftrl.base.errors import InputError
-from fedftrl.base.tables import read_text, unreadable
 from fedftrl.sweeps.record import Summary
 
 POINTS = 500

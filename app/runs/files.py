@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 import tomli_w
 
+from fedftrl.base.contents import read_text, unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import replacing, write_whole
-from fedftrl.base.tables import read_text, unreadable
 from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.results import FORMAT, Result
 
