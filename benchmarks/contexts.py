@@ -1,0 +1,191 @@
+"""`linear` beside Vowpal Wabbit and MABWiser's LinUCB.
+
+pip install mabwiser vowpalwabbit
+python benchmarks/contexts.py wrong pendigits.csv   # wrong choices, over ten deals
+python benchmarks/contexts.py speed                 # a live choose and report
+python benchmarks/contexts.py sites                 # the requests that four live sites take
+
+The rivals are each one learner that sees every row, with standardised features. Each gets twelve
+settings on deal 1000, as many as were tried for `linear`'s defaults, and plays deals 0 to 9 with
+its best.
+"""
+
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from mabwiser.mab import MAB, LearningPolicy
+from vowpalwabbit import Workspace
+
+import fedftrl
+from fedftrl.environments.labelled import Labelled
+from fedftrl.environments.traffic import Traffic
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from live_sites import OPEN, Network
+
+Step = Callable[[dict[str, float], int], int]
+"""Chooses for a context, learns whether that was the right arm, and returns the loss."""
+
+EXPLORERS = [
+    "--regcbopt --mellowness 0.001",
+    "--regcbopt --mellowness 0.0001",
+    "--squarecb --gamma_scale 10",
+    "--squarecb --gamma_scale 1000",
+    "--epsilon 0.05",
+    "--bag 4 --greedify --epsilon 0",
+]
+VW_SETTINGS = [f"{explorer} -l {rate}" for explorer, rate in product(EXPLORERS, (0.5, 2))]
+MABWISER_SETTINGS = list(product((0.1, 0.25, 0.5, 1.0), (0.3, 1.0, 3.0)))
+
+
+def vowpal_wabbit(arms: int, setting: str | None) -> Step:
+    """With no setting, its fastest form, which has no features of the arms."""
+    form = f"--cb_explore_adf -q sa {setting}" if setting else f"--cb_explore {arms}"
+    model, dice, each = Workspace(f"{form} --quiet"), random.Random(0), range(arms)
+    actions = [f"|a {arm}" for arm in each]
+
+    def step(context: dict[str, float], right: int) -> int:
+        line = "|s one " + " ".join([f"{name}:{value:.5g}" for name, value in context.items()])
+        chances = model.predict([f"shared {line}", *actions] if setting else line)
+        (arm,) = dice.choices(each, chances)
+        label = f"{arm + 1}:{-(arm == right)}:{chances[arm]}"
+        told = [f"shared {line}", *actions[:arm], f"{label} {actions[arm]}", *actions[arm + 1 :]]
+        model.learn(told if setting else f"{label} {line}")
+        return arm != right
+
+    return step
+
+
+def mabwiser(arms: int, setting: tuple[float, float]) -> Step:
+    model = MAB(list(range(arms)), LearningPolicy.LinUCB(*setting))
+    started: list[bool] = []
+
+    def step(context: dict[str, float], right: int) -> int:
+        x = np.array([[1, *context.values()]])
+        arm = model.predict(x) if started else 0
+        model.partial_fit([arm], [float(arm == right)], x)
+        started[:] = [True]
+        return arm != right
+
+    return step
+
+
+def ours(agent: fedftrl.Agent) -> Step:
+    def step(context: dict[str, float], right: int) -> int:
+        choice = agent.choose(context=context)
+        agent.report(choice.ticket, float(choice.arm != right))
+        return choice.arm != right
+
+    return step
+
+
+def named(contexts: np.ndarray) -> list[dict[str, float]]:
+    return [{f"x{j}": value for j, value in enumerate(row)} for row in contexts.tolist()]
+
+
+def rival_errs(rival: Callable, setting: object, path: Path, deal: int) -> float:
+    """On the rows of 16 agents, in the order in which those meet them."""
+    dealt = Labelled(path).build(agents := np.arange(16), 1, deal)
+    counts = np.arange(dealt.quotas.max())[:, None] < dealt.quotas
+    arrivals, stream = Traffic.arrivals(1, counts.astype(np.int64)), dealt.stream(agents)
+    contexts, labels = stream.contexts(arrivals), stream.expected(arrivals).argmin(axis=1)
+    contexts = (contexts - contexts.mean(axis=0)) / contexts.std(axis=0).clip(1e-9)
+    step = rival(len(dealt.arm_names), setting)
+    return statistics.fmean(map(step, named(contexts), labels.tolist()))
+
+
+def we_err(mixing: str, path: Path, deal: int) -> float:
+    spec = {
+        "seed": deal,
+        "environment": {"kind": "labelled", "path": str(path)},
+        "algorithm": {"name": "linear", "mixing": mixing},
+        "engine": {"kind": "local"},
+    }
+    return fedftrl.run(spec).summary["wrong_choices"]
+
+
+def wrong(table: str) -> None:
+    def show(name: str, errs: Callable[[Path, int], float]) -> None:
+        shares = [100 * errs(Path(table), deal) for deal in range(10)]
+        half = 2.262 * statistics.stdev(shares) / 10**0.5
+        print(f"{statistics.fmean(shares):5.1f}% ± {half:.1f}  {name}", flush=True)
+
+    show("linear, 16 agents", partial(we_err, "auto"))
+    show("linear, one central learner", partial(we_err, "central"))
+    for rival, settings in (vowpal_wabbit, VW_SETTINGS), (mabwiser, MABWISER_SETTINGS):
+        best = min(settings, key=lambda setting: rival_errs(rival, setting, Path(table), 1000))
+        show(f"{rival.__name__}, {best}", partial(rival_errs, rival, best))
+
+
+def microseconds(step: Step, contexts: list[dict[str, float]], arms: int) -> float:
+    """Over half a second, so that a site's ticks fall within it."""
+    began, count = time.perf_counter(), 0
+    while (spent := time.perf_counter() - began) < 0.5:
+        step(contexts[count % len(contexts)], count % arms)
+        count += 1
+    return 1e6 * spent / count
+
+
+def speed() -> None:
+    """Ours has its defaults, with privacy and a state folder, and learns on its own thread."""
+    for arms, d in (10, 17), (100, 17), (10, 170):
+        contexts = named(np.random.default_rng(0).uniform(-1, 1, (1000, d - 1)))
+        site = {"name": "a", "arms": arms, "features": {name: [-1, 1] for name in contexts[0]}}
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            fedftrl.Agent(site | {"state": f"{folder}/private"}) as private,
+            fedftrl.Agent(site | OPEN | {"state": f"{folder}/open"}) as unhidden,
+        ):
+            steps = {
+                "linear": ours(private),
+                "linear, no privacy": ours(unhidden),
+                "Vowpal Wabbit, tuned": vowpal_wabbit(arms, VW_SETTINGS[1]),
+                "Vowpal Wabbit, cb_explore": vowpal_wabbit(arms, None),
+                "MABWiser, LinUCB": mabwiser(arms, (0.25, 1.0)),
+            }
+            turns = [[microseconds(s, contexts, arms) for s in steps.values()] for _ in range(5)]
+        medians = np.median(turns, axis=0)
+        print(f"K = {arms}, d = {d}")
+        for name, median in zip(steps, medians, strict=True):
+            print(f"  {median:9.1f} µs  {median / medians[0]:6.2f}×  {name}", flush=True)
+
+
+def requests_to_learn(keys: dict, seed: int) -> float:
+    """Of four sites on a ring, in all, until 90% of the last 500 choices are on the best arm.
+
+    That is arm 0 on a phone under 49, arm 1 on a desktop under 49, and arm 2 from 49 on.
+    """
+    features = {"age": [18, 80], "device": ["phone", "desktop"]}
+    network, dice, right = Network(seed, features=features, **keys), random.Random(seed), []
+    agents = network.start_all({n: [(n - 1) % 4, (n + 1) % 4] for n in range(4)})
+    while len(right) < 200_000 and sum(right[-500:]) < 450:
+        for agent in agents * 2:
+            age, device = dice.uniform(18, 80), dice.choice(features["device"])
+            young = (80 - age) / 62
+            pays = [0.1 + 0.4 * young + 0.4 * (device == one) for one in features["device"]]
+            pays.append(0.9 - 0.4 * young)
+            choice = agent.choose(context={"age": age, "device": device})
+            agent.report(choice.ticket, reward=float(dice.random() < pays[choice.arm]))
+            right.append(pays[choice.arm] == max(pays))
+        network.tick()
+    for agent in agents:
+        agent.close()
+    return len(right)
+
+
+def sites(first: str = "0") -> None:
+    for name, keys in ("default privacy", {}), ("no privacy", OPEN):
+        taken = [requests_to_learn(keys, seed) for seed in range(int(first), int(first) + 10)]
+        print(f"{name}: median {statistics.median(taken):,.0f}, {min(taken):,} to {max(taken):,}")
+
+
+if __name__ == "__main__":
+    {"wrong": wrong, "speed": speed, "sites": sites}[sys.argv[1]](*sys.argv[2:])
