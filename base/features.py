@@ -5,8 +5,12 @@ A category becomes a 1 among zeros. So each feature adds at most 1 to a context'
 which is what privacy noise is sized to.
 """
 
+import hashlib
 import math
+import reprlib
 from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -33,7 +37,7 @@ class Features:
                 self._categories[name] = {category: place for place, category in places}
                 self.width += len(values)
             else:
-                low, high = values[0] / 2, values[1] / 2
+                low, high = float(values[0]) / 2, float(values[1]) / 2
                 self._ranges[name] = self.width, low + high, high - low or math.inf
                 self.width += 1
         if self.width > MAX_FEATURES:
@@ -45,19 +49,26 @@ class Features:
     def __len__(self) -> int:
         return len(self.declared)
 
-    def one(self, context: object) -> Floats:
-        """(width,) from a value for each feature."""
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Features) and self.digest == other.digest
+
+    @property
+    def digest(self) -> str:
+        """The same for two declarations that give every context the same numbers."""
+        return hashlib.sha256(repr((self._ranges, self._categories)).encode()).hexdigest()[:16]
+
+    def one(self, context: object) -> list[float]:
+        """`width` numbers, from a value for each feature."""
         given, numbers = self._complete(context), [0.0] * self.width
         for name, (place, middle, half) in self._ranges.items():
             value = given[name]
-            real = type(value) in (float, int) or isinstance(value, Real | np.bool_)
-            if not (real and abs(value) < 1e300):
-                raise InputError(f"context.{name}: must be a finite number, not {value!r:.40}")
+            if type(value) is not float or not -1e300 < value < 1e300:
+                value = _finite(name, value)
             scaled = (value - middle) / half
             numbers[place] = -1.0 if scaled < -1 else 1.0 if scaled > 1 else scaled
         for name in self._categories:
             numbers[self._place(name, given[name])] = 1.0
-        return np.array(numbers)
+        return numbers
 
     def many(self, columns: object, count: int) -> Floats:
         """(count, width) from a column of `count` values for each feature."""
@@ -76,7 +87,9 @@ class Features:
         return numbers
 
     def _complete(self, context: object) -> Mapping[str, Any]:
-        if not isinstance(context, Mapping):
+        if not self.declared:
+            raise InputError("context: no features are declared; list them under [features]")
+        if not isinstance(context, dict | Mapping):
             raise InputError(f"context: give a value for each of {', '.join(self.declared):.200}")
         if context.keys() != self.declared.keys():
             for name in context.keys() - self.declared.keys():
@@ -92,6 +105,13 @@ class Features:
             hint = suggestion(str(value), places)
             raise InputError(f"context.{name}: there is no category {value!r:.40}; {hint}")
         return places[value]
+
+
+def _finite(name: str, value: Any) -> float:
+    with suppress(OverflowError, ValueError):
+        if isinstance(value, int | Real | Decimal | np.bool_) and math.isfinite(value):
+            return float(value)
+    raise InputError(f"context.{name}: must be a finite number, not {reprlib.repr(value)}")
 
 
 def _checked(name: str, values: Any) -> Any:

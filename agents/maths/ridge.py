@@ -105,6 +105,16 @@ class Models:
         return _volumes(self.factors, self.slopes.shape[2])
 
 
+def load_kernels() -> None:
+    """Those that a live site would otherwise first need in the middle of its traffic."""
+    models, moments, rows = Models(1, 1, 0), np.zeros((1, 1, width(0))), np.zeros(1, np.int64)
+    models.fit(moments, standard_prior(moments, 1))
+    compare(moments, models.slopes, models.slopes, np.zeros((1, 2)))
+    optimistic(
+        models.slopes, models.factors, 0.0, 0.0, rows, np.zeros((1, 0)), np.ones((1, 1), bool)
+    )
+
+
 @kernel
 def optimistic(
     slopes: Floats, factors: Floats, bonus: float, floor: float,

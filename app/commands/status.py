@@ -96,6 +96,7 @@ def _rest(status: dict[str, Any]) -> list[str]:
     whose = "the network's" if status["estimates"] == "network" else "this site's own"
     privacy = status["privacy"]
     noise = f"{privacy['noise']} noise at ε = {privacy['epsilon']:g}" if privacy else "off"
+    noise += f", δ = {privacy['delta']:g}" if privacy and "delta" in privacy else ""
     return (
         [f"The estimates are {whose}. Privacy: {noise}."]
         + [

@@ -6,9 +6,11 @@ import threading
 import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self, SupportsFloat
+
+import numpy as np
 
 from fedftrl.base.errors import RunError
 from fedftrl.live.clock import ManualClock
@@ -53,7 +55,8 @@ class Agent:
         self._time, steady = (time.time, time.monotonic) if clock is None else (clock, clock)
         with ExitStack() as stack:
             worker = self._worker = Worker(site, sockets, stack)
-            self.name = worker.site.name
+            self.name, self._features = worker.site.name, worker.site.features
+            self._learns_from_contexts = bool(worker.site.learnt_features)
             started = steady()
             self._uptime: Callable[[], float] = lambda: steady() - started
             stack.callback(worker.save)
@@ -73,15 +76,23 @@ class Agent:
         return self._worker.policy.arms.names
 
     def choose(
-        self, arms: Iterable[str | int] | None = None, user: str | int | None = None
+        self,
+        arms: Iterable[str | int] | None = None,
+        user: str | int | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Choice:
         """An arm, among `arms` if they are given. A `user` gets the same one at every site and
-        call, as far as the probabilities allow. It waits for neither the network nor the disk."""
+        call, as far as the probabilities allow. A `context` has a value for each of the site's
+        features. It waits for neither the network nor the disk."""
         if self._process != os.getpid():
             raise self._unusable()
         worker = self._worker
         policy, tickets = worker.policy, worker.tickets
+        plain = context is None and not self._features.width
+        numbers: Sequence[float] = () if plain else self._features.one(context)
         distribution = policy.overall if arms is None else policy.among(arms)
+        if numbers := numbers if self._learns_from_contexts else ():
+            distribution = policy.given(numbers, distribution)
         if user is None:
             arm = bisect_right(distribution.bounds, worker.dice.random())
         else:
@@ -93,8 +104,9 @@ class Agent:
             serial = tickets.next
             tickets.next = serial + 1
         if worker.decisions:
-            worker.decisions.unwritten[serial] = policy.arms, arm, probability, now, distribution
-        ticket = tickets.write(serial, key, probability, now)
+            choice = policy.arms, arm, probability, now, distribution, context and dict(context)
+            worker.decisions.unwritten[serial] = choice
+        ticket = tickets.write(serial, key, probability, now, numbers)
         return tuple.__new__(Choice, (arm, policy.arms.names[arm], probability, ticket))
 
     def report(
@@ -114,6 +126,9 @@ class Agent:
         policy, queue = worker.policy, worker.report_queue
         reports, losses = Counter(queue.reports.copy()), queue.losses.copy()
         keys, probabilities = policy.arms.keys, policy.overall.probabilities
+        if self._learns_from_contexts and any(made := [self._choices.get(k, 0) for k in keys]):
+            probabilities = (np.array(made) / sum(made)).tolist()
+        size = site.noise and site.noise.on_contexts
         shared = policy.beliefs()
         beliefs = shared or own_beliefs(
             [reports[k] for k in keys], [losses.get(k, 0) for k in keys]
@@ -123,7 +138,9 @@ class Agent:
             "name": self.name,
             "algorithm": site.algorithm,
             "aim": site.aim,
-            "privacy": site.noise and {"noise": site.noise.kind, "epsilon": site.noise.epsilon},
+            "privacy": site.noise
+            and {"noise": site.noise.kind, "epsilon": site.noise.epsilon}
+            | ({"delta": size.delta} if size else {}),
             "estimates": "network" if shared else "site",
             "arms": [
                 {"name": name, "probability": p, "choices": self._choices.get(key, 0)}

@@ -17,6 +17,7 @@ class Body(BaseModel, extra="forbid", strict=True):
 class Choose(Body):
     arms: list[Any] | None = None
     user: Any = None
+    context: Any = None
 
 
 class Report(Body):

@@ -10,12 +10,13 @@ import io
 import json
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import replacing
@@ -26,12 +27,12 @@ from fedftrl.live.tickets import Ticket
 if TYPE_CHECKING:
     import polars as pl
 
-_COLUMNS = "time", "arm", "name", "probability", "loss", "id", "available"
+_COLUMNS = "time", "arm", "name", "probability", "loss", "id", "available", "context"
 _HEADER = ",".join(_COLUMNS).encode() + b"\n"
-_FIRST_LINE = re.compile(rb"time,arm,name,probability,loss\n|[\d-]{10}T[\d:.]{15}\+00:00,\d+,")
+_FIRST_LINE = re.compile(rb"time,arm,name,probability,loss[,\n]|[\d-]{10}T[\d:.]{15}\+00:00,\d+,")
 """Of format 1, which had five columns, and no header after a rotation by copy and truncate."""
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-_Choice = tuple[Arms, int, float, float, Distribution | None]
+_Choice = tuple[Arms, int, float, float, Distribution | None, Mapping[str, Any] | None]
 
 
 class DecisionLog:
@@ -40,7 +41,7 @@ class DecisionLog:
     def __init__(self, path: Path, arms: Arms) -> None:
         self._path, self.arms = path, arms
         self.unwritten: dict[int, _Choice] = {}
-        """By serial: the arms, the one chosen, its probability, the time and the distribution."""
+        """By serial: the arms, the one chosen, its probability, time, distribution and context."""
         self._file: io.FileIO | None = None
         self.failure: RunError | None = None
         try:
@@ -51,8 +52,8 @@ class DecisionLog:
             self.failure = error
 
     def reported(self, ticket: Ticket, loss: float) -> None:
-        serial, key, probability, time = ticket
-        late = self.arms, self.arms.numbers.get(key, -1), probability, time, None
+        serial, key, probability, time, _ = ticket
+        late = self.arms, self.arms.numbers.get(key, -1), probability, time, None, None
         self._append(_row(serial, self.unwritten.pop(serial, late), repr(loss)))
 
     def write_choices(self) -> None:
@@ -110,14 +111,15 @@ class DecisionLog:
 
 
 def _row(serial: int, choice: _Choice, loss: str) -> str:
-    arms, arm, probability, time, distribution = choice
+    arms, arm, probability, time, distribution, context = choice
     when = datetime.fromtimestamp(time, UTC).isoformat(timespec="microseconds")
     named = f"{arm},{_cell(arms.names[arm])}" if arm >= 0 else ","  # it has been removed since
     available = ""
     if distribution is not None and distribution.available is not None:
         names = list(compress(arms.names, distribution.available))
         available = _cell(json.dumps(names, ensure_ascii=False))
-    return f"{when},{named},{probability!r},{loss},{serial:016x},{available}\n"
+    asked = _line([json.dumps(context, default=float)]) if context else ""
+    return f"{when},{named},{probability!r},{loss},{serial:016x},{available},{asked}\n"
 
 
 @lru_cache(1024)
@@ -136,7 +138,7 @@ def read_decisions(*paths: str | os.PathLike[str]) -> "pl.DataFrame":
     """The logs as one table with a row for each choice. Its loss is null if none was reported."""
     import polars as pl
 
-    kinds = pl.String, pl.Int64, pl.String, pl.Float64, pl.Float64, pl.String, pl.String
+    kinds = pl.String, pl.Int64, pl.String, pl.Float64, pl.Float64, pl.String, pl.String, pl.String
     schema = dict(zip(_COLUMNS, kinds, strict=True))
     tables = [pl.DataFrame(schema=schema)]
     for path in map(Path, paths):

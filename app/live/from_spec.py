@@ -12,7 +12,13 @@ from fedftrl.base.files import write_whole
 from fedftrl.base.tables import name_key
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
-from fedftrl.live.site import DEFAULTS, MAX_NEIGHBOURS, read_site, refuse_what_is_not_live
+from fedftrl.live.site import (
+    DEFAULTS,
+    MAX_NEIGHBOURS,
+    WITH_FEATURES,
+    read_site,
+    refuse_what_is_not_live,
+)
 from fedftrl.spec.document import Document
 from fedftrl.spec.fields import filled
 from fedftrl.spec.resolve import resolve
@@ -33,7 +39,10 @@ def write_sites(
     """`addresses` and `own_keys` are NAME=VALUE. Nothing is written unless all is in order."""
     spec = parse(document)
     if "name" not in document.values.get("algorithm", {}):
-        default = DEFAULTS["algorithm.name"]
+        with document.blamed():
+            default = (WITH_FEATURES if spec.source.sizes().features else DEFAULTS)[
+                "algorithm.name"
+            ]
         spec = parse(document.with_values({"algorithm.name": default}, "the default"))
         note(f"the spec names no algorithm, so the sites run {default}")
     plan = resolve(parse(spec.document.with_values({"engine": {"kind": "local"}}, ""))).plan
@@ -57,7 +66,8 @@ def write_sites(
         | _changed(spec.learner.parameters)
         | (shape if spec.learner.name == "fedftrl" else {})
         | ({"mixing": "none"} if spec.algorithm.mixing == "none" else {}),
-        "messages": _changed(spec.messages),
+        "features": plan.features and plan.features.declared,
+        "messages": _changed(spec.messages, every=spec.recipe.kind.talks_every),
         "privacy": filled(spec.privacy) if spec.privacy.epsilon else _changed(spec.privacy),
     }
     files = {}
@@ -106,9 +116,9 @@ def _is_numbered(arm: tuple[int, str]) -> bool:
     return str(arm[0]) == arm[1]
 
 
-def _changed(owner: Any) -> dict[str, Any]:
-    kind = type(owner)
-    return {key: value for key, value in filled(owner).items() if value != getattr(kind, key, None)}
+def _changed(owner: Any, **usual: Any) -> dict[str, Any]:
+    usual = {key: getattr(type(owner), key, None) for key in filled(owner)} | usual
+    return {key: value for key, value in filled(owner).items() if value != usual[key]}
 
 
 def _file_names(names: list[str]) -> list[str]:

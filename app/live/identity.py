@@ -14,7 +14,10 @@ log = logging.getLogger("fedftrl.live")
 
 def identity(site: Site) -> dict[str, Any]:
     noise = site.noise and [site.noise.kind, site.noise.epsilon]
-    return {"name": site.name, "algorithm.name": site.algorithm, "aim": site.aim, "noise": noise}
+    own = {"name": site.name, "algorithm.name": site.algorithm, "aim": site.aim, "noise": noise}
+    size = site.noise and site.noise.on_contexts
+    features = f"digest {site.features.digest}" if site.learnt_features else None
+    return own | {"features": features, "delta": size and size.delta}
 
 
 def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[Site, dict[str, Any]]:
@@ -28,9 +31,11 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[Site, dict[str,
         kept["privacy.noise"] = before["noise"][0]
     site = read_site(source, kept)
     now = identity(site)
-    for key in "name", "algorithm.name", "aim":
-        if before[key] != now[key]:
-            raise _refusal(site, key, before[key], now[key])
+    for key in "name", "algorithm.name", "aim", "features":
+        if before.get(key) != now[key]:
+            raise _refusal(site, key, before.get(key) or "none", now[key] or "none")
+    if (now["delta"] or 1) < (before.get("delta") or 0):
+        raise _refusal(site, "privacy.delta", before["delta"], now["delta"])
     _check_noise(site, before["noise"], now["noise"], released)
     return site, format_1.upgraded(saved, site) if released else saved
 

@@ -1,15 +1,15 @@
-"""A journal: entries of one size, each under a checksum, and then a mark that shows the end."""
+"""A journal: entries, each under a checksum, and then a mark that shows the end."""
 
 import os
 import struct
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 REPORT, TICK = 1, 2
 END = b"\0end"
 _BODY = struct.Struct("<BQQdd")
-_ENTRY_SIZE = _BODY.size + 4
 
 
 class Entry(NamedTuple):
@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     arm: int
     probability: float
     loss: float
+    context: Sequence[float] = ()
 
 
 class Journal:
@@ -35,8 +36,18 @@ class Journal:
             path.unlink()
             raise
 
-    def add(self, kind: int, number: int, arm: int, probability: float, loss: float) -> None:
+    def add(
+        self,
+        kind: int,
+        number: int,
+        arm: int,
+        probability: float,
+        loss: float,
+        context: Sequence[float] = (),
+    ) -> None:
         body = _BODY.pack(kind, number, arm, probability, loss)
+        if context:
+            body += struct.pack(f"<{len(context)}d", *context)
         data = body + zlib.crc32(body).to_bytes(4) + END
         try:
             if os.pwrite(self._file, data, self.size) < len(data):
@@ -45,23 +56,25 @@ class Journal:
             os.ftruncate(self._file, self.size + len(END))
             os.pwrite(self._file, END, self.size)
             raise
-        self.size += _ENTRY_SIZE
+        self.size += len(body) + 4
 
     def close(self) -> None:
         os.close(self._file)
 
 
-def read(data: bytes) -> tuple[list[Entry], str | None]:
+def read(data: bytes, features: int = 0) -> tuple[list[Entry], str | None]:
     """The entries that are sound, and what is wrong with the rest."""
-    entries, place = [], 0
-    while (end := place + _ENTRY_SIZE) <= len(data):
+    entries, place, unsound = [], 0, len(data) - len(END)
+    while place < len(data):
+        numbers = features * (data[place] == REPORT)
+        end = place + _BODY.size + 8 * numbers + 4
         body = data[place : end - 4]
         if zlib.crc32(body).to_bytes(4) == data[end - 4 : end]:
-            entries.append(Entry._make(_BODY.unpack(body)))
-            place = end
+            context = struct.unpack_from(f"<{numbers}d", body, _BODY.size)
+            entries.append(Entry._make((*_BODY.unpack_from(body), context)))
+            place, unsound = end, unsound - (end - place)
         else:
             place += 1
     if not data.endswith(END):
         return entries, "has lost its end"
-    unsound = len(data) - len(END) - len(entries) * _ENTRY_SIZE
     return entries, f"is damaged in {unsound:,} bytes" if unsound else None

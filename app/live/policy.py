@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -47,12 +47,28 @@ class Policy:
         self._lock = threading.Lock()
         self._withheld = np.zeros(len(self.arms))
         self._among: dict[tuple[Any, ...], Distribution] = {}
+        self._seen: dict[bytes, Distribution] = {}
         self.overall = Distribution(self.arms, spare.chances())
 
     def follow(self, host: Ticks, chances: Floats) -> None:
         with self._lock:
             self._host.mirror(host)
             self.overall, self._among = Distribution(self.arms, chances), {}
+            if features := host.block.world.features:  # so that no choice has to fit the models
+                self._host.chances()
+                self._host.given([0.0] * features, None)
+
+    def given(self, context: Sequence[float], among: Distribution) -> Distribution:
+        """Most contexts lead to one of a few distributions."""
+        available = among.available
+        with self._lock:
+            chances = self._host.given(context, available)
+            key = chances.tobytes() + (b"" if available is None else available.tobytes())
+            if (distribution := self._seen.get(key)) is None:
+                if len(self._seen) >= _REMEMBERED:
+                    self._seen.clear()
+                distribution = self._seen[key] = Distribution(self.arms, chances, available)
+        return distribution
 
     def among(self, arms: Any) -> Distribution:
         if isinstance(arms, str | bytes | dict) or not isinstance(arms, Iterable):

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.arrays import Floats
-from fedftrl.base.limits import MAX_ARMS
+from fedftrl.base.limits import MAX_ARMS, MAX_MOMENTS
 from fedftrl.live import site_counter
 from fedftrl.live.holdings import Columns
 from fedftrl.live.session import LARGEST
@@ -82,7 +82,8 @@ def read(data: bytes) -> Hello | News:
 
 def longest(columns: list[Columns]) -> int:
     """Bytes that no sound frame reaches, whatever arms are added."""
-    widest = sum(len(own.carried) + len(own.shared) * MAX_ARMS + 1 for own in columns)
+    more = (min(MAX_MOMENTS, len(own.shared) * MAX_ARMS) for own in columns)
+    widest = sum(len(own.carried) + 1 for own in columns) + sum(more)
     return 2**14 + 9 * MAX_ARMS + 20 * widest
 
 

@@ -68,11 +68,11 @@ class ReportQueue:
             if not self.open:
                 raise RunError("this agent is closed")
             ticket = self._tickets.read(text, now)
-            serial, arm, probability, _ = ticket
+            serial, arm, probability, _, context = ticket
             if self._store:
-                self._store.note(REPORT, serial, arm, probability, seen)
+                self._store.note(REPORT, serial, arm, probability, seen, context)
             self._tickets.spend(serial)
-            self.waiting.append((arm, probability, seen))
+            self.waiting.append((arm, probability, seen, *context))
             self.reports[arm] += 1
             self.losses[arm] += loss
             if self._decisions:

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,9 +14,11 @@ from annotated_types import Ge, Gt, Le, Len, Lt
 from fedftrl.agents.algorithm import Aim, Block, World
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.host import Noise
+from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.draws import Dice
 from fedftrl.base.errors import InputError
+from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_ARMS, ArmCount, Seed
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
@@ -31,6 +34,7 @@ SiteLike = str | os.PathLike[str] | Mapping[str, Any]
 
 DEFAULTS = {"algorithm.name": "thompson", "privacy.epsilon": 1.0, "privacy.noise": "batch"}
 """Where a site's differ from an experiment's."""
+WITH_FEATURES = {"algorithm.name": "linear"}
 MAX_NEIGHBOURS = 200
 MAX_NAME = 100
 _Seconds = Annotated[float, Gt(0), Le(1e9)]
@@ -87,6 +91,7 @@ class Site:
     settings: Settings
     """Its paths are absolute, and `state` is a path or None."""
     arms: tuple[str, ...]
+    features: Features
     listen: Address | None
     neighbours: tuple[Neighbour, ...]
     algorithm: str
@@ -118,6 +123,7 @@ class Site:
             "arms": arms,
             "algorithm.name": self.algorithm,
             **{f"algorithm.{key}": value for key, value in self.parameters.items()},
+            **({"features": f"digest {self.features.digest}"} if self.learnt_features else {}),
             "aim": self.aim,
             "tick_ms": self.settings.tick_ms,
             "memory_ticks": self.settings.memory_ticks,
@@ -126,10 +132,14 @@ class Site:
         }
         return {key: "none" if value is None else str(value)[:300] for key, value in terms.items()}
 
+    @cached_property
+    def learnt_features(self) -> int:
+        """The numbers of a context that reach the algorithm."""
+        return self.features.width if self.recipe.kind.takes_contexts else 0
+
     def block(self, arms: int, dice: Dice) -> Block:
-        world = World(
-            1, arms, self.settings.memory_ticks, *self.shape, one_pull=False, aim=self.aim
-        )
+        sizes = 1, arms, self.settings.memory_ticks, *self.shape
+        world = World(*sizes, one_pull=False, aim=self.aim, features=self.learnt_features)
         return Block(world, np.zeros(1, dtype=np.int64), dice)
 
 
@@ -148,7 +158,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
                 f"{key}: this belongs in an experiment's spec, from which `fedftrl sites` "
                 "writes site files"
             )
-    known = [*fields.keys_of(Settings), *_AS_IN_A_SPEC, "tickets", "neighbours"]
+    known = [*fields.keys_of(Settings), *_AS_IN_A_SPEC, "features", "tickets", "neighbours"]
     nested = [*DEFAULTS, *(f"tickets.{key}" for key in fields.keys_of(TicketLimits))]
     fields.refuse_unknown("", values, known, nested)
     settings = _placed(fields.build("", Settings, values), path)
@@ -158,13 +168,16 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         if not name.strip():
             raise InputError(f"arms.{number}: this name is empty")
     _refuse_repeats("arms", map(name_key, names), "name")
-    spec, sigma2 = _as_in_a_spec(values, {**DEFAULTS, **kept})
+    features = _features(fields.as_table("features", values.get("features", {})))
+    usual = DEFAULTS | WITH_FEATURES if features else DEFAULTS
+    spec, sigma2 = _as_in_a_spec(values, {**usual, **kept})
     privacy, diameter = spec.privacy, spec.algorithm.diameter
     budget = {key: getattr(spec.messages, key) for key in _BUDGET}
     site = Site(
         path,
         settings,
         names,
+        features,
         None if settings.listen is None else Address.read("listen", settings.listen, True),
         _neighbours(values.get("neighbours", [])),
         spec.learner.label,
@@ -173,19 +186,25 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         spec.general.aim,
         (1 if diameter is None else diameter, sigma2),
         Mixing("conserving", "averaged", "lossy", **budget),
-        Noise("batch" if privacy.in_batches else "local", privacy.epsilon)
-        if privacy.epsilon
-        else None,
+        privacy.own_noise(spec.recipe, features),
         _table("tickets", TicketLimits, values.get("tickets", {})),
         kept,
         spec.notes,
     )
+    refuse_too_wide("features", len(names), site.learnt_features)
     site.recipe.build(declared := site.block(len(names), Dice(np.zeros(1, dtype=np.uint64))))
     refuse_what_is_not_live(spec, declared)
     if spec.algorithm.mixing == "none":
         return replace(site, listen=None, neighbours=())
     _check_links(site)
     return site
+
+
+def _features(table: dict[str, Any]) -> Features:
+    for key in table.keys() & fields.keys_of(Settings):
+        if key == "arms" or not isinstance(table[key], list):
+            _refuse_misplaced("features", {key: None}, [])
+    return Features(table)
 
 
 def _as_in_a_spec(values: dict[str, Any], defaults: dict[str, Any]) -> tuple[Spec, float]:
@@ -207,6 +226,7 @@ def refuse_what_is_not_live(spec: Spec, declared: Block, directed: bool = False)
         can.LIVE: can.LIVE,
         f'"{spec.algorithm.mixing}" mixing': "algorithm.mixing",
         can.MASKS: spec.privacy.masked_by,
+        can.LOCAL_NOISE: "privacy.noise" * spec.privacy.is_local,
         can.DIRECTED: "topology.directed" * directed,
     }
     can.refuse_clashes(has | can.of_algorithm(declared, spec.recipe.kind))

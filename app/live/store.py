@@ -6,7 +6,7 @@ entry in just one of the two.
 """
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,12 +71,13 @@ class Store:
             yield from entries
 
     def note(
-        self, kind: int, number: int, arm: int = 0, probability: float = 0, loss: float = 0
-    ) -> None:
+        self, kind: int, number: int, arm: int = 0, probability: float = 0, loss: float = 0,
+        context: Sequence[float] = (),
+    ) -> None:  # fmt: skip
         if self._journal is None or not self._accepting:
             raise RunError(f"{self._folder}: cannot write: no save has succeeded since the start")
         try:
-            self._journal.add(kind, number, arm, probability, loss)
+            self._journal.add(kind, number, arm, probability, loss, context)
         except OSError as error:
             raise self._failure(error) from None
 

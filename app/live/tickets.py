@@ -1,4 +1,5 @@
 """Tickets. Each holds its own choice under a MAC, so none needs to be stored.
+A context travels in its ticket too, encrypted by AES-SIV under a key that the site's state holds.
 
 Serials count up from the nanosecond of the agent's start, so that not even a start from a restored
 backup repeats one. Only reports are remembered, one bit each, and every serial below `floor` has
@@ -10,7 +11,10 @@ import hmac
 import secrets
 import struct
 import time
+from collections.abc import Sequence
 from typing import Any, Literal
+
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from fedftrl.base.errors import InputError
 from fedftrl.live import format_1
@@ -34,8 +38,8 @@ class TicketError(InputError):
         self.reason = reason
 
 
-Ticket = tuple[int, int, float, float]
-"""Its serial, the arm's key, the probability and the time."""
+Ticket = tuple[int, int, float, float, Sequence[float]]
+"""Its serial, the arm's key, the probability, the time and the context."""
 
 
 class Tickets:
@@ -44,6 +48,7 @@ class Tickets:
         self._limits = limits
         self._secret: bytes = saved["secret"]
         self._mac = hashlib.blake2b(key=self._secret, digest_size=_MAC_BYTES)
+        self._cipher = AESSIV(hashlib.blake2b(key=self._secret, person=b"contexts").digest())
         self.start: int = saved["start"] + 1
         self._first = time.time_ns()
         if self._first < saved["next"]:  # the clock has been set back
@@ -62,20 +67,24 @@ class Tickets:
         """Since this start."""
         return self.next - self._first
 
-    def write(self, serial: int, arm: int, probability: float, now: float) -> str:
+    def write(
+        self, serial: int, arm: int, probability: float, now: float, context: Sequence[float] = ()
+    ) -> str:
         body = _BODY.pack(serial, arm, probability, now)
+        if context:
+            body += self._cipher.encrypt(struct.pack(f"<{len(context)}f", *context), [body])
         mac = self._mac.copy()
         mac.update(body)
         text = (body + mac.digest()).hex()
         if len(self._recent) >= _RECENT:
             self._recent.clear()
-        self._recent[text] = serial, arm, probability, now
+        self._recent[text] = serial, arm, probability, now, context
         return text
 
     def read(self, text: str, now: float) -> Ticket:
         """The ticket, if it may be reported."""
         recent = self._recent.pop(text, None) if type(text) is str else None
-        ticket = serial, _, _, issued_at = recent or self._opened(text)
+        ticket = serial, _, _, issued_at, _ = recent or self._opened(text)
         if now - issued_at > self._limits.expire_s:
             raise TicketError(
                 f"ticket: it has expired, after tickets.expire_s = {self._limits.expire_s:g}",
@@ -101,12 +110,14 @@ class Tickets:
         mac.update(body)
         if not hmac.compare_digest(raw[-_MAC_BYTES:], mac.digest()):
             raise TicketError("ticket: this site did not issue it")
+        body, sealed = body[: _BODY.size], body[_BODY.size :]
+        context = sealed and self._cipher.decrypt(sealed, [body])
         if len(body) == _BODY.size:
             serial, arm, probability, issued_at = _BODY.unpack(body)
         else:
             serial, number, probability, issued_at = format_1.TICKET.unpack(body)
             arm = self._numbered[number]
-        return serial, arm, probability, issued_at
+        return serial, arm, probability, issued_at, struct.unpack(f"<{len(context) // 4}f", context)
 
     def spend(self, serial: int) -> None:
         if (page := self._pages.get(serial // _PAGE)) is None:

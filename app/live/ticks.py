@@ -7,6 +7,7 @@
 """
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from fedftrl.agents.algorithm import Feedback, Requests
 from fedftrl.agents.host import Host
 from fedftrl.agents.privacy.batches import BatchNoise
+from fedftrl.agents.privacy.contexts import ContextNoise
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Dice, Law, derive_key
 from fedftrl.live.arms import Arms
@@ -24,8 +26,8 @@ from fedftrl.live.holdings import Columns, Holdings
 from fedftrl.live.moves import Move
 from fedftrl.live.site import Site
 
-Reports = list[tuple[int, float, float]]
-"""The arm's key, the probability and the loss of each."""
+Reports = list[tuple[float, ...]]
+"""The arm's key, the probability, the loss and any context of each."""
 
 _MOST_MISSED = 1000
 """Ticks that are made up for one by one. A site on a slow machine would otherwise weigh less."""
@@ -71,7 +73,7 @@ class Ticks(Host[Holdings]):
 
     @property
     def releases(self) -> int:
-        return self.noise.releases if isinstance(self.noise, BatchNoise) else 0
+        return self.noise.releases if isinstance(self.noise, BatchNoise | ContextNoise) else 0
 
     def note_choices(self, choices: int, withheld: Floats) -> None:
         """How many there have been since the last call, and how often each arm was unavailable."""
@@ -97,12 +99,15 @@ class Ticks(Host[Holdings]):
         self.ticks += ticks
 
     def _feedback(self, reports: Reports) -> Feedback:
-        outcomes = np.fromiter(chain.from_iterable(reports), np.float64).reshape(-1, 3)
+        outcomes = np.fromiter(chain.from_iterable(reports), np.float64)
+        outcomes = outcomes.reshape(-1, 3 + self.block.world.features)
         arms = self.arms.numbered(outcomes[:, 0])
-        arms, (probabilities, losses) = arms[arms >= 0], outcomes[arms >= 0, 1:].T.copy()
+        arms, outcomes = arms[arms >= 0], outcomes[arms >= 0]
+        probabilities, losses = outcomes[:, 1:3].T.copy()
+        contexts = outcomes[:, 3:].copy() if self.block.world.features else None
         if self._withheld.any():  # an arm that is often unavailable would seem to lose little
             probabilities *= (1 - self._withheld[arms] / max(1, self._choices)).clip(_RAREST)
-        return Feedback(np.zeros_like(arms), arms, probabilities, losses)
+        return Feedback(np.zeros_like(arms), arms, probabilities, losses, contexts)
 
     def _forget(self, rounds: int) -> None:
         for holding, factor in zip(self.gossip, self.forget(rounds, self._span), strict=True):
@@ -113,11 +118,20 @@ class Ticks(Host[Holdings]):
             self.block.world = replace(self.block.world, agents=sites)
 
     def chances(self, available: Bools | None = None) -> Floats:
-        """(K,) for a request now."""
+        """(K,) for a request now. Where they depend on its context, they are even."""
         self.gossip.show()
         self._dice.tick = self.ticks
+        if self.block.world.features:
+            return np.ones(len(self.arms)) if available is None else 1.0 * available
         among = None if available is None else available[None]
         chances: Floats = self.decide(self.t, Requests(self.block.rows, among))[0]
+        return chances
+
+    def given(self, context: Sequence[float], available: Bools | None) -> Floats:
+        """(K,) for a request with that context, as things stood at the last `chances`."""
+        among = None if available is None else available[None]
+        requests = Requests(self.block.rows, among, np.array([context]))
+        chances: Floats = self.algorithm.decide(self.t, requests)[0]
         return chances
 
     def columns(self, shared: Ints) -> list[Columns]:

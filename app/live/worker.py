@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from fedftrl.agents.maths import ridge
 from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live import format_1, journal, protocol
@@ -101,11 +102,12 @@ class Worker:
         queue.waiting.extend(map(tuple, saved["waiting"]))
         self._publish()
         released = partial(format_1.read_journal, keys=saved["host"]["arms"])
-        read = released if saved["format"] == 1 else journal.read
-        for kind, number, arm, probability, loss in self._store.entries(saved, read):
+        current = partial(journal.read, features=self.site.learnt_features)
+        read = released if saved["format"] == 1 else current
+        for kind, number, arm, probability, loss, context in self._store.entries(saved, read):
             if kind == journal.REPORT:
                 self.tickets.spend(number)
-                queue.waiting.append((arm, probability, loss))
+                queue.waiting.append((arm, probability, loss, *context))
             elif number > self.host.ticks:
                 self.host.pass_ticks(queue.hand_over(None), number - self.host.ticks, 0)
                 self.host.chances()
@@ -115,7 +117,10 @@ class Worker:
         spare, count = Ticks(self.site, self.host.arms), len(self.site.arms)
         spare.chances()
         spare.chances(np.ones(count, dtype=bool))
-        spare.pass_ticks([(spare.arms.keys[0], 1.0, 0.5)], 1, 0)
+        context = [0.0] * self.site.learnt_features
+        spare.pass_ticks([(spare.arms.keys[0], 1.0, 0.5, *context)], 1, 0)
+        if context:
+            ridge.load_kernels()
         estimates(np.zeros(2), np.ones(2))
         if self.site.listen:
             load_kernels(spare.gossip, spare.columns(np.arange(count)), self.site.mixing)

@@ -116,7 +116,7 @@ def _combined(plan: Plan, algorithm: AnyAlgorithm, privacy: Privacy) -> dict[str
         (can.TOP, "messages.top", talks and mixing.step is None and cuts(mixing, declared)),
         (can.MASKS, privacy.masked_by, True),
         (can.SHARED_NOISE, "privacy.noise", privacy.shares),
-        (can.LOCAL_NOISE, "privacy.noise", privacy.epsilon and privacy.noise == "local"),
+        (can.LOCAL_NOISE, "privacy.noise", privacy.is_local),
         (can.BATCH_NOISE, "privacy.noise", privacy.in_batches),
         (can.DIRECTED, "topology.directed", mixing.one_way),
         (can.CHANGING, "topology", graph.contacts is not None),

@@ -58,6 +58,10 @@ class Privacy:
         return Noise(self.noise, self.epsilon, size)
 
     @property
+    def is_local(self) -> bool:
+        return bool(self.epsilon) and self.noise == "local"
+
+    @property
     def in_batches(self) -> bool:
         return bool(self.epsilon) and self.noise == "batch"
 
