@@ -1,6 +1,7 @@
 """What a curious agent recovers, and what privacy costs: the tables and plot of docs/privacy.md.
 
-    python benchmarks/privacy.py [modes] [drift] [audit_table] [audit_sums] [local_noise] [size]
+    python benchmarks/privacy.py [modes] [drift] [audit_table] [audit_sums] [audit_batches]
+                                 [local_noise] [size]
 
 Privacy noise comes from the operating system, so figures with an ε differ a little between runs.
 """
@@ -26,6 +27,7 @@ NAMES = {"fedftrl": "FedFTRL", "adaptive": "Adaptive"}
 COMPLETE: Spec = {"topology": {"kind": "complete"}}
 ADAPTIVE: Spec = {"algorithm": {"name": "adaptive"}}
 BATCHED: Spec = {"algorithm": {"name": "batched"}}
+THOMPSON: Spec = {"algorithm": {"name": "thompson"}}
 MASKS: Spec = {"privacy": {"masks": True}}
 
 
@@ -40,6 +42,7 @@ MODES: dict[str, Spec] = {
     "`adaptive`, masks": ADAPTIVE | MASKS,
     "`adaptive`, masks, every 32 rounds": ADAPTIVE | MASKS | {"messages": {"every": 32}},
     "`adaptive`, local noise, ε = 1": ADAPTIVE | noised(1, "local"),
+    "`thompson`, batch noise, ε = 1": THOMPSON | noised(1, "batch"),
     "`batched`, masks": BATCHED | MASKS,
     **{f"`batched`, shared noise, ε = {e}": BATCHED | noised(e, "shared") for e in (4, 1, 0.25)},
 }
@@ -94,23 +97,25 @@ def audit_table(_: argparse.Namespace) -> None:
             row(graph, label, *(shares(own[place]) for place in PLACES))
 
 
+def shares(spec: Spec, curious: Any, leaves: bool = False) -> str:
+    pairs = []
+    for seed in AUDITED_SEEDS:
+        found = fedftrl.audit(spec | {"seed": seed}, curious=curious, compare=False)
+        (own,) = found["algorithms"].values()
+        pair = own["anyone"]["losses"], own["blind"]["losses"]
+        pairs.append((own["exposed"]["losses"], own["exposed"]["blind"]) if leaves else pair)
+    return "{:.1%} / {:.1%}".format(*np.mean(pairs, axis=0))
+
+
 def audit_sums(_: argparse.Namespace) -> None:
     """What is recovered under masks, and by agents that pool."""
 
-    def shares(spec: Spec, curious: Any, leaves: bool) -> str:
-        pairs = []
-        for seed in AUDITED_SEEDS:
-            found = fedftrl.audit(spec | {"seed": seed}, curious=curious, compare=False)
-            (own,) = found["algorithms"].values()
-            pair = own["anyone"]["losses"], own["blind"]["losses"]
-            pairs.append((own["exposed"]["losses"], own["exposed"]["blind"]) if leaves else pair)
-        return "{:.1%} / {:.1%}".format(*np.mean(pairs, axis=0))
-
-    path, most = {"topology": {"kind": "path"}}, range(15)
+    path = {"topology": {"kind": "path"}, "privacy": {"masks": True, "allow_exposed": True}}
+    most = range(15)
     rows: dict[str, tuple[Spec, Any]] = {
         "Masks, complete": (MASKS | COMPLETE, None),
         "Masks, grid": (MASKS, None),
-        "Masks, the two ends of a path": (MASKS | path, None),
+        "Masks, the two ends of a path": (path, None),
         "Masks, grid, 3 and 7 pool": (MASKS, [3, 7]),
         "Masks, complete, all but one pool": (MASKS | COMPLETE, most),
         "No masks, grid, all but one pool": ({}, most),
@@ -126,6 +131,12 @@ def audit_sums(_: argparse.Namespace) -> None:
             for algorithm in ({}, ADAPTIVE, BATCHED)
         ]
         row(label, *cells)
+
+
+def audit_batches(_: argparse.Namespace) -> None:
+    heading("`thompson`", "Best neighbour", "All but one pool")
+    for label, privacy in ("No noise", {}), ("Batch noise, ε = 1", noised(1, "batch")):
+        row(label, *(shares(THOMPSON | privacy, curious) for curious in (None, range(15))))
 
 
 def price(name: str, epsilon: float | None) -> dict[str, Any]:
@@ -168,7 +179,8 @@ def local_noise(paths: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (modes, drift, audit_table, audit_sums, local_noise, size)
+        part.__name__: part
+        for part in (modes, drift, audit_table, audit_sums, audit_batches, local_noise, size)
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--movielens", type=Path, help="ml-latest-small, as a folder or zip")

@@ -11,11 +11,8 @@ _MOST_NAMED = 8
 def findings_table(findings: dict[str, Any]) -> str:
     algorithms, epsilon = findings["algorithms"], findings["epsilon"]
     width = max(map(len, algorithms)) + 1
-    privacy = (
-        "no privacy" if epsilon is None else f"{findings['noise']} noise, epsilon = {epsilon:g}"
-    )
-    if findings["masks"]:
-        privacy = "masks, " + ("no noise" if epsilon is None else privacy)
+    noise = f"{findings['noise']} noise, epsilon = {epsilon:g}" if epsilon else "no noise"
+    privacy = f"masks, {noise}" if findings["masks"] else noise if epsilon else "no privacy"
     who, whose = "the best-placed neighbour recovers", "an agent's"
     if pool := findings["curious"]:
         who = _named(pool) + (" together recover" if len(pool) > 1 else " recovers")

@@ -4,7 +4,7 @@ from typing import Any
 
 from fedftrl.coordinator.barriers import Outcome
 from fedftrl.coordinator.plan import Plan
-from fedftrl.spec.privacy import exposed_agents
+from fedftrl.spec.privacy import exposed_agents, replays_spend_again
 
 
 def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def _statement(plan: Plan) -> str:
     if epsilon := mixing.shared_epsilon or plan.epsilon:
         whom = "all other agents together" if plan.epsilon else "any one other agent"
         again = ", but each recovery or resume under deadlines can spend ε again"
-        again *= not mixing.exact_replay and plan.engine.kind == "ray"
+        again *= replays_spend_again(plan)
         claim = f"each loss is private (ε = {epsilon:g})"
         if size := plan.noise and plan.noise.on_contexts:
             claim = f"each context and its loss are private (ε = {epsilon:g}, δ = {size.delta:g})"

@@ -26,6 +26,7 @@ ONE_PULL = "an algorithm that needs one pull a round"
 UNBOUNDED = "an algorithm that does not bound its sums"
 MAXIMUM, PAIRS = "an algorithm that takes a maximum", "an algorithm that averages pairs"
 BROADCAST, SUM = "an algorithm that broadcasts", "an algorithm that asks for sums"
+OFFERS = "an algorithm that averages offers, as thompson does"
 
 _CHANNELS = {Maximum: MAXIMUM, PairAverage: PAIRS, Broadcast: BROADCAST, Sum: SUM}
 
@@ -62,6 +63,9 @@ CLASHES = [
     Clash((EXACT,), (CHANGING,), "a wave needs links that stay"),
     Clash((LIARS,), (EXACT,),
           'waves have no defence, and masks would hide a liar; use "clipped" mixing, with neither'),
+    Clash((LIARS,), (OFFERS,),
+          "a liar's small pull in every round would soon outweigh offers that stay as they are; "
+          "use adaptive or fedftrl", under=CLIPPED),
     Clash((CODE,), (EXACT, CLIPPED), "that mixing needs whole values, not coded changes"),
     Clash((CODE,), (BROADCAST,), "nothing would make up for what a code leaves out"),
     Clash((CODE,), (PLAIN, DIRECTED),
@@ -91,6 +95,7 @@ def of_algorithm(declared: Block, kind: type[Algorithm]) -> dict[str, str]:
     """What an algorithm brings to a run."""
     channels = declared.channels
     has = [words for kind, words in _CHANNELS.items() for c in channels if isinstance(c, kind)]
+    has += [OFFERS] * any(channel.offers for channel in channels)
     has += [UNBOUNDED] * (not all(isinstance(c, Sum) and c.bounded for c in channels))
     if kind.takes_contexts and declared.world.features:
         has += [CONTEXTS] + [UNBATCHED] * (not kind.takes_batches)

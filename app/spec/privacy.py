@@ -85,19 +85,25 @@ def settle_privacy(plan: Plan, privacy: Privacy) -> Plan:
     """The plan with its masks and its noise."""
     epsilon, engine = privacy.epsilon or None, plan.engine
     exact_replay = engine.deadline_ms is None
-    if epsilon and not exact_replay and engine.kind == "ray" and not privacy.allow_replay:
+    own = privacy.own_noise(plan.recipe, plan.features)
+    masks, shared = privacy.masked_by is not None, epsilon if privacy.shares else None
+    mixing = replace(plan.mixing, masks=masks, shared_epsilon=shared, exact_replay=exact_replay)
+    plan = replace(plan, mixing=mixing, noise=own)
+    if replays_spend_again(plan) and not privacy.allow_replay:
         raise InputError(
             "engine.deadline_ms: under deadlines, rounds that a recovery or a resume plays again "
             "may come out otherwise, and spend ε again on their losses; remove the deadline, or "
             "accept that with privacy.allow_replay = true"
         )
-    own = privacy.own_noise(plan.recipe, plan.features)
-    masks, shared = privacy.masked_by is not None, epsilon if privacy.shares else None
-    mixing = replace(plan.mixing, masks=masks, shared_epsilon=shared, exact_replay=exact_replay)
-    plan = replace(plan, mixing=mixing, noise=own)
     if not privacy.may_expose and (exposed := exposed_agents(plan)):
         raise InputError(f"privacy.masks: {_hide_nothing(plan, exposed)}; {CURES_FOR_EXPOSURE}")
     return plan
+
+
+def replays_spend_again(plan: Plan) -> bool:
+    """Simulated deadlines replay exactly, but shared noise is drawn anew under any."""
+    own = plan.noise is not None and plan.engine.kind == "ray"
+    return not plan.mixing.exact_replay and (own or plan.mixing.shared_epsilon is not None)
 
 
 def on_the_exposed(plan: Plan, privacy: Privacy) -> list[str]:

@@ -8,6 +8,7 @@ import pickle
 from collections import defaultdict
 from copy import deepcopy
 from dataclasses import replace
+from itertools import cycle
 from types import SimpleNamespace
 
 import networkx as nx
@@ -19,6 +20,7 @@ from numpy.linalg import matrix_rank
 from scipy import stats
 
 from fedftrl.agents.algorithm import Block
+from fedftrl.agents.gossip.carriers.history import History
 from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.privacy import masks
 from fedftrl.agents.transport.transport import InProcess
@@ -27,6 +29,7 @@ from fedftrl.base.errors import RunError
 from fedftrl.base.packing import pack, restore, unpack
 from fedftrl.coordinator.local_engine import local_host
 from fedftrl.topology import crowds
+from fedftrl.topology.faults.fault import Fate
 from strategies import plan_of
 from support import local
 
@@ -43,12 +46,13 @@ def graphs(draw):
 
 
 class Equations:
-    def __init__(self, graph, patch, one_mask_for_all_waves=False, exact_replay=True):
-        spec = {"rounds": ROUNDS, "topology": graph, "messages": {"every": 5}}
+    def __init__(self, graph, patch, one_mask_for_all_waves=False, exact_replay=True, **keys):
+        spec = {"rounds": ROUNDS, "topology": graph, "messages": {"every": 5}} | keys
         plan = plan_of(MASKED | spec | {"engine": {"kind": "local"}})
         self.graph, self.world = graph, plan.world
         self.mixing = replace(plan.mixing, exact_replay=exact_replay)
-        self.links = plan.briefings([plan.everyone])[0].links
+        (briefing,) = plan.briefings([plan.everyone])
+        self.links, self.effects = briefing.links, briefing.effects
         self.columns = defaultdict(lambda: len(self.columns))
         self.seen, self.keys = defaultdict(list), defaultdict(set)
         self.attempts = []
@@ -64,7 +68,7 @@ class Equations:
     def unknown(self, *name):
         return (np.arange(WIDTH) == range(WIDTH)[self.columns[name]]).astype(np.int64)
 
-    def play(self, saved=None, save_after=0):
+    def play(self, saved=None, save_after=0, adding_until=ROUNDS):
         """One attempt, in which agents add amounts that are all new unknowns."""
         links, block = self.links, Block(self.world, self.links.agents, None)
         channel = block.average(WIDTH)
@@ -78,12 +82,19 @@ class Equations:
         handshake.agree(wire.carry(0, None, handshake.greet(wire.routes)))
         for row, key in zip(handshake.rows, handshake.keys, strict=True):
             self.keys[row].add(key.tobytes())
-        exchange.tap = lambda t, link, message: self.seen[links.owners[link]].append(
-            np.frombuffer(message[3], "<i8")[1:]
-        )
+
+        def hear(t, link, message):
+            words = np.frombuffer(message[3], "<i8")[1:]  # a sum, and perhaps a history's
+            lines = words[: len(words) // WIDTH * WIDTH].reshape(-1, WIDTH)
+            self.seen[links.owners[link]].extend(lines)
+
+        exchange.tap = hear
         for t in range(done + 1, ROUNDS + 1):
             amounts = [self.unknown("amount", v, t, len(self.attempts)) for v in block.agents]
-            channel.add(waves.resolution * np.array(amounts))
+            channel.add(waves.resolution * np.array(amounts) * (t <= adding_until))
+            fate = Fate(len(block.agents), len(links))
+            for effect in self.effects:
+                effect.apply(t, fate)
             cover = waves.masks.cover
 
             def covering(wave, rows, own, cover=cover):
@@ -91,9 +102,9 @@ class Equations:
                 return cover(wave, rows, own)
 
             waves.masks.cover = covering
-            for batch in wire.carry(t, None, exchange.compose(t, None, wire.routes)):
-                exchange.receive(t, None, batch)
-            exchange.finish(t, None)
+            for batch in wire.carry(t, fate, exchange.compose(t, fate, wire.routes)):
+                exchange.receive(t, fate, batch)
+            exchange.finish(t, fate)
             waves.masks.cover = cover
             if t == save_after:
                 saved = t, pack(exchange.memory()), deepcopy(shares)
@@ -126,6 +137,16 @@ class Equations:
         seen = self.seen[c]
         assert seen
         return facts(seen + allowed) - facts(allowed), facts(seen + finished) - facts(seen)
+
+    def singles_out(self, victim):
+        """Whether some agent can work out anything of the victim's amounts alone."""
+        for c in set(self.graph) - {victim}:
+            known, seen = {c, *self.keys[c]}, np.array(self.seen[c])
+            unknown = [n for n, name in enumerate(self.columns) if name[1] not in known]
+            rest = [n for n, name in enumerate(self.columns) if name[1] not in {*known, victim}]
+            if matrix_rank(seen[:, unknown]) > matrix_rank(seen[:, rest]):
+                return True
+        return False
 
     def leaks(self):
         return any(self.surplus(c)[0] for c in self.graph)
@@ -168,6 +189,26 @@ def test_an_old_mask_on_another_value_is_found_out(monkeypatch):
     equations = Equations(nx.cycle_graph(7), monkeypatch, exact_replay=True)
     equations.play(equations.play(save_after=5))
     assert equations.leaks()
+
+
+def dying(patch, victim, last):
+    """Nothing is added after its death, so no later sum could blur a difference."""
+    dead = [{"kind": "crash", "agents": [victim], "rounds": [last + 1, ROUNDS]}]
+    equations = Equations(nx.wheel_graph(6), patch, faults=dead, messages={"timeout": 3})
+    equations.play(adding_until=last)
+    return equations
+
+
+@pytest.mark.parametrize("last", [4, 5, 6])
+@pytest.mark.parametrize("victim", [0, 3])
+def test_a_change_of_tree_shows_nothing_of_the_dead_agent(victim, last, monkeypatch):
+    assert not dying(monkeypatch, victim, last).singles_out(victim)
+
+
+def test_starting_the_sums_again_among_the_living_is_found_out(monkeypatch):
+    own_part, calls = History.own_part, cycle([1, 0])
+    monkeypatch.setattr(History, "own_part", lambda *args: own_part(*args) * next(calls))
+    assert dying(monkeypatch, 3, 5).singles_out(3)
 
 
 @pytest.mark.parametrize(("name", "combine"), [("fedexp3", np.mean), ("batched", np.sum)])

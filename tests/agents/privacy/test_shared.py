@@ -38,10 +38,10 @@ class Silence(fedftrl.Algorithm):
         self.total.ask(np.append(np.zeros(self.parameters.columns), 1), where=t == 2)
 
 
-def host_of(topology, epsilon=1.0, **engine):
-    privacy = {"noise": "shared", "epsilon": epsilon}
+def host_of(topology, epsilon=1.0, faults=(), **engine):
+    privacy = {"noise": "shared", "epsilon": epsilon, "allow_replay": True}
     spec = {"rounds": 20, "topology": topology, "algorithm": {"name": Silence}, "privacy": privacy}
-    return local_host(plan_of(spec | {"engine": {"kind": "local"} | engine}))
+    return local_host(plan_of(spec | {"engine": {"kind": "local"} | engine, "faults": [*faults]}))
 
 
 def shares_of(host, first=1):
@@ -79,6 +79,13 @@ def test_the_leaves_of_a_path_add_a_full_dose():
     assert [is_a_full_dose(own, 1.0) for own in shares] == [True, False, False, False, True]
 
 
+def test_the_shares_follow_the_agents_that_remain():
+    leave = [{"kind": "leave", "agents": [3, 4, 5, 6, 7, 8], "round": 2}]
+    host = host_of({"kind": "complete", "agents": 9}, faults=leave)
+    assert is_a_full_dose(shares_of(host)[1:3].sum(axis=0), 1.0)
+    assert host.block.channels[0].noise_variance == pytest.approx(2 * 3 / 2, rel=0.01)
+
+
 def test_a_total_has_the_variance_that_the_algorithm_is_told_and_exact_counts():
     host = host_of({"kind": "path", "agents": 5})
     shares, (total,) = shares_of(host), host.block.channels
@@ -96,7 +103,8 @@ def test_polya_draws_follow_the_negative_binomial_law():
 
 @pytest.mark.parametrize(("engine", "repeats"), [({}, True), ({"deadline_ms": 50}, False)])
 def test_a_replay_repeats_its_noise_only_if_it_repeats_its_amounts(engine, repeats):
-    first, second = (host_of({"agents": 4}, **engine) for _ in range(2))
+    slow = [{"kind": "latency", "ms": 1}]
+    first, second = (host_of({"agents": 4}, faults=slow, **engine) for _ in range(2))
     first.play(1, 1)
     second.load(first.save())
     assert np.array_equal(shares_of(first, 2), shares_of(second, 2)) == repeats

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fedftrl
+from fedftrl.agents.gossip.carriers.exact import ExactSum
 from fedftrl.agents.privacy import shared
 from fedftrl.audits.estimators import estimate
 from fedftrl.audits.recording import record
@@ -26,6 +27,18 @@ BATCHED = {"algorithm": {"name": "batched"}}
 BERNOULLI = {"environment": {"kind": "bernoulli"}}
 DROP = {"faults": [{"kind": "drop", "probability": 0.3}]}
 ALL_BUT_ONE = [0, 1, 2, 3]
+
+
+# Agent 0 holds up the first wave, and agent 6 dies once it has sent its part.
+DYING = {"rounds": 90, "topology": {"kind": "path", "agents": 7}} | MASKS | BATCHED
+DYING["faults"] = [
+    {"kind": "crash", "agents": [0], "rounds": [19, 90]},
+    {"kind": "crash", "agents": [6], "rounds": [22, 90]},
+]
+
+
+def batch_noise(epsilon):
+    return {"privacy": {"epsilon": epsilon, "noise": "batch"}}
 
 
 def graph(kind, agents=5, rounds=300, **keys):
@@ -75,6 +88,50 @@ def test_the_curious_work_out_the_true_sum_over_each_part(spec, curious, expecte
         assert len(sums) >= 4
         true = true_sums(view, truth, agents, waves, len(sums))
         assert sums[:, :20] == pytest.approx(true, abs=1e-5)
+
+
+def test_the_curious_work_out_the_true_sums_on_each_tree_and_in_a_wave_that_is_given_up():
+    view, truth = pooled(DYING, [3])
+    seen = list(wave_sums(view))
+    assert [(part.tree, part.agents.tolist()) for part in seen] == [
+        (0, [4, 5, 6]),
+        (1, [1, 2]),
+        (1, [4, 5]),
+    ]
+    assert np.array_equal(schedule(view)[truth.arms >= 0], truth.arms[truth.arms >= 0])
+    for _, agents, waves, (sums,) in seen:
+        true = true_sums(view, truth, agents, waves, len(sums))
+        assert sums[:, :20] == pytest.approx(true, abs=1e-5)
+
+
+def test_the_audit_would_notice_if_a_stopped_wave_were_sent_again(monkeypatch):
+    def of_the_dead():
+        view, truth = pooled(DYING, [3])
+        errors = [np.abs(own[6].losses - truth.losses[:, 6])[:20] for own in estimate(view)[0]]
+        return max((error <= 0.01).mean() for error in errors)
+
+    assert of_the_dead() < 0.4
+    use = ExactSum.use
+    monkeypatch.setattr(ExactSum, "use", lambda *args: args[-1] or use(*args))
+    assert of_the_dead() == 1
+
+
+@pytest.mark.parametrize("curious", [None, range(15)])
+@pytest.mark.long
+def test_batch_noise_holds_the_curious_to_a_blind_guess(curious, monkeypatch):
+    monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
+    hidden = found(batch_noise(1.0), curious, name="thompson")
+    assert hidden["neighbour"]["losses"] < hidden["blind"]["losses"] + 0.02
+
+
+def test_thompson_gives_away_every_loss_unless_it_has_batch_noise():
+    spec = graph("complete") | {"algorithm": {"name": "thompson"}}
+    assert found(spec)["neighbour"]["losses"] > 0.99
+    assert found(spec | batch_noise(1.0))["neighbour"]["losses"] < 0.4
+
+
+def test_batch_noise_with_a_huge_epsilon_hides_nothing_from_any_algorithm():
+    assert found(graph("ring") | batch_noise(1000.0))["neighbour"]["losses"] > 0.99
 
 
 def test_without_their_keys_the_sums_are_noise():
@@ -203,6 +260,12 @@ def test_what_cannot_be_attacked_is_refused_in_one_line(cli, tmp_path, word, cau
     assert status == 2
     assert cause in error.splitlines()[-1]
     assert not (tmp_path / "audit").exists()
+
+
+@pytest.mark.parametrize("keys", [{"requests": {"rate": 2}}, {"feedback": {"delay": 3}}])
+def test_traffic_is_refused(keys):
+    with pytest.raises(fedftrl.InputError, match=rf"without \[{next(iter(keys))}\]"):
+        fedftrl.audit(keys)
 
 
 def test_a_liar_cannot_be_curious():

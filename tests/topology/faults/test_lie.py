@@ -32,6 +32,21 @@ def test_clipping_holds_against_each_kind_of_lie(name, how):
     assert score({"name": name, "mixing": "clipped"}, PRAISE | {"how": how}) < 0.25
 
 
+@pytest.mark.slow
+def test_clipping_bears_delay_and_loss_and_still_holds_liars():
+    harms = [{"kind": "delay", "lag": 2}, {"kind": "drop", "probability": 0.2}]
+
+    def regret(mixing, *lies):
+        spec = {"algorithm": {"name": "adaptive", "mixing": mixing}, "faults": [*harms, *lies]}
+        summary = local(LIARS | spec).summary
+        assert summary["notes"] == []
+        return summary["regret"]
+
+    assert regret("clipped")["mean"] < 2 * regret("auto")["mean"]
+    lied_to = regret("clipped", PRAISE)
+    assert lied_to["mean"] < lied_to["uniform"] / 10
+
+
 def test_a_trimmed_mean_holds_as_a_plug_in_and_without_the_trim_it_does_not():
     name = f"{ROOT}/examples/plugins/trimmed_mean.py:TrimmedMean"
     assert score({"name": name}) < 0.25
@@ -79,6 +94,7 @@ def test_clipping_keeps_the_sum_of_honest_agents(spec):
         ({"faults": [PRAISE | {"arm": 4}]}, "faults.0.arm: there is no arm 4"),
         ({"faults": [{"kind": "lie", "agents": [1], "how": "praise"}]}, "say which arm"),
         ({"algorithm": {"mixing": "clipped", "records": "flood"}}, "would not be clipped"),
+        ({"algorithm": {"mixing": "clipped", "name": "thompson"}}, "outweigh offers"),
         ({"algorithm": {"mixing": "clipped", "name": "drrb"}}, "maximum"),
     ],
 )
