@@ -116,7 +116,8 @@ class Adaptive(Algorithm):
         """(rows, 1)"""
         weight = self._weight(t)
         variance = np.maximum(self.variance.value, 0)  # a liar can make it negative
-        a: Floats = self.parameters.variance_scale * np.sqrt(weight**2 + variance)
+        one_outcome = weight**2 / self.weights.rate[:, None] ** 2
+        a: Floats = self.parameters.variance_scale * np.sqrt(one_outcome + variance)
         return a
 
 
