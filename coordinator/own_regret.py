@@ -40,7 +40,7 @@ def _charge(
     """`means` is (rounds, V, K), or (1, V, K) for all the rounds. Being down is uniform play."""
     i, requests = 0, np.zeros(len(paid))
     for t, v in np.ndindex(counts.shape):
-        now, count = min(t, len(means) - 1), counts[t, v]
+        now, count = min(t, len(means) - 1), int(counts[t, v])
         if counted[v]:
             for arm in arms[i : i + count]:
                 paid[v] += means[now, v, arm] if arm >= 0 else means[now, v].mean()

@@ -41,7 +41,7 @@ def test_for_one_agent_the_two_regrets_are_the_same(environment, tmp_path, monke
 
 
 def test_the_network_has_settled_from_its_last_lapse_if_that_was_early_enough():
-    plan = plan_of({"rounds": 100, "topology": {"agents": 200}})
+    plan = plan_of({"rounds": 100, "topology": {"agents": 200}, "engine": {"kind": "local"}})
     actions = np.full((100, 200), plan.best_arm, dtype=np.int16)
     actions[:, :20] = -1
     assert settled_round(plan, actions) == 1
