@@ -48,7 +48,7 @@ def upgraded(state: dict[str, Any], site: Site) -> dict[str, Any]:
             "arms": keys,
             "chances": learner["algorithm"]["x"][0],
             "memory": {"algorithm": learner["algorithm"] | rates, "gossip": held},
-            "counts": [ticks, age, idle if reporting else 2**62],
+            "counts": [ticks, age, idle if reporting else 2**32, pace],
         },
         "tickets": tickets | {"next": (tickets["start"] + 1) << _COUNT_BITS, "numbered": keys},
         "waiting": [(keys[int(arm)], probability, loss) for arm, probability, loss in waiting],

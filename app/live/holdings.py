@@ -110,6 +110,13 @@ class Offers(Holding):
         self._own, self._last = self.sums.copy(), self.sums.copy()
         self._settling = np.zeros(1)
         """The share of the last count in what is shown."""
+        self._given = np.ones(1)
+        """0 while the site's own offer is withdrawn."""
+
+    def give(self, given: bool) -> None:
+        if given != self._given[0]:
+            self.sums += (given - self._given) * self._own
+            self._given[0] = given
 
     @property
     def shown(self) -> Floats:
@@ -117,12 +124,12 @@ class Offers(Holding):
         return share * self._last + (1 - share) * self.value if share else self.value
 
     def add(self, amounts: Floats, sites: int) -> None:
-        self.sums += amounts
+        self.sums += self._given * amounts
         self._own += amounts
         self._last += amounts / sites
 
     def fade(self, factor: float) -> None:
-        self.sums -= (1 - factor) * self._own
+        self.sums -= (1 - factor) * self._given * self._own
         self._own *= factor
         self._last *= factor
 
@@ -135,13 +142,14 @@ class Offers(Holding):
 
     def start_alone(self) -> None:
         self._last[:], self._settling[0] = self.shown, 1
-        self.sums[:], self.weights[:] = self._own, 1
+        self.sums[:], self.weights[:] = self._given * self._own, 1
 
     def prepare(self) -> None:
         self._settling[0] = max(0, self._settling[0] - 1 / _SETTLING)
 
     def memory(self) -> Memory:
-        return super().memory() | {"own": self._own, "last": self._last, "settling": self._settling}
+        own = {"own": self._own, "given": self._given}
+        return super().memory() | own | {"last": self._last, "settling": self._settling}
 
 
 class Peak(Holding):

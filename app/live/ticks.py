@@ -31,8 +31,7 @@ Reports = list[tuple[float, ...]]
 
 _MOST_MISSED = 1000
 """Ticks that are made up for one by one. A site on a slow machine would otherwise weigh less."""
-_PATIENCE = 0.1
-"""Of `memory_ticks`: for how long a site without reports still ages the network."""
+_LEAST_PATIENCE, _GAPS_TO_WAIT, _GAP_STEP = 50, 10, 0.05
 _RAREST = 0.01
 
 
@@ -58,7 +57,8 @@ class Ticks(Host[Holdings]):
         self._site, self.arms = site, arms
         self._span = site.settings.memory_ticks
         self.ticks = self.age = 0
-        self._idle = self._span
+        self._idle, self._gap = self._span, 1.0
+        """The network's ticks since the site's last report, and the usual number between two."""
         self._choices, self._withheld = 0.0, np.zeros(len(arms))
         self._wider: Ticks | None = None
 
@@ -69,7 +69,11 @@ class Ticks(Host[Holdings]):
     @property
     def counts(self) -> bool:
         """A site that has long had no report has nothing to say, until its next."""
-        return self._idle < _PATIENCE * self._span
+        return self._idle < self._patience
+
+    @property
+    def _patience(self) -> int:
+        return min(self._span, max(_LEAST_PATIENCE, round(_GAPS_TO_WAIT * self._gap)))
 
     @property
     def releases(self) -> int:
@@ -83,7 +87,7 @@ class Ticks(Host[Holdings]):
 
     def pass_ticks(self, reports: Reports, ticks: int, oldest: int) -> None:
         """The reports came in the last of them. `oldest` is the highest age heard of."""
-        own = min(ticks, int(_PATIENCE * self._span) - self._idle) if self.counts else 0
+        own = min(ticks, self._patience - self._idle) if self.counts else 0
         age = max(self.age + max(own, bool(reports)), oldest)
         rounds = min(ticks, age - self.age, _MOST_MISSED)
         for left in reversed(range(rounds)):
@@ -95,8 +99,18 @@ class Ticks(Host[Holdings]):
             if left:
                 self.ticks, ticks = self.ticks + 1, ticks - 1
                 self.chances()
-        self.age, self._idle = age, 0 if reports else self._idle + own
-        self.ticks += ticks
+        self.age, self.ticks = age, self.ticks + ticks
+        self._note_idleness(max(own, rounds), bool(reports))
+
+    def _note_idleness(self, ticks: int, reported: bool) -> None:
+        """A site whose traffic has gone elsewhere withdraws its offers, or they would keep the
+        others on an arm that has failed."""
+        self._idle += ticks
+        if reported:
+            self._gap += _GAP_STEP * (min(self._idle, 2 * self._patience) - self._gap)
+            self._idle = 0
+        for offers in self.gossip.offers:
+            offers.give(self._idle < 2 * self._patience)
 
     def _feedback(self, reports: Reports) -> Feedback:
         outcomes = np.fromiter(chain.from_iterable(reports), np.float64)
@@ -162,7 +176,7 @@ class Ticks(Host[Holdings]):
             "chances": self.chances(),
             "memory": self.memory,
             "memory_ticks": self._span,
-            "counts": [self.ticks, self.age, self._idle],
+            "counts": [self.ticks, self.age, self._idle, self._gap],
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -173,7 +187,7 @@ class Ticks(Host[Holdings]):
         move.carry(saved["memory"], self.memory, self._with_another_arm().memory, sums)
         for holding in self.gossip:
             holding.start_alone()
-        self.ticks, self.age, self._idle = saved["counts"]
+        self.ticks, self.age, self._idle, self._gap = saved["counts"]
         if (span := saved.get("memory_ticks", self._span)) != self._span:
             self.age = min(self.age, span)
             if self.age > self._span:

@@ -113,6 +113,18 @@ def test_sites_leave_an_arm_that_fails_though_a_busy_site_has_died(keys, ticks):
     assert max(odds(agent)[0] for agent in network.agents.values()) < 0.5
 
 
+def test_a_site_whose_traffic_has_gone_does_not_keep_the_others_on_a_failed_arm():
+    network = Network(arms=2, **OPEN)
+    left, drained = network.start_all(nx.path_graph(2))
+    network.play(100, [[0.1, 0.3]] * 2, [3, 30])
+    network.play(120, [[0.1, 0.3]] * 2, [3, 0])
+    assert odds(left)[0] > 0.9
+    network.play(5, [[1, 0.3]] * 2, [3, 0])
+    assert odds(left)[0] < 0.5
+    network.play(10, [[1, 0.3]] * 2, [3, 30])
+    assert max(odds(left)[0], odds(drained)[0]) < 0.5
+
+
 @pytest.mark.parametrize("name", ["adaptive", "fedftrl", "fedexp3", "independent"])
 def test_a_lower_memory_takes_effect_at_once(tmp_path, name):
     def ticks_to_leave(memory):
@@ -168,7 +180,7 @@ def test_a_site_without_reports_follows_the_others_and_an_idle_network_forgets_n
     busy, idle = network.start_all(nx.path_graph(2), memory_ticks=200)
     network.play(300, MEANS, [1, 0])
     assert (busy.status()["counts"], idle.status()["counts"]) == (True, False)
-    network.play(50, MEANS, [0, 0])
+    network.play(60, MEANS, [0, 0])
     before = idle.status()
     network.play(300, MEANS, [0, 0])
     assert idle.status()["age"] == before["age"]

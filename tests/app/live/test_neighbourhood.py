@@ -168,7 +168,7 @@ def test_whatever_happens_to_sites_and_frames_the_offers_of_those_left_count_exa
     network.play(30, MEANS)
     for agent in network.agents.values():  # says would go on moving with t
         agent._worker.host.learn = lambda *_: None
-    network.play(50, MEANS, [0] * 4)
+    network.play(45, MEANS, [0] * 4)
     offers_are_the_mean(network)
 
 
