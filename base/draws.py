@@ -5,7 +5,8 @@ company. Keys are hashed from (seed, purpose, agent): an agent is handed its key
 """
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -79,10 +80,18 @@ class Draws:
 class Dice:
     """A block's randomness, one key a row. Draws with another `purpose` are independent."""
 
-    def __init__(self, keys: Keys, place: int = 0) -> None:
-        """`place` is that of a request within its round. Each has other draws, but for `fixed`."""
-        self._fixed, self._keys = keys, branch(keys, f"place/{place}") if place else keys
+    def __init__(self, keys: Keys) -> None:
+        self._keys, self._place = keys, 0
         self._draws: dict[tuple[str, int | None], Draws] = {}
+
+    @contextmanager
+    def at(self, place: int) -> Iterator[None]:
+        """Draw for the request of that place in its round. Only `fixed` is the same for all."""
+        before, self._place = self._place, place
+        try:
+            yield
+        finally:
+            self._place = before
 
     def keys(self, purpose: str) -> Keys:
         """Those behind `uniform`, for drawing many numbers in a round."""
@@ -97,14 +106,22 @@ class Dice:
         return self._draw(t, f"normal/{purpose}", width, normals)
 
     def _draw(self, t: int, label: str, width: int | None, law: Law) -> Floats:
-        if (label, width) not in self._draws:
-            keys = branch(self._keys, label)
-            if width is not None:
-                keys = branch(branch(keys, "wide")[:, None], np.arange(width)).ravel()
-            self._draws[label, width] = Draws(keys, law)
-        drawn = self._draws[label, width](t)
+        if self._place:  # there are too many places to draw ahead for each
+            keys = _columns(branch(self._keys, f"place/{self._place}"), label, width)
+            drawn = law(keys, np.array([t]))[0]
+        else:
+            if (label, width) not in self._draws:
+                self._draws[label, width] = Draws(_columns(self._keys, label, width), law)
+            drawn = self._draws[label, width](t)
         return drawn if width is None else drawn.reshape(len(self._keys), width)
 
     def fixed(self, width: int, purpose: str = "") -> Floats:
         """(rows, width) on (0, 1), the same in every round: an agent's own traits."""
-        return uniforms(branch(self._fixed, f"fixed/{purpose}"), np.arange(width)).T.copy()
+        return uniforms(branch(self._keys, f"fixed/{purpose}"), np.arange(width)).T.copy()
+
+
+def _columns(keys: Keys, label: str, width: int | None) -> Keys:
+    keys = branch(keys, label)
+    if width is None:
+        return keys
+    return branch(branch(keys, "wide")[:, None], np.arange(width)).ravel()

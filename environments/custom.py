@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -83,6 +83,8 @@ class CustomSource:
 
 
 def _features_of(kind: type[Environment], plugin: Plugin) -> Features:
+    if kind.contexts is Environment.contexts and not isinstance(kind.features, dict):
+        return Features({})  # the name is the class's own
     if not isinstance(kind.features, dict):
         raise plugin.fault('.features must be a dict, such as {"age": [18, 90]}')
     try:
@@ -104,11 +106,11 @@ class _CustomLosses:
         return numbered(self.arms)
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
-        counted = self._deferred(np.arange(self.agents)[among]).built(0)
+        counted = self._deferred(np.arange(self.agents)[among]).built
         return np.array([counted.means(t).mean(axis=0) for t in range(1, self.rounds + 1)])
 
     def own_losses(self) -> Iterator[tuple[slice, Floats]]:
-        everyone = self._deferred(np.arange(self.agents)).built(0)
+        everyone = self._deferred(np.arange(self.agents)).built
         return ((slice(t, t + 1), everyone.means(t + 1)[None]) for t in range(self.rounds))
 
     def stream(self, agents: Ints) -> Stream:
@@ -128,28 +130,26 @@ class _Deferred:
     keys: Keys
     sizes: tuple[int, int, int]
     shared_key: int
-    _built: dict[int, "CheckedEnvironment"] = field(default_factory=dict)
 
-    def built(self, place: int) -> "CheckedEnvironment":
-        """The object for each agent's request of that place in a round, with its own dice."""
-        if place not in self._built:
-            plugin, values = self.source.plugin, self.source.values
-            site = Site(self.agents, *self.sizes, Dice(self.keys, place), self.shared_key)
-            self._built[place] = CheckedEnvironment(plugin.load(Environment), site, plugin, values)
-        return self._built[place]
+    @cached_property
+    def built(self) -> "CheckedEnvironment":
+        plugin, values = self.source.plugin, self.source.values
+        site = Site(self.agents, *self.sizes, Dice(self.keys), self.shared_key)
+        return CheckedEnvironment(plugin.load(Environment), site, plugin, values)
 
     def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
         if arrivals is None:
-            return self.built(0).losses(t, arms)
+            return self.built.losses(t, arms)
         losses, places = np.empty(len(arms)), arrivals.places
         for place in range(places.max(initial=-1) + 1):
             asked, played = places == place, np.zeros(len(self.agents), dtype=np.int64)
             played[arrivals.rows[asked]] = arms[asked]
-            losses[asked] = self.built(place).losses(t, played)[arrivals.rows[asked]]
+            with self.built.dice.at(place):
+                losses[asked] = self.built.losses(t, played)[arrivals.rows[asked]]
         return losses
 
     def contexts(self, arrivals: Arrivals) -> Floats:
-        return self._each(arrivals, CheckedEnvironment.contexts, self.built(0).features.width)
+        return self._each(arrivals, CheckedEnvironment.contexts, self.built.features.width)
 
     def expected(self, arrivals: Arrivals) -> Floats:
         return self._each(arrivals, CheckedEnvironment.means, self.sizes[1])
@@ -161,8 +161,14 @@ class _Deferred:
         firsts = np.unique(arrivals.counters[order], return_index=True)[1]
         for together in np.split(order, firsts)[1:]:
             some = arrivals.where(together)
-            answers[together] = ask(self.built(some.places[0]), int(some.rounds[0]))[some.rows]
+            with self.built.dice.at(some.places[0]):
+                answers[together] = ask(self.built, int(some.rounds[0]))[some.rows]
         return answers
+
+
+def _for_the_round(dice: Dice, means: Callable[..., Floats], *given: Any, **named: Any) -> Floats:
+    with dice.at(0):
+        return means(*given, **named)
 
 
 class CheckedEnvironment:
@@ -176,7 +182,9 @@ class CheckedEnvironment:
             self.inner = kind(site, kind.Parameters(**values))
         if self.inner.arms not in (None, site.arms):
             raise plugin.fault(".arms must be set on the class, not in __init__")
-        self.features = _features_of(kind, plugin)
+        self.features, self.dice = _features_of(kind, plugin), site.dice
+        if not self.features:  # every request has the means from which regret is counted
+            vars(self.inner)["means"] = partial(_for_the_round, site.dice, self.inner.means)
 
     def contexts(self, t: int) -> Floats:
         with self._plugin.blamed(when := f"for {self._whose} in round {t}"):

@@ -137,6 +137,28 @@ def test_a_plugin_environment_draws_anew_for_each_request():
     assert losses.mean() == pytest.approx(plan.global_losses[0, 0], abs=0.07)
 
 
+class Seasons(fedftrl.Environment):
+    """It draws its means, at the start and for each season, and has `features` of its own."""
+
+    arms, features = 2, np.eye(2)
+
+    def __init__(self, site, parameters):
+        super().__init__(site, parameters)
+        self.tastes = site.dice.uniform(0, "tastes", 2)
+
+    def means(self, t):
+        return (self.tastes * self.site.dice.uniform(t // 50, "season", 2)) @ self.features
+
+
+def test_every_request_meets_the_means_that_a_plugin_environment_drew_for_its_round():
+    spec = {"environment": {"kind": Seasons}, "rounds": 4, "topology": {"agents": 1}}
+    for seed in range(3):
+        plan = plan_of(spec | {"seed": seed, "requests": {"rate": 400}})
+        arrivals = plan.traffic(plan.everyone).arrivals(1, plan.demand.counts[:1])
+        losses = plan.environment.stream(plan.everyone).observe(1, 0 * arrivals.rows, arrivals)
+        assert losses.mean() == pytest.approx(plan.global_losses[0, 0], abs=0.07)
+
+
 def test_a_checkpoint_holds_the_feedback_that_is_on_its_way():
     plan = plan_of(on("local", DIVIDED | {"algorithm": {"name": "thompson"}}))
     one, other = local_host(plan), local_host(plan)
