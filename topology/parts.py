@@ -12,8 +12,7 @@ _PARTS_LISTED = 6
 def part_labels(size: int, pairs: Ints) -> Ints:
     """(V,) the number of each agent's part."""
     adjacency = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(size, size))
-    labels: Ints = connected_components(adjacency, directed=False)[1]
-    return labels
+    return connected_components(adjacency, directed=False)[1].astype(np.int64)
 
 
 def part_sizes(size: int, pairs: Ints) -> list[int]:

@@ -34,7 +34,9 @@ def surviving_trees(
     no tree has an agent whom masks would not hide.
     """
     graph, size = network.graph, network.graph.size
-    moves = dict(zip(presence.firsts.tolist(), presence.present, strict=True)) if presence else {}
+    moves: dict[int, Bools] = {}
+    if presence is not None:
+        moves = dict(zip(presence.firsts.tolist(), presence.present, strict=True))
     ends, opposites = np.stack([graph.owners, graph.neighbours], axis=1), graph.opposites
     (down_for, alone), lost_for = np.zeros((2, size), np.int64), np.zeros(len(ends), np.int64)
     trees, present = [network.tree], moves.get(1, np.ones(size, dtype=bool))

@@ -68,8 +68,10 @@ def record(
         arms[t - 1] = host.play(t, t).actions[0]
         if batches is None:
             losses[t - 1] = briefing.stream.observe(t, np.maximum(arms[t - 1], 0))
-        for page in [*books, *logs]:
-            page.close(t)
+        for book in books:
+            book.close(t)
+        for log in logs:
+            log.close(t)
         if t % 100 == 0:
             reached(t)
 

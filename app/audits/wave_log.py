@@ -38,7 +38,7 @@ class WaveLog:
         told, self._numbers = numbers[1] != self._numbers[1], numbers
         opening = np.isin(numbers.max(axis=0), self._firsts[1:])
         if isinstance(channel, Sum):
-            for agent in np.flatnonzero(channel.asked > self._asked):
+            for agent in np.flatnonzero(channel.asked > self._asked).tolist():
                 self._in_ask[:t, agent], self._waiting[:t, agent] = self._waiting[:t, agent], False
             self._enter(self._in_ask[:t], joined & ~opening)
             told, self._noise[t - 1] = channel.answered > self._answered, channel.noise_variance

@@ -31,8 +31,9 @@ def _without_allowance_for_faults(spec: Spec) -> Spec:
         messages = replace(messages, timeout=False)
     if lossy and messages.top and not messages.step:
         messages = replace(messages, step=min(1.0, messages.top / 2 / (spec.environment.arms or 1)))
-    allowed = {"allow_exposed": bool(privacy.masks), "allow_replay": bool(spec.engine.deadline_ms)}
-    return replace(spec, messages=messages, privacy=replace(privacy, **allowed))
+    replays = spec.engine.deadline_ms is not None
+    privacy = replace(privacy, allow_exposed=bool(privacy.masks), allow_replay=replays)
+    return replace(spec, messages=messages, privacy=privacy)
 
 
 def _as_losses(table: Table) -> Table:

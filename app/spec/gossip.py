@@ -60,7 +60,7 @@ def settle_gossip(
         radius=algorithm.radius,
         one_way=one_way,
         changing=changing,
-        **(vars(messages) | {"timeout": 0}),
+        **vars(messages),
     )
     mixing = replace(mixing, timeout=_timeout(plan, mixing, messages.timeout))
     plan = replace(plan, world=world, mixing=mixing)
