@@ -29,7 +29,7 @@ def own_regrets(plan: Plan, actions: Actions) -> Floats:
                 then = means if len(means) == 1 else means[first - spell.start : stop - spell.start]
                 played = actions[demand.during(rounds)].ravel()
                 _charge(then, demand.counts[rounds], played, counted, paid, by_arm)
-    ever = np.any([counted for _, counted in plan.counted.stretches], axis=0)
+    ever = np.any([counted for _, counted in plan.counted.stretches], axis=0) & (plan.weights > 0)
     return np.where(ever, (paid - by_arm.min(axis=1)) * plan.scale.span, np.nan)
 
 
@@ -54,12 +54,17 @@ def _charge(
 
 def settled_round(plan: Plan, actions: Actions) -> int | None:
     """The round from which the best arm had most of every hundred requests, if that was so for at
-    least the last tenth of the run."""
-    rounds = plan.world.rounds
+    least the last tenth of the run. A request with a context or a limit has its own best arm."""
+    rounds, demand = plan.world.rounds, plan.demand
+    run = actions, plan.counted.stretches, slice(0, rounds)
+    if plan.requests.available < 1 or plan.features:
+        scored = ((asked, paid <= 0) for asked, paid, _ in demand.excess(plan.global_losses, *run))
+    else:
+        scored = ((asked, arms == plan.best_arm) for asked, arms in demand.requests(*run))
     lead, requests = np.zeros(rounds + 1), 1
-    for arrivals, arms in plan.demand.requests(actions, plan.counted.stretches, slice(0, rounds)):
-        lead += np.bincount(arrivals.rounds, np.where(arms == plan.best_arm, 1, -1), rounds + 1)
-        requests += len(arms)
+    for arrivals, right in scored:
+        lead += np.bincount(arrivals.rounds, np.where(right, 1, -1), rounds + 1)
+        requests += len(right)
     tenth = max(1, rounds // 10)
     width = min(tenth, math.ceil(_REQUESTS_IN_A_WINDOW * rounds / requests))
     running = lead.cumsum()

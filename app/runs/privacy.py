@@ -24,6 +24,8 @@ def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
 
 def _statement(plan: Plan) -> str:
     mixing = plan.mixing
+    if plan.world.agents > 1 and mixing.scheme == "central":
+        return "none: the central learner gets every agent's losses"
     if plan.world.agents == 1 or not plan.declared.channels or mixing.silent:
         return "nothing passed between agents"
     claims = []

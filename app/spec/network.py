@@ -29,7 +29,10 @@ def check_members(plan: Plan, stored: bool) -> list[str]:
                 raise InputError(
                     f"faults.{number}: under {plan.recipe.name} no agent can {move}: {why}"
                 )
-    _ = plan.counted
+    if not any(plan.weights[counted].any() for _, counted in plan.counted.stretches):
+        raise InputError("requests.rate: only liars have requests, so there is no regret to count")
+    if plan.mixing.silent:
+        return list(_idle_lies(plan, stored))
     split = islice(_split_by_absence(plan), 1)
     return [*_idle_lies(plan, stored), *split, *_ends_early(plan), *_hardly_heard(plan)]
 
@@ -57,7 +60,7 @@ def _idle_lies(plan: Plan, stored: bool) -> Iterator[str]:
     for number, fault in enumerate(plan.faults):
         if not isinstance(fault, Lie):
             continue
-        if not widths or not plan.network.graph.edges:
+        if not widths or not plan.network.graph.edges or plan.mixing.silent:
             why = "no average or broadcast is sent"
         elif fault.how == "praise" and plan.world.arms not in widths:
             why = "praise needs an average or broadcast with one column for each arm"

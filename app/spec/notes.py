@@ -66,16 +66,21 @@ def _unused_keys(spec: Spec) -> Iterator[str]:
     for key in _UNREAD[engine.kind]:
         if getattr(engine, key) != getattr(EngineOptions, key):
             yield f"engine.{key} has no effect on the {engine.kind.replace('ray', 'Ray')} engine"
+    if engine.kind == "ray" and engine.placement and spec.algorithm.mixing == "central":
+        yield "engine.placement has no effect on a central learner, which is one actor"
     if engine.kind == "local" and engine.address:
         yield "engine.address has no effect on the local engine, except to spread a sweep's runs"
 
 
 def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
+    silent = _SILENT * (spec.learner.name == _SILENT)
+    if spec.algorithm.mixing in ("none", "central"):
+        silent = f'"{spec.algorithm.mixing}" mixing'
     for number, choice in enumerate(spec.faults):
         yield from choice.parameters.notes(graph)
         why = choice.parameters.why_idle(graph)
-        if spec.learner.name == _SILENT and isinstance(choice.parameters, LinkFault):
-            why = f"{_SILENT} sends no messages"
+        if silent and isinstance(choice.parameters, LinkFault):
+            why = f"{silent} sends no messages"
         if why:
             yield f"faults.{number} ({choice.name}) does nothing: {why}"
 

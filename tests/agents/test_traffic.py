@@ -20,6 +20,7 @@ DIVIDED = {
     "requests": {"rate": [12, 1, 0.5, 0.5]},
     "feedback": {"delay": 3, "jitter": 10, "missing": 0.1},
 }
+LIAR = {"kind": "lie", "agents": [0], "how": "flip"}
 ALIKE = {"rounds": 400, "topology": {"agents": 2}, "environment": {"means": [[0.2, 0.4, 0.8]] * 2}}
 
 
@@ -128,6 +129,18 @@ def test_a_central_learner_pools_the_requests_that_agents_alone_keep_apart():
     assert alone["last_tenth"]["on_best_arm"] < 0.9 < central["last_tenth"]["on_best_arm"]
 
 
+@pytest.mark.parametrize(("mixing", "privacy"), [("none", "nothing passed"), ("central", "none:")])
+def test_a_run_without_gossip_says_what_is_private_and_which_faults_do_nothing(mixing, privacy):
+    faults = [{"kind": "drop", "probability": 0.5}, LIAR]
+    summary = local(
+        ALIKE | {"rounds": 5, "algorithm": {"mixing": mixing}, "faults": faults}
+    ).summary
+    assert summary["privacy"]["statement"].startswith(privacy)
+    drop, lie = summary["notes"]
+    assert "(drop) does nothing" in drop
+    assert "(lie) changes no message" in lie
+
+
 def test_a_plugin_environment_draws_anew_for_each_request():
     spec = {"environment": {"kind": f"{ROOT}/examples/plugins/tides.py:Tides"}}
     plan = plan_of(spec | {"topology": {"agents": 1}, "requests": {"rate": 400}})
@@ -173,6 +186,7 @@ def test_a_checkpoint_holds_the_feedback_that_is_on_its_way():
     [
         ({"requests": {"rate": [1, 2]}}, "requests.rate: this gives 2 rates, but there are 16"),
         ({"requests": {"rate": 0}}, "no agent would ever have a request"),
+        (ALIKE | {"requests": {"rate": [1, 0]}, "faults": [LIAR]}, "only liars have requests"),
         ({"requests": {"rate": 100_000}, "rounds": 10**7}, "requests.rate: the run needs about"),
         ({"feedback": {"delay": 1}, "algorithm": {"name": "drrb"}}, "feedback.delay: .* one pull"),
         ({"requests": {"rate": 1}, "algorithm": {"records": "tree"}}, "one record a round"),

@@ -51,6 +51,19 @@ def test_the_network_has_settled_from_its_last_lapse_if_that_was_early_enough():
     assert settled_round(plan, actions) is None
 
 
+def test_the_network_can_settle_where_the_best_arm_is_seldom_available():
+    spec = SPEC | {"environment": {"means": [[0.2, 0.5, 0.8]]}, "algorithm": {"name": "thompson"}}
+    summary = local(spec | {"requests": {"rate": 10, "available": 0.3}}).summary
+    assert summary["last_tenth"]["on_best_arm"] < 0.5
+    assert summary["settled"]
+
+
+def test_an_agent_without_requests_is_left_out_of_both_means():
+    regret = local(SPEC | {"requests": {"rate": [3, 0]}}).summary["regret"]
+    assert regret["own_per_agent"][1] is None
+    assert regret["own_mean"] == pytest.approx(regret["mean"])
+
+
 def test_a_result_and_its_folder_have_the_expected_losses(tmp_path):
     spec = {"rounds": 30, "environment": {"kind": "outage", "down": [11, 20]}}
     expected = np.repeat([[0.1, 0.3, 0.4], [1, 0.3, 0.4], [0.1, 0.3, 0.4]], 10, axis=0)
