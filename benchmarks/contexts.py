@@ -22,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
+from side_by_side import medians, verdict
 from vowpalwabbit import Workspace
 
 import fedftrl
@@ -29,6 +30,8 @@ from fedftrl.environments.labelled import Labelled
 from fedftrl.environments.traffic import Traffic
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from live_contexts import FEATURES, serve
+
 from live_sites import OPEN, Network
 
 Step = Callable[[dict[str, float], int], int]
@@ -51,12 +54,13 @@ def vowpal_wabbit(arms: int, setting: str | None) -> Step:
     form = f"--cb_explore_adf -q sa {setting}" if setting else f"--cb_explore {arms}"
     model, dice, each = Workspace(f"{form} --quiet"), random.Random(0), range(arms)
     actions = [f"|a {arm}" for arm in each]
+    worst = int("regcb" in form)  # RegCB expects costs from 0 to 1, and the others like −1 to 0
 
     def step(context: dict[str, float], right: int) -> int:
         line = "|s one " + " ".join([f"{name}:{value:.5g}" for name, value in context.items()])
         chances = model.predict([f"shared {line}", *actions] if setting else line)
         (arm,) = dice.choices(each, chances)
-        label = f"{arm + 1}:{-(arm == right)}:{chances[arm]}"
+        label = f"{arm + 1}:{worst - (arm == right)}:{chances[arm]}"
         told = [f"shared {line}", *actions[:arm], f"{label} {actions[arm]}", *actions[arm + 1 :]]
         model.learn(told if setting else f"{label} {line}")
         return arm != right
@@ -126,18 +130,19 @@ def wrong(table: str) -> None:
 
 
 def microseconds(step: Step, contexts: list[dict[str, float]], arms: int) -> float:
-    """Over half a second, so that a site's ticks fall within it."""
-    began, count = time.perf_counter(), 0
-    while (spent := time.perf_counter() - began) < 0.5:
-        step(contexts[count % len(contexts)], count % arms)
-        count += 1
+    """Of the whole process's CPU time, over several ticks, so a site's own thread counts."""
+    began, count = time.process_time(), 0
+    while (spent := time.process_time() - began) < 0.5:
+        for n, context in enumerate(contexts):
+            step(context, n % arms)
+        count += len(contexts)
     return 1e6 * spent / count
 
 
 def speed() -> None:
     """Ours has its defaults, with privacy and a state folder, and learns on its own thread."""
     for arms, d in (10, 17), (100, 17), (10, 170):
-        contexts = named(np.random.default_rng(0).uniform(-1, 1, (1000, d - 1)))
+        contexts = named(np.random.default_rng(0).uniform(-1, 1, (200, d - 1)))
         site = {"name": "a", "arms": arms, "features": {name: [-1, 1] for name in contexts[0]}}
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -151,40 +156,34 @@ def speed() -> None:
                 "Vowpal Wabbit, cb_explore": vowpal_wabbit(arms, None),
                 "MABWiser, LinUCB": mabwiser(arms, (0.25, 1.0)),
             }
-            turns = [[microseconds(s, contexts, arms) for s in steps.values()] for _ in range(5)]
-        medians = np.median(turns, axis=0)
+            timed = {name: partial(microseconds, s, contexts, arms) for name, s in steps.items()}
+            taken = medians(timed, 5)
         print(f"K = {arms}, d = {d}")
-        for name, median in zip(steps, medians, strict=True):
-            print(f"  {median:9.1f} µs  {median / medians[0]:6.2f}×  {name}", flush=True)
+        for name, each in taken.items():
+            print(f"{each:9.1f} µs  {each / taken['linear']:6.2f}×  {name}", flush=True)
+        if (arms, d) == (10, 17):
+            fastest = min(each for name, each in taken.items() if "linear" not in name)
+            verdict("times as fast as the fastest rival", fastest / taken["linear"], least=1)
 
 
-def requests_to_learn(keys: dict, seed: int) -> float:
-    """Of four sites on a ring, in all, until 90% of the last 500 choices are on the best arm.
-
-    That is arm 0 on a phone under 49, arm 1 on a desktop under 49, and arm 2 from 49 on.
-    """
-    features = {"age": [18, 80], "device": ["phone", "desktop"]}
-    network, dice, right = Network(seed, features=features, **keys), random.Random(seed), []
+def learning(keys: dict, seed: int) -> tuple[int, float]:
+    """Four sites on a ring serve 40,000 requests in all. Returns how many it takes until 90% of the
+    last 1,000 choices are on their best arm for good, and the share of the last 4,000 that are."""
+    network, dice = Network(seed, features=FEATURES, **keys), random.Random(seed)
     agents = network.start_all({n: [(n - 1) % 4, (n + 1) % 4] for n in range(4)})
-    while len(right) < 200_000 and sum(right[-500:]) < 450:
-        for agent in agents * 2:
-            age, device = dice.uniform(18, 80), dice.choice(features["device"])
-            young = (80 - age) / 62
-            pays = [0.1 + 0.4 * young + 0.4 * (device == one) for one in features["device"]]
-            pays.append(0.9 - 0.4 * young)
-            choice = agent.choose(context={"age": age, "device": device})
-            agent.report(choice.ticket, reward=float(dice.random() < pays[choice.arm]))
-            right.append(pays[choice.arm] == max(pays))
-        network.tick()
+    right = serve(network, agents, 1000, 10, dice)
     for agent in agents:
         agent.close()
-    return len(right)
+    short = np.flatnonzero(np.convolve(right, np.ones(1000))[: len(right)] < 900)
+    return short[-1] + 2, statistics.fmean(right[-4000:])
 
 
 def sites(first: str = "0") -> None:
     for name, keys in ("default privacy", {}), ("no privacy", OPEN):
-        taken = [requests_to_learn(keys, seed) for seed in range(int(first), int(first) + 10)]
-        print(f"{name}: median {statistics.median(taken):,.0f}, {min(taken):,} to {max(taken):,}")
+        seeds = range(int(first), int(first) + 10)
+        taken, late = np.sort([learning(keys, seed) for seed in seeds], axis=0).T
+        print(f"{name}: a median of {np.median(taken):,.0f} requests, from {taken[0]:,.0f} to "
+              f"{taken[-1]:,.0f}; late share {late.mean():.1%}, at least {late[0]:.1%}")  # fmt: skip
 
 
 if __name__ == "__main__":

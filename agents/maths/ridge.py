@@ -47,7 +47,8 @@ def add_outcomes(moments: Floats, rows: Ints, arms: Ints, contexts: Floats, loss
     d = contexts.shape[1] + 1
     x = np.ones(d + 1)
     for n, row in enumerate(rows):
-        x[1:d], x[d] = contexts[n], losses[n] - 0.5
+        _renew(x[1:d], contexts[n])
+        x[d] = losses[n] - 0.5
         sums = moments[row, arms[n]]
         for i in range(d):
             _add(_row(sums, i, d), x[i], x[i:])
@@ -62,7 +63,9 @@ def standard_prior(moments: Floats, d: int) -> Floats:
     """
     priors, x = np.zeros((len(moments), moments.shape[2])), np.ones(d + 1)
     for row, prior in enumerate(priors):
-        pooled = moments[row].sum(axis=0)
+        pooled = np.zeros(len(prior))
+        for sums in moments[row]:
+            _add(pooled, 1.0, sums)
         doubt = 1 + 4 * math.sqrt(max(0.0, pooled[-1]))
         count = max(0.0, pooled[0]) + doubt
         for i in range(1, d + 1):
@@ -157,7 +160,8 @@ def compare(moments: Floats, slopes: Floats, others: Floats, scores: Floats) -> 
         if moments[row, k, 0] > 0:
             before = _residuals(moments[row, k], slopes[row, k])
             after = _residuals(moments[row, k], others[row, k])
-            for i, step in enumerate(others[row, k] - slopes[row, k]):
+            for i in range(len(before)):
+                step = others[row, k, i] - slopes[row, k, i]
                 scores[row, 0] += step * before[i]
                 scores[row, 1] += step * (before[i] - after[i])
 
@@ -180,13 +184,13 @@ def _fit(
 def _solve(sums: Floats, prior: Floats, start: Floats, factor: Floats, slopes: Floats) -> None:
     """slopes ← start + A⁻¹(b − G·start), where A = G + the prior's = UᵀU and `factor` holds U."""
     d, noise = len(start), max(0.0, sums[-1])
-    slopes[:] = _residuals(sums, start)
+    right = _residuals(sums, start)
     extra = _ROUNDING * (1 + abs(sums[0])) + _AGAINST_NOISE * math.sqrt(noise * d)
     # Noise, a lossy code or a lie can leave G indefinite. More ridge then makes up for it.
-    while not _factorise(sums, prior, slopes, extra, factor):
+    while not _factorise(sums, prior, right, extra, factor):
         extra = 4 * extra + 1e-3
         if not extra < 1e30:
-            _factorise(np.zeros_like(sums), np.zeros_like(sums), np.zeros(d), 1.0, factor)
+            _factorise(np.zeros(len(sums)), np.zeros(len(sums)), np.zeros(d), 1.0, factor)
             break
     # Noise widens the bonus as it would widen the spread of the losses.
     factor[-1] = 1 + 4 * noise / (extra + max(0.0, sums[0]) / 3)
@@ -196,7 +200,7 @@ def _solve(sums: Floats, prior: Floats, start: Floats, factor: Floats, slopes: F
         for j in range(i + 1, d):
             total -= upper[j - i] * slopes[j]
         slopes[i] = total / upper[0]
-    slopes += start
+    _add(slopes, 1.0, start)
 
 
 @kernel
@@ -253,7 +257,7 @@ def _add(into: Floats, scale: float, amounts: Floats) -> None:
         into[j] += scale * amounts[j]
 
 
-@inlined
+@kernel
 def _renew(kept: Floats, now: Floats) -> bool:
     changed = False
     for j in range(len(kept)):

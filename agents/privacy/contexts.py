@@ -24,7 +24,7 @@ SENSITIVITY = math.sqrt(4.5)
 """In units of L², the most that xᵀx can be. Weigh G's entries above the diagonal by √2 and b's by
 2L. Two outcomes of one arm, with u = xᵀx′, are then at a squared distance of at most
 4L⁴ − 2(u² − L²|u|) ≤ 4.5L⁴. Two of different arms are at most 4L⁴ apart."""
-_FIRST, _LARGEST = 2, 64
+_FIRST, _LARGEST = 3, 64
 """The outcomes for each arm in a batch, in standard deviations of the noise in G."""
 _MOST_EPSILON = 100
 _GRAINS = 16

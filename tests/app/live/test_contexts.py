@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from live_contexts import FEATURES, serve
 
 import fedftrl
 from fedftrl.live.from_spec import write_sites
@@ -13,7 +14,6 @@ from fedftrl.spec.document import Document
 from live_sites import OPEN, TICK, Network
 from support import ROOT
 
-FEATURES = {"age": [18, 80], "device": ["phone", "desktop"]}
 SITE = {"name": "paris", "arms": 3, "features": FEATURES}
 USER = {"age": 31, "device": "phone"}
 
@@ -125,29 +125,13 @@ def test_until_a_batch_closes_the_algorithm_has_seen_nothing(start):
     assert agent.status()["privacy"] == {"noise": "batch", "epsilon": 1.0, "delta": 1e-6}
 
 
-def serve(network, agents, ticks, each):
-    """The share of choices on the best arm, which follows from the context."""
-    dice, right = random.Random(0), []
-    for _ in range(ticks):
-        for agent in agents * each:
-            age, device = dice.uniform(18, 80), dice.choice(FEATURES["device"])
-            young = (80 - age) / 62
-            pays = [0.1 + 0.4 * young + 0.4 * (device == one) for one in FEATURES["device"]]
-            pays.append(0.9 - 0.4 * young)
-            choice = agent.choose(context={"age": age, "device": device})
-            agent.report(choice.ticket, reward=float(dice.random() < pays[choice.arm]))
-            right.append(pays[choice.arm] == max(pays))
-        network.tick()
-    return np.mean(right)
-
-
 @pytest.mark.slow
 def test_four_private_sites_learn_and_teach_one_that_has_had_no_request():
     network = Network(features=FEATURES)
     *busy, idle = network.start_all({n: [(n - 1) % 5, (n + 1) % 5] for n in range(5)})
-    serve(network, busy, 300, 25)
-    assert serve(network, busy, 1, 200) > 0.9
-    assert serve(network, [idle], 1, 500) > 0.85
+    dice = random.Random(0)
+    assert np.mean(serve(network, busy, 200, 30, dice)[-2000:]) > 0.9
+    assert np.mean(serve(network, [idle], 1, 500, dice)) > 0.85
 
 
 def test_sites_with_other_features_refuse_each_other():
