@@ -10,7 +10,8 @@ from fedftrl.runs.files import read_run
 from fedftrl.runs.locking import mend, why_no_result
 from fedftrl.runs.results import Result
 from fedftrl.runs.running import Logged
-from fedftrl.sweeps.record import RECORD, Record, read_as
+from fedftrl.runs.typed_json import read_as
+from fedftrl.sweeps.record import RECORD, Record
 from fedftrl.sweeps.results_table import results_table
 from fedftrl.tuning.record import BEST, Search, Tuned
 from fedftrl.tuning.record import RECORD as SEARCH

@@ -33,7 +33,7 @@ _SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars",
 _BYTES_A_CELL, _BYTES_A_CHARACTER = 60, 6  # at the peak of reading, as measured
 _MEANT_AS_NUMBER = r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—]+|#.*|n/?a|nan|null|-?inf|true|false)$"
 _SAMPLE_CHARACTERS, _HEAD_ROWS = 100_000, 50
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?(totals?( [a-z ]+)?|sum|mean|average):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -157,6 +157,8 @@ class Sheet:
         if len(self) < 2 or any(map(is_number, self.row(0))):
             return self
         cells = [column for column in self.cells if column[0].strip("-")]
+        if any(column[1:].is_in([own[0] for own in cells]).any() for column in cells[:2]):
+            return self  # an edge, one of whose ends comes again
         numeric = [column.str.contains(_MEANT_AS_NUMBER) for column in cells]
         units = sum(not own[0] and own[1:].all() for own in numeric)
         bracketed = all(own[0][0] in "([" and own[1][:1] != own[0][0] for own in cells)

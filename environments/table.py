@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
@@ -24,11 +25,13 @@ from fedftrl.environments.scale import Scale, Values
 from fedftrl.environments.streams import TableStream
 
 _MEANINGS: dict[Values, str] = {"losses": "loss(es)?|costs?", "rewards": "rewards?|payoffs?"}
+_NEGATED = "neg|negative|negated|minus|missed|lost|1 ?-"
 _GOOD = (
-    r"reward|payoff|(?<![a-z])(click|conversion|revenue|profit|gain|score|accuracy|ctr)s?(?![a-z])"
+    "click(ed)?|conversion|converted|revenue|profit|gain|score|accuracy|ctr|sale"
+    "|success(es)?|utility|rating"
 )
 _PLAYED = r"(arm|action|choice|chosen|pull|pulled|played|variant|item)([ _](arm|action|id|index))?"
-_OUTCOME = "loss|reward|cost|payoff|regret|click|clicked"
+_OUTCOME = "loss|reward|cost|payoff|regret|click|clicked|conversion|converted|success|outcome"
 _BOOKKEEPING = (
     r"((random[ _])?seed|run|trial|rep|replicate|repeat|episode|epoch|step|fold|time|timestamp|id"
     r"|index|user|visitor|total|sum|mean|average|best([ _]arm)?|.*[ _]id|unnamed: \d+)"
@@ -100,11 +103,12 @@ def _read(keys: Table, version: object) -> tuple[TableLosses, Scale, str]:
     sheet = as_sheet(keys.path, data)
     dealt = find_header(sheet, ["round"]) is find_header(sheet, ["agent"]) is None
     table = headed(sheet, keys.columns or () if dealt else ["round", "agent"])
-    body, columns = table.body, _value_columns(table, keys.columns)
+    body, columns = table.body, _value_columns(table, keys)
     headings = [table.heading(column) for column in columns]
     long = len(columns) == 1
-    title = sheet.row(0) if sheet.lines[0] < table.header.lines[0] else []
-    scale = _scale(keys, headings, title, must_say=dealt or long)
+    above = np.flatnonzero((sheet.lines < body.lines[0]) & (sheet.lines != table.header.lines[0]))
+    remarks = [cell for row in above.tolist() for cell in sheet.row(row)]  # titles and units
+    scale = _scale(keys, headings, remarks, must_say=dealt or long)
     noun = {"losses": "loss", "rewards": "reward"}[scale.values]
     titles = [f"the {noun}" if long else f"the {noun} of arm {shown(name)}" for name in headings]
     numbers = body.numbers(columns, titles)
@@ -113,7 +117,7 @@ def _read(keys: Table, version: object) -> tuple[TableLosses, Scale, str]:
         raise body.error(row, f"{titles[place]} is {found}; {_must_lie(scale)}")
     losses, arm_names = scale.to_losses(numbers), tuple(headings)
     if not keys.columns and not long:
-        _refuse_bookkeeping(table, headings, numbers, int(losses.sum(axis=0).argmin()))
+        _refuse_bookkeeping(table, headings, numbers, int(losses.sum(axis=0).argmin()), dealt)
     form = f"a table {sheet.form}, with a {'row' if long else 'column'} for each arm"
     if dealt:
         return TableLosses(losses, (), arm_names), scale, form
@@ -156,15 +160,15 @@ def _must_lie(scale: Scale) -> str:
     return f"{scale.values} must lie in [{scale.low:g}, {scale.high:g}], or set environment.range"
 
 
-def _scale(keys: Table, headings: list[str], title: list[str], must_say: bool) -> Scale:
+def _scale(keys: Table, headings: list[str], remarks: list[str], must_say: bool) -> Scale:
     """Headings may all say what their numbers are. A mere hint of rewards needs the key."""
     said = [
         values
         for values, words in _MEANINGS.items()
-        if headings
-        and all(re.search(rf"(?<![a-z])({words})(?![a-z])", h.lower()) for h in headings)
+        if headings and all(_says(h, words) and not _says(h, _NEGATED) for h in headings)
     ]
-    hinted = re.search(_GOOD, " ".join([keys.path.name, *title, *headings]).lower())
+    text = " ".join([keys.path.name, *remarks, *headings])
+    hinted = _says(text, f"({_GOOD})s?") or re.search(_MEANINGS["rewards"], text.lower())
     if not keys.values and len(said) != 1 and (must_say or hinted):
         raise InputError(
             f"{keys.path}: this does not say whether high numbers are good; "
@@ -173,15 +177,21 @@ def _scale(keys: Table, headings: list[str], title: list[str], must_say: bool) -
     return Scale(keys.values or (*said, "losses")[0], *keys.range or ())
 
 
-def _value_columns(table: Headed, wanted: list[str] | None) -> list[int]:
+def _says(text: str, words: str) -> bool:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    return bool(re.search(rf"(?<![a-z])({words})(?![a-z])", spaced))
+
+
+def _value_columns(table: Headed, keys: Table) -> list[int]:
     """One for each arm, or the one beside a column that names the arms."""
     own = {name: c for name, c in table.columns.items() if name not in ("round", "agent")}
     long = {"round", "agent", "arm"} <= table.columns.keys()
-    if wanted:
+    if wanted := keys.columns:
         columns = list(dict.fromkeys(map(table.column, wanted)))
     elif long:
-        named = [own[name] for name in ("loss", "reward", "cost", "payoff") if name in own]
-        columns = named[:1] or [column for name, column in own.items() if name != "arm"]
+        named = [name for name in ("loss", "reward", "cost", "payoff") if name in own]
+        meant = [name for name in named if keys.values and _says(name, _MEANINGS[keys.values])]
+        columns = [own[name] for name in (meant or named)[:1] or own if name != "arm"]
         if len(columns) != 1:
             raise table.error(
                 "beside arm, name the column of values loss or reward, or give it in "
@@ -210,12 +220,18 @@ def _value_columns(table: Headed, wanted: list[str] | None) -> list[int]:
     return columns
 
 
-def _refuse_bookkeeping(table: Headed, headings: list[str], numbers: Floats, best: int) -> None:
-    """By its heading, or as one whole number throughout that beats columns of fractions."""
+def _refuse_bookkeeping(
+    table: Headed, headings: list[str], numbers: Floats, best: int, dealt: bool
+) -> None:
+    """By its heading, as one whole number throughout that beats columns of fractions, or as a
+    count of the days or steps of rows that are dealt."""
     odd = [heading for heading in headings if re.fullmatch(_BOOKKEEPING, heading.lower())]
     whole = (numbers % 1 == 0).all(axis=0)
     if whole[best] and whole.sum() == 1 < len(whole) - 1 and np.ptp(numbers[:, best]) == 0:
         odd += [headings[best]] * (len(numbers) > 1)
+    if dealt:
+        counts = whole & np.isin(np.diff(numbers, axis=0), (0, 1)).all(axis=0)
+        odd += compress(headings, counts & (np.ptp(numbers, axis=0) > 1))
     if odd:
         raise table.error(f"the column {shown(odd[0])} does not look like an arm; {_LIST_ARMS}")
 

@@ -195,6 +195,9 @@ def _refuse_other_tables(body: Sheet) -> None:
 
 def _refuse_other_ends(body: Sheet) -> None:
     """One of the first two columns may number the rows, or hold one word, and the third a node."""
+    sources, targets = body.column(0), body.column(1)
+    if (sources != targets).all() and sources.sort().equals(targets.sort()):
+        return  # a ring, which row numbers would make only by chance
     for odd in range(2 * (body.width > 2 and len(body) > 1)):
         cells, others, rival = body.column(odd), [1 - odd, 2], None
         counts = odd == 0 and is_counting(cells.to_list())

@@ -17,16 +17,10 @@ from fedftrl.reports.inputs import Inputs
 from fedftrl.reports.stored import Run
 from fedftrl.reports.words import Name, Wording, worded
 from fedftrl.runs import contents
+from fedftrl.runs.files import value_at
 from fedftrl.runs.locking import in_use, mend, why_no_result
-from fedftrl.sweeps.record import (
-    RECORD,
-    Record,
-    Summary,
-    Window,
-    checked_as,
-    read_as,
-    value_at,
-)
+from fedftrl.runs.typed_json import checked_as, read_as
+from fedftrl.sweeps.record import RECORD, Record, Summary, Window
 
 TEST = "environment.test"
 _OF_A_TEST = dict.fromkeys((TEST, "environment.arms"))

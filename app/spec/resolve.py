@@ -110,8 +110,8 @@ def _with_gossip(spec: Spec, plan: Plan) -> tuple[Plan, list[str]]:
 
 
 def resolve_network(spec: Spec, sizes: DataSizes) -> tuple[Network, World]:
-    if spec.unread:
-        raise InputError(spec.unread[0])
+    for why in spec.unread.values():
+        raise InputError(why)
     kind, topology = spec.graph.parameters, spec.topology
     claims = {"topology.agents": topology.agents, sizes.origin: sizes.agents}
     if isinstance(kind, GivenGraph):

@@ -110,7 +110,7 @@ class Spec:
     report: dict[str, Any]
     faults: list[Choice]
     notes: list[str]
-    unread: list[str]
+    unread: dict[Path, str]
     """Why each file that is named would not be read. Only a sweep's case may have any."""
 
     @property
@@ -235,12 +235,12 @@ def parse(document: Document) -> Spec:
             read_report(values.get("report", {})),
             _faults(values.get("faults", [])),
             [f"{key} has no effect on {kind}" for key, (_, kind) in unused.items()],
-            [
-                f"{key}: {kind} does not read this file, so {value.name} would play no part; "
-                "remove the key, or choose a kind that reads it"
+            {
+                value: f"{key}: {kind} does not read this file, so {value.name} would play no "
+                "part; remove the key, or choose a kind that reads it"
                 for key, (value, kind) in unused.items()
                 if isinstance(value, Path)
-            ],
+            },
         )
 
 

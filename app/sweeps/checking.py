@@ -23,6 +23,7 @@ from fedftrl.workers.tasks import memory_needed
 def check(design: Design, watcher: Watcher) -> Record:
     cases, seeds = [], design.seeds
     files: dict[Path, None] = {}
+    unread: dict[Path, str] = {}
     notes: dict[str, None] = {}
     firsts: dict[str, int] = {}
     drawn: set[Any] = set()
@@ -32,7 +33,7 @@ def check(design: Design, watcher: Watcher) -> Record:
         document, left_aside = plugin_keys.without_others(combination.document)
         with _in_case(combination.name):
             spec = parse(document.with_values({"seed": seeds[0]} if seeds else {}, "[sweep]"))
-            setup = resolve(replace(spec, unread=[]))  # its files may be for other cases
+            setup = resolve(replace(spec, unread={}))  # its files may be for other cases
             read = as_read(setup)
             search = searches.place(number, combination, spec, replace(setup, filled=read))
         seeds = seeds or [spec.general.seed]
@@ -44,10 +45,15 @@ def check(design: Design, watcher: Watcher) -> Record:
                 with _in_case(combination.name, f"seed {seed}"), document.blamed():
                     graph.build(agents, seed)
         files |= dict.fromkeys(setup.files)
+        unread |= spec.unread
         notes |= dict.fromkeys(left_aside + setup.notes)
         first = firsts.setdefault(json.dumps([read, search], sort_keys=True), number)
         case = Case(combination.variant, combination.values, setup.filled, memory_needed(setup))
         cases.append(replace(case, search=search, same_as=None if first == number else first))
+    for path, why in unread.items():
+        if not any(file.is_relative_to(path) for file in files):  # MovieLens may be a folder
+            with document.blamed():
+                raise InputError(why)
     searches.check(seeds)
     if twins := len(cases) - len(firsts):
         notes[f"{twins:,} cases share another's runs, since no key that they read differs"] = None

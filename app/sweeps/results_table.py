@@ -7,8 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from fedftrl.runs.files import value_at
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.record import Record, Regret, Timing, Traffic, value_at
+from fedftrl.sweeps.record import Record, Regret, Timing, Traffic
 
 _MEASURES = [
     "requests",

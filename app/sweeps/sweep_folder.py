@@ -9,7 +9,8 @@ from pathlib import Path
 from fedftrl.base.errors import InputError
 from fedftrl.runs.files import outputs, write_json
 from fedftrl.runs.overwriting import claim
-from fedftrl.sweeps.record import RECORD, Job, Record, read_as
+from fedftrl.runs.typed_json import read_as
+from fedftrl.sweeps.record import RECORD, Job, Record
 from fedftrl.tuning.record import FILES, with_constants
 from fedftrl.workers.resuming import refuse_changed_inputs, resumed
 

@@ -15,12 +15,13 @@ from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.locking import locked
 from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
 from fedftrl.runs.running import Logged
+from fedftrl.runs.typed_json import read_as
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.sweeps import sweep_folder
 from fedftrl.sweeps.checking import check
 from fedftrl.sweeps.design import read_design
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.record import RECORD, Job, Record, finished, read_as
+from fedftrl.sweeps.record import RECORD, Job, Record, finished
 from fedftrl.sweeps.results_table import results_table
 from fedftrl.sweeps.searches import tuned
 from fedftrl.workers.pool import Pool, check_jobs

@@ -58,12 +58,36 @@ def test_what_a_table_leaves_open_is_refused_with_its_key(file, keys, message):
         ("rewards.csv", "round,agent,a,b,c", "environment.values"),
         ("t.csv", "Conversions by day\nround,agent,a,b,c", "environment.values"),
         ("t.csv", "round,agent,clicks_a,clicks_b,clicks_c", "environment.values"),
+        ("t.csv", "round,agent,ClicksA,ClicksB,ClicksC", "environment.values"),
+        ("t.csv", "round,agent,success_a,success_b,success_c", "environment.values"),
+        ("t.csv", "round,agent,neg_reward_a,neg_reward_b,neg_reward_c", "environment.values"),
+        ("t.csv", "Our test\nRewards by day\nround,agent,a,b,c", "environment.values"),
+        ("t.csv", "round,agent,a,b,c\n,,reward,reward,reward", "environment.values"),
         ("t.csv", "round,agent,action,click,chance", "a log of pulls"),
     ],
 )
 def test_a_hint_of_rewards_or_of_a_log_stops_the_run(tmp_path, name, header, message):
     with pytest.raises(InputError, match=message):
         run(saved(tmp_path / name, NUMBERS, header))
+
+
+@pytest.mark.parametrize("values", ["losses", "rewards"])
+def test_of_a_loss_and_a_reward_on_each_row_the_one_that_the_key_names_is_read(tmp_path, values):
+    (tmp_path / "t.csv").write_text("round,agent,arm,loss,reward\n1,x,good,0,1\n1,x,bad,1,0\n")
+    assert run(tmp_path / "t.csv", values=values).summary["best_arm_name"] == "good"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("day,a,b\n1,300,200\n1,310,190\n2,305,180\n3,300,170\n", "'day' does not look like"),
+        ("round,agent,ad,converted\n1,x,0,1\n2,x,1,0\n", "a log of pulls"),
+    ],
+)
+def test_a_count_of_days_and_an_outcome_are_no_arms(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        run(tmp_path / "t.csv", values="losses", range=[0, 500])
 
 
 def test_rewards_in_any_range_are_played_as_losses_and_told_in_their_own_units(tmp_path):

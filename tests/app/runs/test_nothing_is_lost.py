@@ -16,8 +16,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fedftrl
+from fedftrl.live.from_spec import write_sites
 from fedftrl.runs.locking import mend
 from fedftrl.runs.overwriting import replace_report
+from fedftrl.spec.document import Document
+from fedftrl.study import reproducing
+from fedftrl.study.parts import QUICK
 from support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -41,6 +45,20 @@ def tune(folder):
     fedftrl.tune(TINY | {"tune": {"trials": 1, "seeds": 1}}, folder, overwrite=True)
 
 
+def sites(folder):
+    write_sites(Document.read(TINY), folder, [], [], 7000, note=lambda _: None)
+
+
+def reproduce(folder):
+    """A study of one small sweep in each column."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reproducing, "searches", lambda _: {})
+        patch.setattr(reproducing, "parts", lambda *_: {"part": TINY | {"sweep": {"seeds": 1}}})
+        patch.setattr(reproducing, "judge", lambda _: [])
+        patch.setattr(reproducing, "write_study", lambda out, *_: report(out))
+        reproducing.reproduce(folder, QUICK, None, 1, fedftrl.Watcher())
+
+
 # Each command, and the files that show that its result stands.
 COMMANDS = {
     "run": (lambda folder: fedftrl.run(RUN, folder, overwrite=True), ["summary.json"]),
@@ -48,14 +66,25 @@ COMMANDS = {
     "tune": (tune, ["best.toml"]),
     "audit": (lambda to: fedftrl.audit(TINY, to, compare=False, overwrite=True), ["audit.json"]),
     "report": (report, ["report.html"]),
+    "sites": (sites, ["site-0.toml", "site-1.toml"]),
+    "reproduce": (reproduce, ["report.html"]),
 }
+LONG = "tune", "reproduce"
 THEIRS = [
-    *("best.toml", "tune.json"),
+    *(
+        "best.toml",
+        "tune.json",
+        "site-0.toml",
+        "site-1.key",
+        "study.json",
+        "paper/part/results.csv",
+    ),
     *("notes.txt", "curves.csv", "summary.json", "sweep.json", "audit.json", "report.html"),
     *(".lock", ".replaced/notes.txt", ".replaced/times.csv", "checkpoints/model.pt"),
     *("figures/new.png", "runs/mine.txt", "runs/case-0/seed-0/notes.txt", "results.csv"),
 ]
 LINKS = ["runs", "runs/case-0", "checkpoints", "figures", ".replaced", "spec.toml", "audit.json"]
+LINKS += ["site-0.key", "paper"]
 
 
 def held(root):
@@ -122,18 +151,18 @@ def failing(step, blow, root):
 
 
 @pytest.mark.parametrize(
-    "command", [pytest.param(c, marks=[pytest.mark.long] * (c == "tune")) for c in COMMANDS]
+    "command", [pytest.param(c, marks=[pytest.mark.long] * (c in LONG)) for c in COMMANDS]
 )
 def test_nothing_of_anothers_changes_and_the_old_result_stays_until_a_new_one_stands(command):
     work, marks = COMMANDS[command]
-    usual = {"run": "finished", "sweep": "sweep"}.get(command, "report")
+    usual = {"run": "finished", "sweep": "sweep", "reproduce": None}.get(command, "report")
 
-    @settings(max_examples=settings().max_examples // (10 if command in ("sweep", "tune") else 2))
+    @settings(max_examples=settings().max_examples // (10 if command in ("sweep", *LONG) else 2))
     @given(
         old=st.just(usual) | st.sampled_from([None, "finished", "unfinished", "sweep"]),
         files=st.sets(st.sampled_from(THEIRS), max_size=2),
         link=st.none() | st.sampled_from(LINKS),
-        step=st.integers(0, 120 if command in ("run", "sweep") else 16),
+        step=st.integers(0, 120 if command in ("run", "sweep", "reproduce") else 16),
         blow=st.sampled_from(["kill", "disk", "Ctrl-C"]),
     )
     def check(old, files, link, step, blow):

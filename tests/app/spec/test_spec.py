@@ -133,14 +133,6 @@ def test_a_graph_and_a_table_with_the_same_names_are_matched_by_name(tmp_path):
     assert plan.environment.stream(np.array([0])).observe(1, np.array([0])) == [0.8]
 
 
-def test_names_that_match_only_in_part_get_a_note(tmp_path):
-    (tmp_path / "t.csv").write_text(TABLE)
-    (tmp_path / "g.edges").write_text("bee a\n")
-    spec = {"environment": {"path": tmp_path / "t.csv"}, "topology": {"path": tmp_path / "g.edges"}}
-    note = local(spec).summary["notes"][-1]
-    assert "t.csv has no agent 'bee'" in note
-
-
 def test_more_kills_than_recoveries_get_a_note():
     kills = [{"kind": "kill", "agents": [0], "round": t} for t in (9, 2, 2, 4, 6)]
     (note,) = resolve(parse(Document.read({"faults": kills}))).notes
@@ -209,9 +201,8 @@ def test_every_key_is_in_the_docs():
 )
 def test_each_example_spec_runs(path):
     result = fedftrl.run(path, sets=["engine.kind=local"])
-    assert result.summary["rounds"] == tomllib.loads(path.read_text()).get(
-        "rounds", len(result.actions)
-    )
+    rounds = result.summary["rounds"]
+    assert rounds == len(result.curves) == tomllib.loads(path.read_text()).get("rounds", rounds)
     assert result.summary["regret"]["mean"] < result.summary["regret"]["uniform"]
 
 

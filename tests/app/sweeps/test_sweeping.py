@@ -224,3 +224,12 @@ def test_a_sweep_of_format_1_is_finished_with_the_flood(tmp_path, cli, by_spec):
     assert before.items() < written(tmp_path).items()
     assert fedftrl.load(tmp_path / "runs/case-0/seed-1").spec["algorithm"]["records"] == "flood"
     assert pl.read_csv(tmp_path / "results.csv")["seed"].to_list() == [0, 1]
+
+
+def test_a_file_that_is_named_must_be_read_by_some_case(tmp_path):
+    named = {"rounds": 2, "environment": {"path": ROOT / "tests/inputs/rewards-wide.csv"}}
+    made_up = {"environment.kind": ["gaussian", "bernoulli"]}
+    with pytest.raises(fedftrl.InputError, match=r"rewards-wide\.csv would play no part"):
+        fedftrl.sweep(named | {"sweep": made_up}, tmp_path, jobs=1)
+    mixed = {"environment.kind": ["gaussian", "table"]}
+    assert len(fedftrl.sweep(named | {"sweep": mixed}, tmp_path, jobs=1)) == 2
