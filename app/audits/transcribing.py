@@ -1,6 +1,5 @@
 """What one agent writes down of the messages that it takes in, and of its own state."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,10 +41,7 @@ class Transcriber:
                 if isinstance(gossip.records, TreeRecords)
                 else FloodPage(plan, into)
             )
-        self._pages: Sequence[GossipPage | FloodPage | TreePage] = [
-            *self.gossip,
-            *([self.records] if self.records else []),
-        ]
+        self._pages: list[Any] = [*self.gossip, *filter(None, [self.records])]
 
     def hear(self, t: int, link: int, fields: list[Any]) -> None:
         _, sent, _, *parts = fields

@@ -247,7 +247,7 @@ def test_a_comparison_leaves_out_what_the_mode_cannot_serve(cli, tmp_path):
     [
         ("--set=messages.bits=8", "cannot read coded"),
         ("--set=messages.top=3", "cannot read coded"),
-        ("--set=messages.every=4", "from round to round"),
+        ("--set=messages.every=4", "skips rounds"),
         (f"--set=algorithm.name={ROOT}/examples/plugins/trimmed_mean.py:TrimmedMean", "no average"),
         ("--curious=3,16", "no agent 16"),
         ("--curious=3;7", "no agent"),
@@ -264,7 +264,7 @@ def test_what_cannot_be_attacked_is_refused_in_one_line(cli, tmp_path, word, cau
 
 @pytest.mark.parametrize("keys", [{"requests": {"rate": 2}}, {"feedback": {"delay": 3}}])
 def test_traffic_is_refused(keys):
-    with pytest.raises(fedftrl.InputError, match=rf"without \[{next(iter(keys))}\]"):
+    with pytest.raises(fedftrl.InputError, match=f"{next(iter(keys))}: the audit cannot read"):
         fedftrl.audit(keys)
 
 
