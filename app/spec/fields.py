@@ -124,6 +124,7 @@ def _check(place: str, owner: type, key: str, value: Any) -> Any:
     # A union fails once for each branch; the branch that got furthest says the most.
     depth = max(len(problem["loc"]) for problem in failures[0])
     problems = [problem for problem in failures[0] if len(problem["loc"]) == depth]
+    problems = [problem for problem in problems if "_than" in problem["type"]] or problems
     first = problems[0]
     expected = dict.fromkeys(
         _EXPECTED[p["type"]].format(**p.get("ctx", {})) if p["type"] in _EXPECTED else p["msg"]
