@@ -48,7 +48,8 @@ class Holding:
 
     @property
     def value(self) -> Floats:
-        return self.sums / self.weights
+        value: Floats = self.sums / self.weights
+        return value
 
     @property
     def shown(self) -> Floats:
@@ -161,7 +162,8 @@ class Peak(Holding):
     def take(self, columns: Columns, parcel: Floats) -> None:
         self.sums[columns.carried] = np.maximum(self.sums[columns.carried], parcel)
 
-    start_from = take
+    def start_from(self, columns: Columns, values: Floats) -> None:
+        self.take(columns, values)
 
 
 class Holdings(list[Holding]):

@@ -136,7 +136,7 @@ class Ticks(Host[Holdings]):
         self.gossip.show()
         self._dice.tick = self.ticks
         if self.block.world.features:
-            return np.ones(len(self.arms)) if available is None else 1.0 * available
+            return np.ones(len(self.arms)) if available is None else available.astype(np.float64)
         among = None if available is None else available[None]
         chances: Floats = self.decide(self.t, Requests(self.block.rows, among))[0]
         return chances
