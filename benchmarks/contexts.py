@@ -182,8 +182,8 @@ def sites(first: str = "0") -> None:
     for name, keys in ("default privacy", {}), ("no privacy", OPEN):
         seeds = range(int(first), int(first) + 10)
         taken, late = np.sort([learning(keys, seed) for seed in seeds], axis=0).T
-        print(f"{name}: a median of {np.median(taken):,.0f} requests, from {taken[0]:,.0f} to "
-              f"{taken[-1]:,.0f}; late share {late.mean():.1%}, at least {late[0]:.1%}")  # fmt: skip
+        print(f"{name}: {np.median(taken):,.0f} requests (median), from {taken[0]:,.0f} to "
+              f"{taken[-1]:,.0f}; late, {late.mean():.1%}, at least {late[0]:.1%}")  # fmt: skip
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ from fedftrl.base.ranges import Range
 class DisLinUCB(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        bonus: Annotated[NonNegative, Range(0.02, 2)] = 0.25
-        ridge: Annotated[Positive, Range(0.05, 50)] = 1.0
+        bonus: Annotated[NonNegative, Range(0.02, 2)] = 0.15
+        ridge: Annotated[Positive, Range(0.05, 50)] = 0.6
         threshold: Annotated[NonNegative, Range(0.01, 1000)] = 1.0
         """In units of the paper's T·log(VT)/(Vd), where d counts all arms'."""
 
