@@ -5,9 +5,9 @@ python benchmarks/contexts.py wrong pendigits.csv   # wrong choices, over ten de
 python benchmarks/contexts.py speed                 # a live choose and report
 python benchmarks/contexts.py sites                 # the requests that four live sites take
 
-The rivals are each one learner that sees every row, with standardised features. Each gets twelve
-settings on deal 1000, as many as were tried for `linear`'s defaults, and plays deals 0 to 9 with
-its best.
+The rivals are each one learner that sees every row, with standardised features. Vowpal Wabbit gets
+twelve settings on deal 1000, as many as were tried for `linear`'s defaults, and plays deals 0 to 9
+with its best. MABWiser's LinUCB has `linear`'s bonus and ridge.
 """
 
 import random
@@ -46,7 +46,7 @@ EXPLORERS = [
     "--bag 4 --greedify --epsilon 0",
 ]
 VW_SETTINGS = [f"{explorer} -l {rate}" for explorer, rate in product(EXPLORERS, (0.5, 2))]
-MABWISER_SETTINGS = list(product((0.1, 0.25, 0.5, 1.0), (0.3, 1.0, 3.0)))
+BONUS_AND_RIDGE = 0.25, 1.0
 
 
 def vowpal_wabbit(arms: int, setting: str | None) -> Step:
@@ -124,9 +124,9 @@ def wrong(table: str) -> None:
 
     show("linear, 16 agents", partial(we_err, "auto"))
     show("linear, one central learner", partial(we_err, "central"))
-    for rival, settings in (vowpal_wabbit, VW_SETTINGS), (mabwiser, MABWISER_SETTINGS):
-        best = min(settings, key=lambda setting: rival_errs(rival, setting, Path(table), 1000))
-        show(f"{rival.__name__}, {best}", partial(rival_errs, rival, best))
+    best = min(VW_SETTINGS, key=lambda one: rival_errs(vowpal_wabbit, one, Path(table), 1000))
+    show(f"Vowpal Wabbit, {best}", partial(rival_errs, vowpal_wabbit, best))
+    show("MABWiser, LinUCB", partial(rival_errs, mabwiser, BONUS_AND_RIDGE))
 
 
 def microseconds(step: Step, contexts: list[dict[str, float]], arms: int) -> float:
@@ -154,7 +154,7 @@ def speed() -> None:
                 "linear, no privacy": ours(unhidden),
                 "Vowpal Wabbit, tuned": vowpal_wabbit(arms, VW_SETTINGS[1]),
                 "Vowpal Wabbit, cb_explore": vowpal_wabbit(arms, None),
-                "MABWiser, LinUCB": mabwiser(arms, (0.25, 1.0)),
+                "MABWiser, LinUCB": mabwiser(arms, BONUS_AND_RIDGE),
             }
             timed = {name: partial(microseconds, s, contexts, arms) for name, s in steps.items()}
             taken = medians(timed, 5)
