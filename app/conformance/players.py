@@ -158,4 +158,6 @@ class EnvironmentPlayer:
 
     def play(self, t: int, inputs: Inputs) -> Outputs:
         # Losses come first: an agent's own copy is never asked for its means.
-        return {"the loss": self._checked.losses(t, inputs[0]), "the mean": self._checked.means(t)}
+        checked = self._checked
+        asked = {"the context": checked.contexts(t)} if checked.features else {}
+        return asked | {"the loss": checked.losses(t, inputs[0]), "the mean": checked.means(t)}

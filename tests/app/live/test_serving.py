@@ -122,6 +122,16 @@ def test_a_choice_takes_arms_and_a_user_and_a_report_takes_a_reward(server, agen
     assert agent.status()["total_loss"] == 0.75
 
 
+def test_a_choice_takes_a_context(clock):
+    site = {"name": "paris", "arms": 2, "features": {"age": [18, 80]}}
+    with Agent(site, clock=clock) as agent, in_process(agent) as server:
+        status, answer = server.ask("POST", "/choose", {"context": {"age": float("nan")}})
+        assert (status, answer["error"]) == (400, "context.age: must be a finite number, not nan")
+        ticket = server.ask("POST", "/choose", {"context": {"age": 31}})[1]["ticket"]
+        assert server.ask("POST", "/report", {"ticket": ticket, "loss": 1}) == (200, {})
+        assert agent.status()["choices"] == 1
+
+
 def test_each_item_of_a_batch_stands_or_fails_by_itself(server, agent):
     status, choices = server.ask("POST", "/choose", [{"arms": ["a"]}] + [{}] * 999)
     assert (status, len({c["ticket"] for c in choices}), choices[0]["name"]) == (200, 1000, "a")
