@@ -38,7 +38,7 @@ _COMPILE_S = 120.0
 def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Iterator["RayEngine"]:
     """`blocks` are those of a checkpoint, where there is one."""
     blocks = blocks or _split(plan)
-    warming = partial(warm_up, plan.recipe.built_in, plan.mixing)
+    warming = partial(warm_up, plan.recipe.built_in, plan.mixing, plan.world.one_pull)
     watcher.stage("Joining Ray" if plan.engine.address else "Starting Ray")
     with ray_session(plan.engine.address, len(blocks), warming) as private:
         engine = RayEngine(plan, watcher, blocks, private)

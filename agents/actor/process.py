@@ -73,7 +73,7 @@ class AgentActor:
         self._host = self._sockets = None
         briefing: Briefing = pickle.loads(pickled)
         assert briefing.links is not None
-        warm_up(briefing.recipe.built_in, briefing.mixing)
+        warm_up(briefing.recipe.built_in, briefing.mixing, briefing.world.one_pull)
         self._sockets = Sockets(binding)
         common = briefing.links, briefing.world.rounds, self._sockets, self._halt
         self._transport = (
@@ -83,8 +83,9 @@ class AgentActor:
         if saved is not None:
             state, self._sockets.wire_bytes, self._transport.rejected = unpack(saved)
             self._host.load(state)
-        assert isinstance(self._host.gossip, MessageExchange)
-        address = self._sockets.listen(self._host.gossip.longest_entries)
+        gossip = self._host.gossip
+        longest = gossip.longest_entries if isinstance(gossip, MessageExchange) else 0
+        address = self._sockets.listen(longest)
         return ActorAddress(address, socket.gethostname(), os.getpid())
 
     def connect(self, wiring: Wiring, patience_s: float) -> list[int]:

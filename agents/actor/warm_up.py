@@ -24,7 +24,7 @@ from fedftrl.topology.network import Network
 _TOY = World(agents=2, arms=2, rounds=4, diameter=1, sigma2=0.0)
 
 
-def warm_up(name: str | None, mixing: Mixing) -> None:
+def warm_up(name: str | None, mixing: Mixing, one_pull: bool = True) -> None:
     """`name` is None for a plug-in, whose code must run only for real."""
     algorithm = name or "fedftrl"
     mixing = replace(mixing, masks=False, every=1)
@@ -36,12 +36,10 @@ def warm_up(name: str | None, mixing: Mixing) -> None:
     stream = GaussianStream(np.full((2, 2), 0.5), 0.1, keys)
     recipe = Recipe(algorithm, {"rates": "paper"} if algorithm == "fedftrl" else {})  # has records
     briefing = Briefing(_TOY, agents, keys, recipe, stream, links, [], mixing, None, False)
+    if recipe.kind.takes_contexts or not one_pull:
+        traffic = Traffic(RequestOptions(), FeedbackOptions(), np.full(2, 3.0), agents, 2, 0)
+        briefing = replace(briefing, world=replace(_TOY, one_pull=False), traffic=traffic)
     if recipe.kind.takes_contexts:
-        linear = Linear(arms=2, features=1).build(agents, _TOY.rounds, 0)
-        briefing = replace(
-            briefing,
-            world=replace(_TOY, one_pull=False, features=1),
-            stream=linear.stream(agents),
-            traffic=Traffic(RequestOptions(), FeedbackOptions(), None, agents, 2, 0),
-        )
+        linear = Linear(arms=2, features=1).build(agents, _TOY.rounds, 0).stream(agents)
+        briefing = replace(briefing, world=replace(briefing.world, features=1), stream=linear)
     Rounds.with_messages(briefing, InProcess(links)).play(1, _TOY.rounds)
