@@ -8,12 +8,15 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.tables import headed, read_sheet
 from fedftrl.environments.table import Table
 from fedftrl.spec.sections import Spec
+from fedftrl.topology.given import GraphFile
 
 
 def upgraded(spec: Spec, format: int) -> Spec:
     """A run that was stored in that format goes on as it began."""
     if format <= 2 and isinstance(table := spec.losses.parameters, Table):
         spec = replace(spec, losses=replace(spec.losses, parameters=_as_losses(table)))
+    if format <= 2 and isinstance(file := spec.graph.parameters, GraphFile):
+        spec = replace(spec, graph=replace(spec.graph, parameters=_as_first_read(file)))
     if format <= 2:
         spec = replace(spec, general=replace(spec.general, format=1 if format == 1 else 2))
     engine = spec.engine
@@ -47,6 +50,15 @@ def _as_losses(table: Table) -> Table:
     found = headed(read_sheet(table.path), ["round", "agent"])
     others = {found.column("round"), found.column("agent"), *found.body.columns_of_words()}
     return replace(table, columns=[name for name, c in found.columns.items() if c not in others])
+
+
+def _as_first_read(file: GraphFile) -> GraphFile:
+    """Up to format 2, some edge lists that may mean two graphs were read in the likelier way."""
+    for reading in file, replace(file, columns=[0, 1]), replace(file, format="csv"):
+        with suppress(InputError):
+            reading.read()
+            return reading
+    return file
 
 
 def _from_format_1(spec: Spec) -> Spec:

@@ -9,6 +9,9 @@ import tarfile
 import pytest
 
 import fedftrl
+from fedftrl.runs.upgrades import upgraded
+from fedftrl.spec.document import Document
+from fedftrl.spec.sections import parse
 from support import ROOT, local
 
 HERE = ROOT / "tests/app/format-2"
@@ -69,3 +72,16 @@ def test_a_stored_sweep_resumes_as_it_began(stored, cli):
 def test_a_stored_report_is_replaced_by_a_new_one(stored, tmp_path):
     folder = shutil.copytree(stored / "finished", tmp_path / "run")
     assert "base64" in fedftrl.report([folder, stored / "sweep"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("hub,site 1\nhub,site 2\n", ("hub", "site 1", "site 2")),
+        ("0 1 2\n1 2 3\n", ("0", "1", "2")),
+    ],
+)
+def test_an_edge_list_that_is_now_in_doubt_is_read_as_when_the_run_began(tmp_path, text, names):
+    (tmp_path / "graph.txt").write_text(text)
+    spec = parse(Document.read({"topology": {"path": tmp_path / "graph.txt"}}))
+    assert upgraded(spec, 2).graph.parameters.read().names == names
