@@ -108,7 +108,7 @@ class Dice:
     def _draw(self, t: int, label: str, width: int | None, law: Law) -> Floats:
         if self._place:  # there are too many places to draw ahead for each
             keys = _columns(branch(self._keys, f"place/{self._place}"), label, width)
-            drawn = law(keys, np.array([t]))[0]
+            drawn: Floats = law(keys, np.array([t]))[0]
         else:
             if (label, width) not in self._draws:
                 self._draws[label, width] = Draws(_columns(self._keys, label, width), law)

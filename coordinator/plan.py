@@ -105,7 +105,8 @@ class Plan:
         return None if quotas is None or quotas.min() >= self.world.rounds else quotas
 
     def traffic(self, agents: Ints) -> Traffic:
-        rates, quotas = (None if a is None else a[agents] for a in (self.rates, self.quotas))
+        rates = None if self.rates is None else self.rates[agents]
+        quotas = None if self.quotas is None else self.quotas[agents]
         arms = self.world.arms
         return Traffic(self.requests, self.feedback, rates, agents, arms, self.seed, quotas)
 
