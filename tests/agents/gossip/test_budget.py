@@ -76,6 +76,8 @@ def test_once_nothing_is_added_all_agents_come_to_agree(spec):
     spec["faults"] = [f for f in spec.get("faults", []) if f.keys().isdisjoint(NAMING)]
     last = 1200 * spec["messages"].get("every", 1)
     spec |= {"rounds": last, "environment": {"arms": 3}}
+    if "step" in spec["messages"]:
+        spec["messages"]["step"] = spec["messages"]["top"] / 6
     with reproducible(spec):
         host = local_host(plan_of(spec))
         host.play(1, ROUNDS)
