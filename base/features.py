@@ -108,10 +108,15 @@ class Features:
 
 
 def _finite(name: str, value: Any) -> float:
+    if not _is_finite(value):
+        raise InputError(f"context.{name}: must be a finite number, not {reprlib.repr(value)}")
+    return float(value)
+
+
+def _is_finite(value: object) -> bool:
     with suppress(OverflowError, ValueError):
-        if isinstance(value, int | Real | Decimal | np.bool_) and math.isfinite(value):
-            return float(value)
-    raise InputError(f"context.{name}: must be a finite number, not {reprlib.repr(value)}")
+        return isinstance(value, int | Real | Decimal | np.bool_) and math.isfinite(value)
+    return False
 
 
 def _checked(name: str, values: Any) -> Any:
@@ -119,7 +124,7 @@ def _checked(name: str, values: Any) -> Any:
     if listed and all(isinstance(value, str) for value in listed):
         if len(set(listed)) < len(listed):
             raise InputError(f"features.{name}: a category appears twice")
-    elif len(listed) != 2 or not all(isinstance(v, Real) and abs(v) < 1e300 for v in listed):
+    elif len(listed) != 2 or not all(map(_is_finite, listed)):
         raise InputError(
             f'features.{name}: give a range, as [18, 90], or categories, as ["phone", "desktop"]'
         )

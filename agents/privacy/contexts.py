@@ -85,7 +85,7 @@ class ContextNoise:
             self._hold(rest.where(fits))
             rest = rest.where(~fits)
             released = np.zeros_like(self._held) if released is None else released
-            for row in np.flatnonzero(coming >= room):
+            for row in np.flatnonzero(coming >= room).tolist():
                 released[row] += self._release(row)
         self._hold(rest)
         return feedback.where(np.zeros(len(feedback.rows), dtype=bool))._replace(moments=released)
@@ -108,7 +108,7 @@ class ContextNoise:
         bits = words(key, 0, 0, 2 * held[:, :-1].size).view(np.uint64)
         far, turn = (bits.reshape(2, len(held), -1) + 0.5) * 2.0**-64
         normals = np.sqrt(-2 * np.log(far)) * np.cos(2 * np.pi * turn)
-        noisy = np.full_like(held, self._usual**2)
+        noisy: Floats = np.full_like(held, self._usual**2)
         grains = np.rint((held[:, :-1] / self.deviations + normals) * _GRAINS)
         noisy[:, :-1] = grains * self.deviations / _GRAINS
         held[:], counts[:] = 0, (counts[0] + 1, counts[1] + counts[2], 0)
