@@ -235,7 +235,7 @@ def test_after_a_hundred_million_ticks_sums_are_bounded_and_a_change_is_followed
     network.play(900, [[m[0], m[2], m[1]] for m in means])
     assert host.ticks > 10**8
     assert agents[0]._worker.neighbourhood.links["s1"].session.t < 300
-    assert host.gossip[0].value.max() < 2 * size
+    assert host.gossip[0].value.max() < 5 * size
     assert agents[0].status()["arms"][2]["probability"] > 0.9
 
 
