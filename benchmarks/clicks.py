@@ -27,7 +27,6 @@ CASES = {
     "thompson, batch noise at ε = 1": PRIVATE,
     "thompson, each site alone": {"algorithm": {"name": "thompson", "mixing": "none"}},
     'thompson, aim = "agents"': {"aim": "agents"},
-    "adaptive": {"algorithm": {"name": "adaptive"}},
 }
 
 
