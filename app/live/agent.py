@@ -16,6 +16,7 @@ from fedftrl.base.errors import RunError
 from fedftrl.live.clock import ManualClock
 from fedftrl.live.estimates import estimates, own_beliefs
 from fedftrl.live.neighbourhood import Link
+from fedftrl.live.policy import check_user
 from fedftrl.live.site import Site, SiteLike
 from fedftrl.live.sockets import SiteSockets, Sockets
 from fedftrl.live.worker import Worker
@@ -86,6 +87,8 @@ class Agent:
         features. It waits for neither the network nor the disk."""
         if self._process != os.getpid():
             raise self._unusable()
+        if user is not None:
+            check_user(user)
         worker = self._worker
         policy, tickets = worker.policy, worker.tickets
         plain = context is None and not self._features.width

@@ -88,10 +88,10 @@ class Neighbourhood:
             self._end(link, "it is no longer listed")
 
     def leave(self) -> None:
-        """End every session, and forget the nonces."""
+        """End every session, and forget the nonces and the columns."""
         for link in self.links.values():
             self._end(link, "this site's arms have changed")
-            link.nonce, link.theirs = _nonce(), 0
+            link.nonce, link.theirs, link.columns = _nonce(), 0, []
 
     def serve(self, site: Site, host: Ticks) -> None:
         """Go on with other arms, after `leave`."""

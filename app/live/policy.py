@@ -17,6 +17,11 @@ from fedftrl.live.ticks import Ticks
 _REMEMBERED = 256
 
 
+def check_user(user: Any) -> None:
+    if isinstance(user, bool) or not isinstance(user, str | Integral) or user == "":
+        raise InputError("user: must be text that is not empty, or a whole number")
+
+
 class Distribution:
     def __init__(self, arms: Arms, x: Floats, available: Bools | None = None) -> None:
         self.available = available
@@ -27,11 +32,9 @@ class Distribution:
         self.bounds: list[float] = self._x.cumsum()[: self._playable[-1]].tolist()
         """Their running sums, up to the last arm that can be played."""
 
-    def arm_of(self, user: Any) -> int:
+    def arm_of(self, user: str | int) -> int:
         """A race of exponential times, one for each pair of user and arm. When the probabilities
         move, a user moves only to an arm that has gained on theirs (Kleinberg and Tardos 2002)."""
-        if isinstance(user, bool) or not isinstance(user, str | Integral) or user == "":
-            raise InputError("user: must be text that is not empty, or a whole number")
         digest = hashlib.blake2b(str(user).encode(errors="surrogatepass"), digest_size=8).digest()
         keys = self._arms.key_array[self._playable]
         times = -np.log(uniforms(keys, np.frombuffer(digest, "<i8"))[0])

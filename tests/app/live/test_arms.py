@@ -61,7 +61,7 @@ def test_an_arm_that_is_seldom_available_does_not_seem_to_lose_little(privacy):
         ({"arms": [True]}, "there is no arm True"),
         ({"arms": [[0]]}, r"there is no arm \[0\]"),
         ({"user": ""}, "user: must be text"),
-        ({"user": 0.5}, "user: must be text"),
+        ({"user": 0.5, "arms": [0]}, "user: must be text"),
     ],
 )
 def test_a_bad_request_is_refused_and_is_no_choice(options, message):
@@ -70,6 +70,7 @@ def test_a_bad_request_is_refused_and_is_no_choice(options, message):
     with pytest.raises(InputError, match=message):
         agent.choose(**options)
     assert agent.status()["choices"] == 1
+    assert agent._worker.policy.withheld().tolist() == [1, 0, 1]
 
 
 def test_a_user_gets_one_arm_at_every_site_whatever_the_order_of_its_arms(tmp_path):
@@ -144,6 +145,19 @@ def test_arms_are_added_and_removed_one_running_site_at_a_time(tmp_path, keys):
         serve(network, 20 * slower)
     assert [favourite(agent) for agent in agents] == ["good"] * 3
     assert [agent.status()["troubles"] for agent in agents] == [[]] * 3
+
+
+@pytest.mark.parametrize("dead", [False, True])
+def test_a_linked_site_goes_on_with_fewer_arms_whether_or_not_its_neighbour_answers(tmp_path, dead):
+    network = Files(tmp_path, **OPEN)
+    serve(network, 10)
+    if dead:
+        network.stop(1)
+    network.write(0, ["c", "b"])
+    serve(network, 30)
+    agent = network.agents[0]
+    assert (agent.arms, favourite(agent)) == (("c", "b"), "b")
+    assert agent.status()["neighbours"][0]["state"] == ("silent" if dead else "linked")
 
 
 @pytest.mark.parametrize("name", NAMES)
