@@ -43,6 +43,8 @@ class DecisionLog:
         self.unwritten: dict[int, _Choice] = {}
         """By serial: the arms, the one chosen, its probability, time, distribution and context."""
         self._file: io.FileIO | None = None
+        self._written = 0
+        """Bytes, which a pipe cannot tell."""
         self.failure: RunError | None = None
         try:
             self.reopen()
@@ -65,11 +67,12 @@ class DecisionLog:
         if (file := self._file) is None:
             raise self.failure or RunError(f"{self._path}: cannot write")
         try:
-            end = file.seek(0, os.SEEK_END)
+            end = file.seek(0, os.SEEK_END) if file.seekable() else self._written
             data = _HEADER * (end == 0) + rows.encode()
             if file.write(data) < len(data):
                 file.truncate(end)
                 raise OSError(errno.ENOSPC, "the disk is full")
+            self._written += len(data)
         except OSError as error:
             raise self._failure(error) from None
 

@@ -61,8 +61,12 @@ class Store:
         self, saved: dict[str, Any], read: Callable[[bytes], tuple[list[Entry], str | None]]
     ) -> Iterator[Entry]:
         """What came after that save, as far as it is sound. The rest is named in `damage`."""
-        for number in range(saved["journal"], self._number + 1):
-            path, start = self._path(number), saved.get("place", 0) * (number == saved["journal"])
+        first, there = saved["journal"], self._journals().keys()
+        # Of a run of missing journals, as after a backup was copied in, only the first is named.
+        for number in sorted({first, *there, *(n + 1 for n in there if n < self._number)}):
+            if number < first:
+                continue
+            path, start = self._path(number), saved.get("place", 0) * (number == first)
             entries, damage = (
                 read(self._read(path)[start:]) if path.exists() else ([], "is missing")
             )

@@ -1,3 +1,4 @@
+import os
 import random
 
 import numpy as np
@@ -37,6 +38,15 @@ def test_a_log_can_be_rotated_by_copy_and_truncate(tmp_path):
             path.write_bytes(b"")
             play(agent, clock, 2)
         assert len(pl.read_csv(path)["loss"]) == 2
+
+
+def test_a_log_can_be_a_pipe_and_has_one_header(tmp_path):
+    clock, path = ManualClock(), tmp_path / "pipe"
+    os.mkfifo(path)
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        with Agent(SITE | {"log": path, "save_every_s": 0.1}, clock=clock) as agent:
+            play(agent, clock, 3)
+        assert len(pl.read_csv(pipe.read())["loss"]) == 3
 
 
 def test_another_file_is_neither_written_to_nor_read(tmp_path):

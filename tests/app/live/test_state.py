@@ -108,6 +108,19 @@ def test_any_change_to_a_journal_is_noticed_and_invents_no_entry(tmp_path):
     check()
 
 
+def test_a_backup_copied_over_a_later_state_names_the_gap_once(tmp_path):
+    clock, own = ManualClock(), tmp_path / "own"
+    start(own).close()
+    backup = killed(own)
+    agent = start(own, clock, save_every_s=0.05)
+    play(agent, clock, 5)
+    issued = report(agent, 3)
+    later = shutil.copytree(own, tmp_path / "later")
+    again = start(shutil.copytree(backup, later, dirs_exist_ok=True), clock)
+    assert again.status()["troubles"][0].count("is missing") == 1
+    assert spent(again, issued) == 3
+
+
 def test_a_save_that_is_gone_is_named(tmp_path):
     report(start(tmp_path / "own"), 1)
     (killed(tmp_path / "own") / "saved").unlink()
