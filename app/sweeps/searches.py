@@ -77,7 +77,7 @@ def tuned(record: Record, folder: Path, pool: Pool, watcher: Watcher) -> Record:
 def _with(found: dict[str, dict[str, Any]], record: Record) -> Record:
     cases = [
         replace(case, spec=with_constants(case.spec, own), tuned=own)
-        if (own := found.get(case.search or ""))
+        if (own := found.get(case.search or "")) is not None
         else case
         for case in record.cases
     ]

@@ -206,6 +206,13 @@ def test_a_sweep_tunes_each_algorithm_once_and_keeps_its_constants(sweep, tmp_pa
     assert not (out / "tuning").exists()
 
 
+def test_a_case_counts_as_tuned_even_if_its_key_is_best_left_unset(tmp_path, made):
+    tune = {"trials": 1, "seeds": 1, "ranges": {"diameter": [2, 3]}}
+    held = {"delay_scale": 1, "rate_scale": 1}
+    spec = SMALL | {"algorithm": held, "tune": tune, "sweep": {"seeds": 1}}
+    assert fedftrl.sweep(spec, tmp_path)["tuned"].to_list() == ["{}"]
+
+
 def test_a_sweep_can_tune_every_case(sweep, tmp_path, made):
     fedftrl.sweep(sweep, tmp_path / "out", sets=["sweep.tune=every case", "tune.trials=1"])
     assert [run["rounds"] for run in made if run["seed"] > 1] == [40, 30, 40, 30]
