@@ -137,13 +137,19 @@ def _lead(cases: list[Case], panels: list[Panel]) -> list[str]:
         return ", ".join(values[:8]) + ", …" * (len(values) > 8)
 
     what = "reward missed" if cases[0].first.values == "rewards" else "extra global loss"
+    best = " or, in other cases, ".join(dict.fromkeys(map(_yardstick, cases)))
     fields = "algorithm", "environment", "topology", "agents", "arms", "rounds"
     return [
         f"{len(runs):,} run{'s' * (len(runs) > 1)} in {len(cases):,} case{'s' * (len(cases) > 1)}. "
         + " ".join(f"{field.capitalize()}: {listed(field)}." for field in fields),
-        f"Regret is the {what} against always playing the arm that is best for all. "
-        + tables.tuning(panels),
+        f"Regret is the {what} against {best}. " + tables.tuning(panels),
     ]
+
+
+def _yardstick(case: Case) -> str:
+    if case.first.wrong_choices is None and case.value("requests.available") in (1, None):
+        return "always playing the arm that is best for all"
+    return "playing each request's own best arm"
 
 
 def _caveats(cases: list[Case], panels: list[Panel]) -> list[str]:

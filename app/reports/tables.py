@@ -103,6 +103,10 @@ def counted(case: Case) -> dict[str, str]:
     return {f"{case.over}s": f"{case.over.title()}s"}
 
 
+def _wrong_percent(summary: Summary) -> float | None:
+    return summary.wrong_choices and 100 * summary.wrong_choices
+
+
 def regret_table(cases: list[Case]) -> Table:
     headings = {"mean": "Mean over agents", "max": "Worst agent", "uniform": "Uniform play"}
     headings["own_mean"] = "Against own best arm"
@@ -113,6 +117,7 @@ def regret_table(cases: list[Case]) -> Table:
     }
     for key, heading in headings.items():
         columns[f"regret_{key}"] = heading, partial(_spread, attrgetter(f"regret.{key}"))
+    columns["wrong_percent"] = "Wrong choices (%)", partial(_spread, _wrong_percent)
     caption = f"Final regret: the mean over {cases[0].over}s, ± a 95% t-interval."
     return _by_case("regret", caption, cases, columns)
 
@@ -139,8 +144,9 @@ def metric_table(cases: list[Case]) -> Table:
         return (summary.metrics or {}).get(name)
 
     names = dict.fromkeys(name for case in cases for name in case.first.metrics or {})
+    label = cases[0].wording.label
     columns: dict[str, Column] = {
-        METRIC + name: (cases[0].wording.label(name), partial(_spread, partial(final, name)))
+        METRIC + name: (label(name, name.replace("_", " ")), partial(_spread, partial(final, name)))
         for name in names
     }
     caption = f"Plug-ins' final values: the mean over {cases[0].over}s, ± a 95% t-interval."

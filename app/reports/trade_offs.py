@@ -202,7 +202,7 @@ def _is_a_graph(key: str) -> bool:
 
 def _name(line: list[Case], keys: list[str]) -> str:
     """A variant's label names the line only if all its points have it."""
-    case = line[0]
+    case, keys = line[0], sorted(keys, key=lambda key: key != "algorithm.name")
     variant = case.variant if all(other.variant == case.variant for other in line) else None
     values = {k: case.values.get(k, case.value(k)) for k in keys if k in case.values or not variant}
     return case.named(variant, values)

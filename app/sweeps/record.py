@@ -152,6 +152,8 @@ class Summary:
     settled_round: int | None = None
     metrics: dict[str, float | None] | None = None
     requests: int | None = None
+    wrong_choices: float | None = None
+    """Only where requests have contexts."""
     records: str | None = None
     privacy: Privacy | None = None
     inputs: dict[str, str] | None = None

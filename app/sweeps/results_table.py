@@ -14,6 +14,7 @@ from fedftrl.sweeps.record import Record, Regret, Timing, Traffic
 _MEASURES = [
     "requests",
     *(f"regret_{field.name}" for field in fields(Regret)),
+    "wrong_choices",
     "settled",
     "settled_round",
     *(field.name for field in (*fields(Traffic), *fields(Timing))),
@@ -38,6 +39,7 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
                 | asdict(summary.timing)
                 | {
                     "requests": summary.requests,
+                    "wrong_choices": summary.wrong_choices,
                     "settled": summary.settled,
                     "settled_round": summary.settled_round,
                     "records_by": summary.records,

@@ -13,7 +13,8 @@ from fedftrl.reports.exhibits import Exhibits
 from fedftrl.reports.final_plots import plot_differences
 from fedftrl.reports.intervals import Interval, interval, paired_difference
 from fedftrl.reports.panels import Panel, arrange
-from fedftrl.reports.tables import metric_table, settling_table
+from fedftrl.reports.reporting import _lead
+from fedftrl.reports.tables import metric_table, regret_table, settling_table
 from support import ROOT, local
 
 pytestmark = pytest.mark.slow
@@ -163,3 +164,12 @@ def test_settling_and_a_plugins_metrics_are_shown_for_the_runs_that_have_them(st
     assert metric_table(cases).frame()["metric_left"].to_list() == [5, None]
     assert cases[0].curves("metric_arms_left")[0, -1] == 29
     assert [each.name for each in Exhibits(arrange(cases)).metrics()] == ["metric-arms_left"]
+
+
+def test_regret_with_contexts_is_said_to_be_against_each_requests_best_arm(stored):
+    plain, _ = gather([stored("plain")])
+    cases, _ = gather([stored("contexts", "environment.kind=linear")])
+    assert "the arm that is best for all" in _lead(plain, arrange(plain))[1]
+    assert "each request's own best arm" in _lead(cases, arrange(cases))[1]
+    assert "wrong_percent" not in regret_table(plain).headings
+    assert 50 < regret_table(cases).frame()["wrong_percent"][0] < 100
