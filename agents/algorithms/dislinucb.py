@@ -47,8 +47,8 @@ class DisLinUCB(Algorithm):
         self._take_totals()
         self._now.fit(self.pooled + self.sent + self.unsent, self._prior)
         asked = requests.in_full(self.block.world)
-        bonus = self.parameters.bonus
-        return ridge.optimistic(self._now.slopes, self._now.factors, bonus, 0.0, *asked)
+        bonus, floors = self.parameters.bonus, np.zeros(len(self.pooled))
+        return ridge.optimistic(self._now.slopes, self._now.factors, bonus, floors, *asked)
 
     def learn(self, t: int, feedback: Feedback) -> None:
         feedback.add_to(self.unsent)

@@ -28,6 +28,8 @@ class Linear(Algorithm):
         personal_ridge: Annotated[Positive, Range(1, 1000)] = 30.0
         floor: Probability = 0.002
         """This share of play is uniform."""
+        floor_under_noise: Probability = 0.03
+        """Noise can make a good arm look bad, until it has outcomes enough to outweigh it."""
 
     takes_batches = takes_contexts = True
     talks_every = 16
@@ -47,8 +49,8 @@ class Linear(Algorithm):
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 4."""
         self._fit()
-        keys, asked = self.parameters, requests.in_full(self.block.world)
-        return ridge.optimistic(self._slopes, self._shared.factors, keys.bonus, keys.floor, *asked)
+        bonus, asked = self.parameters.bonus, requests.in_full(self.block.world)
+        return ridge.optimistic(self._slopes, self._shared.factors, bonus, self._floors, *asked)
 
     def learn(self, t: int, feedback: Feedback) -> None:
         """Step 1. What is added in this round leaves in the next."""
@@ -86,6 +88,7 @@ class Linear(Algorithm):
         awaiting = self._counts() == self.count_when_sent
         moments[awaiting] += self.sent[awaiting]
         self._shared.fit(moments, keys.ridge * prior)
+        self._floors = np.where(moments[:, 0, -1] > 0, keys.floor_under_noise, keys.floor) * 1.0
         self._slopes, self._fitted = self._shared.slopes, now
         if self._is_personal:
             self._personal.fit(self.own, keys.personal_ridge * prior, around=self._shared)

@@ -114,17 +114,23 @@ def load_kernels() -> None:
     models.fit(moments, standard_prior(moments, 1))
     compare(moments, models.slopes, models.slopes, np.zeros((1, 2)))
     optimistic(
-        models.slopes, models.factors, 0.0, 0.0, rows, np.zeros((1, 0)), np.ones((1, 1), bool)
+        models.slopes,
+        models.factors,
+        0.0,
+        np.zeros(1),
+        rows,
+        np.zeros((1, 0)),
+        np.ones((1, 1), bool),
     )
 
 
 @kernel
 def optimistic(
-    slopes: Floats, factors: Floats, bonus: float, floor: float,
+    slopes: Floats, factors: Floats, bonus: float, floors: Floats,
     rows: Ints, contexts: Floats, available: Bools,
 ) -> Floats:  # fmt: skip
-    """(n, K): `floor` is spread over the available arms, and the rest over those whose predicted
-    loss, less `bonus` times √(xᵀA⁻¹x), is least."""
+    """(n, K): a row's floor is spread over the available arms, and the rest over those whose
+    predicted loss, less `bonus` times √(xᵀA⁻¹x), is least."""
     arms, d = slopes.shape[1:]
     chances, rest = np.zeros((len(rows), arms)), np.empty(d)
     for n, row in enumerate(rows):
@@ -148,7 +154,7 @@ def optimistic(
             least, offered = min(least, bounds[k]), offered + 1
         for k in range(arms):
             if available[n, k]:
-                bounds[k] = floor / offered + (1 - floor) * (bounds[k] == least) / tied
+                bounds[k] = floors[row] / offered + (1 - floors[row]) * (bounds[k] == least) / tied
     return chances
 
 

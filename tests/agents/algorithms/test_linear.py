@@ -41,7 +41,8 @@ def test_the_models_are_ridge_regressions_and_the_bonus_is_linucbs():
         bounds.append(x @ np.linalg.solve(gram, x[own].T @ (1 - losses[own])) + 0.7 * spread)
         volume += np.linalg.slogdet(gram)[1]
     available = dice.random((60, 3)) < [1, 0.7, 0.7]
-    chances = ridge.optimistic(models.slopes, models.factors, 0.7, 0.1, rows, contexts, available)
+    asked = rows, contexts, available
+    chances = ridge.optimistic(models.slopes, models.factors, 0.7, np.full(1, 0.1), *asked)
     best = np.where(available, np.transpose(bounds), -np.inf).argmax(axis=1)
     floor = 0.1 * available / available.sum(axis=1, keepdims=True)
     assert chances == pytest.approx(0.9 * np.eye(3)[best] + floor)
@@ -132,11 +133,11 @@ def test_sizes_that_cannot_work_are_refused():
     with pytest.raises(fedftrl.InputError, match=r"make messages of 401\.2 MB"):
         run(environment={"kind": "linear", "features": 999, "arms": 100})
     with pytest.raises(fedftrl.InputError, match="environment: the run needs"):
-        run(environment={"kind": "linear", "features": 300}, topology={"agents": 90_000})
+        run(environment={"kind": "linear", "features": 600}, topology={"agents": 2500})
 
 
 def test_dislinucb_calls_for_a_sum_just_when_its_determinant_has_grown_enough():
-    algorithm, dice = learner("dislinucb", 2, threshold=0.2), np.random.default_rng(0)
+    algorithm, dice = learner("dislinucb", 2, threshold=0.2, ridge=1.0), np.random.default_rng(0)
     assert algorithm.threshold == pytest.approx(0.2 * 300 * np.log(300) / 9)
     grams, row, sums = np.tile(np.eye(3), (3, 1, 1)), np.zeros(1, dtype=np.int64), []
     last, volume, called = 0, 0.0, False
