@@ -91,7 +91,9 @@ class ContextNoise:
         return feedback.where(np.zeros(len(feedback.rows), dtype=bool))._replace(moments=released)
 
     def _hold(self, feedback: Feedback) -> None:
-        feedback.add_to(self._held)
+        """An outcome of arm −1, which has been removed, adds nothing. It still takes its place in
+        the batch, or the time at which that closes would tell its arm."""
+        feedback.where(feedback.arms >= 0).add_to(self._held)
         self._counts[:, 2] += np.bincount(feedback.rows, minlength=len(self._counts))
 
     def _sizes(self) -> Floats:

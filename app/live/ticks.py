@@ -116,7 +116,8 @@ class Ticks(Host[Holdings]):
         outcomes = np.fromiter(chain.from_iterable(reports), np.float64)
         outcomes = outcomes.reshape(-1, 3 + self.block.world.features)
         arms = self.arms.numbered(outcomes[:, 0])
-        arms, outcomes = arms[arms >= 0], outcomes[arms >= 0]
+        if not isinstance(self.noise, ContextNoise):
+            arms, outcomes = arms[arms >= 0], outcomes[arms >= 0]
         probabilities, losses = outcomes[:, 1:3].T.copy()
         contexts = outcomes[:, 3:].copy() if self.block.world.features else None
         if self._withheld.any():  # an arm that is often unavailable would seem to lose little

@@ -158,3 +158,18 @@ def test_an_experiments_sites_take_its_features(tmp_path, start):
     agent = Network().start_from(0, path)
     assert agent.choose(context=USER | {"basket": 52.5, "visits": 3}).name in agent.arms
     agent.close()
+
+
+def test_when_a_batch_closes_does_not_tell_who_got_an_arm_since_removed(start, tmp_path):
+    with start(state=tmp_path) as before:
+        late = [before.choose(arms=[2], context=USER).ticket for _ in range(200)]
+    agent = start(state=tmp_path, arms=2)
+    noise = agent._worker.host.noise
+    for ticket in late[:10]:
+        agent.report(ticket, 0.0)
+    start.clock.advance(TICK)
+    assert (noise.releases, noise.memory()["held"].any()) == (0, False)
+    for ticket in late[10:]:
+        agent.report(ticket, 0.0)
+    start.clock.advance(TICK)
+    assert noise.releases
