@@ -20,6 +20,7 @@ from fedftrl.environments.traffic import Arrivals
 _DEALS = ("even", "skewed")
 _NUMBER = r"^[-+−]?[\d.,]+([eE][-+]?\d+)?$"
 _AMOUNT = r"^[-+−]?\p{Sc}?\s?[\d.,]+\s?[^\d\s]*$"
+_FEW = 20
 _OUTLIERS = 0.001
 """At each end of a feature's range. One wild value would otherwise squeeze all the others."""
 
@@ -163,6 +164,13 @@ def _read(
     named = {_column(table, "categories", name) for name in categories}
     words = [column for column in columns if column in named or _of_words(table, column)]
     declared, values = _features(table, [c for c in columns if c not in words], words)
+    if len(body) >= _FEW and np.count_nonzero(np.diff(labels)) < len(classes):
+        for title, column in values.items():
+            if column.dtype != object and (np.diff(column) == 1).all():
+                raise table.error(
+                    f"the column {shown(title)} numbers rows that are sorted by class, so it gives "
+                    "the class away; leave it out with environment.ignore"
+                )
     try:
         features = Features(declared)
     except InputError as error:
@@ -204,7 +212,7 @@ def _features(
     for place in words:
         title = table.heading(place)
         names, places = body.names(place, f"value of {title}", len(body))
-        if len(names) > min(MAX_FEATURES, max(20, len(body) // 2)):
+        if len(names) > min(MAX_FEATURES, max(_FEW, len(body) // 2)):
             raise table.error(
                 f"the column {shown(title)} has {len(names):,} different words in {len(body):,} "
                 "rows; leave it out with environment.ignore"

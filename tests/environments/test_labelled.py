@@ -89,6 +89,7 @@ def test_words_are_categories_and_one_wild_value_does_not_set_the_range(table):
         ("a,c\n1,0.5\n2,0.7\n3,0.9\n", {}, "name a column of classes"),
         ("5,7,x\n1,2,y\n3,4,x\n", {}, "needs a header"),
         ("id,c\n" + "".join(f"u{n},{n % 2}\n" for n in range(50)), {}, "environment.ignore"),
+        ("Id,c\n" + "".join(f"{n + 1},{n // 25}\n" for n in range(50)), {}, "the class away"),
         (None, {"split": "sight"}, "environment.split: .* no column 'sight'"),
         (None, {"label": "kind"}, "expected a header with the column kind"),
     ],
