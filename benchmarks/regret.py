@@ -18,7 +18,7 @@ from scipy import stats
 import fedftrl
 from fedftrl.base.arrays import Floats
 from fedftrl.environments.custom import Environment
-from fedftrl.study.parts import AS_PUBLISHED, FEDFTRL, parts
+from fedftrl.study.parts import AS_PUBLISHED, parts
 from fedftrl.study.reproducing import stored_study, tune_all
 
 Spec = dict[str, Any]
@@ -102,8 +102,11 @@ def tuned(paths: argparse.Namespace) -> None:
 
 
 def defaults(paths: argparse.Namespace) -> None:
-    ours = {FEDFTRL: "fedftrl", "`adaptive`": "adaptive", "`thompson`": "thompson"}
-    table(paths, "defaults", {label: {"name": name} for label, name in ours.items()})
+    names, seeds = ("fedftrl", "adaptive", "thompson"), stored_study(paths.study).size.seeds
+    heading("Environment, on the grid", *(f"`{name}`" for name in names))
+    for kind in "gaussian", "bernoulli", "phased", "switching":
+        specs = ({"environment": {"kind": kind}, "algorithm": {"name": name}} for name in names)
+        row(kind, *(interval(regrets(spec, seeds)[0]) for spec in specs))
 
 
 def fedexp3(_: argparse.Namespace) -> None:
