@@ -12,9 +12,9 @@ import numpy as np
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.gossip.carrier import CarrierContext
 from fedftrl.agents.gossip.carriers.inbox import InboxRelay
-from fedftrl.agents.gossip.inbox import Inbox
 from fedftrl.agents.gossip.lying import lying
 from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.receiver import Receiver
 from fedftrl.agents.gossip.schedule import Schedule
 from fedftrl.agents.gossip.stalls import StallLog
 from fedftrl.agents.gossip.tally import Tally, merge
@@ -68,7 +68,7 @@ class MessageExchange:
         self.longest_entries = self._codec.room + len(links) * (records + _GREETING)
         """The most bytes that the block's neighbours can send it in one round, or as greetings."""
         self._schedule = Schedule(mixing.period, block) if mixing.period > 1 else None
-        self.inbox = Inbox(links, block.world.rounds)
+        self.inbox = Receiver(links, block.world.rounds)
         self._stalls = StallLog(context)
         self.tap: Callable[[int, int, list[Any]], None] | None = None
         """Is shown (round, link, fields) of each message that reaches an agent."""

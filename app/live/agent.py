@@ -17,7 +17,7 @@ from fedftrl.live.clock import ManualClock
 from fedftrl.live.estimates import estimates, own_beliefs
 from fedftrl.live.neighbourhood import Link
 from fedftrl.live.policy import check_user
-from fedftrl.live.site import Site, SiteLike
+from fedftrl.live.site import SiteFile, SiteLike
 from fedftrl.live.sockets import SiteSockets, Sockets
 from fedftrl.live.worker import Worker
 
@@ -44,7 +44,7 @@ class Agent:
         site: SiteLike,
         *,
         clock: ManualClock | None = None,
-        sockets: Callable[[Site, int], Sockets] = SiteSockets,
+        sockets: Callable[[SiteFile, int], Sockets] = SiteSockets,
     ) -> None:
         self._choosing = threading.Lock()
         """Never held for more than a count and a draw."""

@@ -9,7 +9,7 @@ import numpy as np
 from fedftrl.base.errors import InputError
 from fedftrl.live.arms import arm_key
 from fedftrl.live.journal import END, REPORT, TICK, Entry
-from fedftrl.live.site import Site
+from fedftrl.live.site import SiteFile
 
 UNSAID = {"aim": "agents", "algorithm.rate_scale": "1.0"}
 """Terms that their greetings leave out."""
@@ -29,7 +29,7 @@ def began_with(state: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def upgraded(state: dict[str, Any], site: Site) -> dict[str, Any]:
+def upgraded(state: dict[str, Any], site: SiteFile) -> dict[str, Any]:
     arms, learner, tickets = state["identity"]["arms"], state["learner"], state["tickets"]
     same = arms == site.terms["arms"]
     if not same and not arms.startswith("["):  # of many names, only a digest was kept

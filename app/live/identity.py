@@ -7,12 +7,12 @@ from typing import Any
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.base.errors import InputError
 from fedftrl.live import format_1
-from fedftrl.live.site import Site, SiteLike, read_site
+from fedftrl.live.site import SiteFile, SiteLike, read_site
 
 log = logging.getLogger("fedftrl.live")
 
 
-def identity(site: Site) -> dict[str, Any]:
+def identity(site: SiteFile) -> dict[str, Any]:
     noise = site.noise and [site.noise.kind, site.noise.epsilon]
     own = {"name": site.name, "algorithm.name": site.algorithm, "aim": site.aim, "noise": noise}
     size = site.noise and site.noise.on_contexts
@@ -20,7 +20,7 @@ def identity(site: Site) -> dict[str, Any]:
     return own | {"features": features, "delta": size and size.delta}
 
 
-def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[Site, dict[str, Any]]:
+def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[str, Any]]:
     """The site, with the state's keys where its file is silent, and the state in today's format."""
     released = saved["format"] == 1
     before = format_1.began_with(saved) if released else saved["identity"]
@@ -40,7 +40,9 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[Site, dict[str,
     return site, format_1.upgraded(saved, site) if released else saved
 
 
-def _check_noise(site: Site, before: list[Any] | None, now: list[Any] | None, old: bool) -> None:
+def _check_noise(
+    site: SiteFile, before: list[Any] | None, now: list[Any] | None, old: bool
+) -> None:
     """Local noise changes the scale of losses. And sums that were made with less noise must not go
     out under a promise of more."""
     (kind, epsilon), (new_kind, new_epsilon) = (noise or ["", math.inf] for noise in (before, now))
@@ -53,7 +55,7 @@ def _check_noise(site: Site, before: list[Any] | None, now: list[Any] | None, ol
     raise _refusal(site, "privacy.epsilon", *said)
 
 
-def _refusal(site: Site, key: str, before: str, now: str) -> InputError:
+def _refusal(site: SiteFile, key: str, before: str, now: str) -> InputError:
     return InputError(
         f"{site.settings.state}: this state was saved with {key} = {before}, not {now}; remove it "
         "to start afresh"

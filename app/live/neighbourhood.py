@@ -25,7 +25,7 @@ from fedftrl.live import format_1, protocol, session, site_counter
 from fedftrl.live.holdings import Columns
 from fedftrl.live.protocol import Hello, News
 from fedftrl.live.session import Session
-from fedftrl.live.site import Neighbour, Site
+from fedftrl.live.site import Neighbour, SiteFile
 from fedftrl.live.ticks import Ticks
 
 log = logging.getLogger("fedftrl.live")
@@ -65,7 +65,7 @@ class Link:
 class Neighbourhood:
     """Times are seconds on a clock that starts at 0 or later, and never goes back."""
 
-    def __init__(self, site: Site, host: Ticks, send: Callable[[str, bytes], bool]) -> None:
+    def __init__(self, site: SiteFile, host: Ticks, send: Callable[[str, bytes], bool]) -> None:
         self._site, self._host, self._send = site, host, send
         self._terms = site.terms
         self._lag = _MESSAGES_TO_WAIT * site.mixing.every
@@ -93,7 +93,7 @@ class Neighbourhood:
             self._end(link, "this site's arms have changed")
             link.nonce, link.theirs, link.columns = _nonce(), 0, []
 
-    def serve(self, site: Site, host: Ticks) -> None:
+    def serve(self, site: SiteFile, host: Ticks) -> None:
         """Go on with other arms, after `leave`."""
         self._site, self._host, self._terms = site, host, site.terms
 

@@ -86,7 +86,7 @@ class Neighbour:
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteFile:
     path: Path | None
     settings: Settings
     """Its paths are absolute, and `state` is a path or None."""
@@ -143,7 +143,7 @@ class Site:
         return Block(world, np.zeros(1, dtype=np.int64), dice)
 
 
-def read_site(source: SiteLike, kept: Mapping[str, Any] | None = None) -> Site:
+def read_site(source: SiteLike, kept: Mapping[str, Any] | None = None) -> SiteFile:
     document = Document.read(source)
     try:
         return _site(document.values, document.path and document.path.absolute(), kept or {})
@@ -151,7 +151,7 @@ def read_site(source: SiteLike, kept: Mapping[str, Any] | None = None) -> Site:
         raise InputError(f"{document.path}: {error}" if document.path else error) from None
 
 
-def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) -> Site:
+def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) -> SiteFile:
     for key in _FOR_EXPERIMENTS:
         if key in values:
             raise InputError(
@@ -173,7 +173,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
     spec, sigma2 = _as_in_a_spec(values, {**usual, **kept})
     privacy, diameter = spec.privacy, spec.algorithm.diameter
     budget = {key: getattr(spec.messages, key) for key in _BUDGET}
-    site = Site(
+    site = SiteFile(
         path,
         settings,
         names,
@@ -296,7 +296,7 @@ def _refuse_repeats(place: str, values: Iterable[object], what: str) -> None:
             raise InputError(f"{place}.{number}: it has the same {what} as {place}.{first[value]}")
 
 
-def _check_links(site: Site) -> None:
+def _check_links(site: SiteFile) -> None:
     if site.neighbours and site.listen is None:
         raise InputError("listen: this key is missing, and neighbours need it to answer")
     has_key = site.settings.key_file is not None

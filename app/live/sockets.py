@@ -18,7 +18,7 @@ from fedftrl.base.errors import RunError
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.lookups import Lookup
-from fedftrl.live.site import Neighbour, Site
+from fedftrl.live.site import Neighbour, SiteFile
 
 _QUEUED = 16
 _HANDSHAKE_MS = 5000
@@ -60,7 +60,7 @@ class _Line:
 
 
 class SiteSockets:
-    def __init__(self, site: Site, longest_frame: int) -> None:
+    def __init__(self, site: SiteFile, longest_frame: int) -> None:
         key_file = site.settings.key_file
         self._secret = None if key_file is None else keys.read_key(key_file)
         self._lines: dict[str, _Line] = {}

@@ -24,7 +24,7 @@ from fedftrl.base.draws import Dice, Law, derive_key
 from fedftrl.live.arms import Arms
 from fedftrl.live.holdings import Columns, Holdings
 from fedftrl.live.moves import Move
-from fedftrl.live.site import Site
+from fedftrl.live.site import SiteFile
 
 Reports = list[tuple[float, ...]]
 """The arm's key, the probability, the loss and any context of each."""
@@ -45,7 +45,7 @@ class _TickDice(Dice):
 
 
 class Ticks(Host[Holdings]):
-    def __init__(self, site: Site, arms: Arms) -> None:
+    def __init__(self, site: SiteFile, arms: Arms) -> None:
         seed = site.settings.seed
         key = random.SystemRandom().getrandbits(64) if seed is None else derive_key(seed, "dice")
         self._dice = _TickDice(np.array([key], dtype=np.uint64))

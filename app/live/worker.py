@@ -27,7 +27,7 @@ from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
 from fedftrl.live.report_queue import ReportQueue, Troubles
 from fedftrl.live.session import load_kernels
-from fedftrl.live.site import Site, SiteLike, read_site
+from fedftrl.live.site import SiteFile, SiteLike, read_site
 from fedftrl.live.sockets import Sockets
 from fedftrl.live.store import Store
 from fedftrl.live.tickets import Tickets
@@ -43,7 +43,7 @@ class Worker:
     """Times are seconds since it started."""
 
     def __init__(
-        self, source: SiteLike, sockets: Callable[[Site, int], Sockets], stack: ExitStack
+        self, source: SiteLike, sockets: Callable[[SiteFile, int], Sockets], stack: ExitStack
     ) -> None:
         site, saved = read_site(source), None
         settings = site.settings
@@ -125,7 +125,7 @@ class Worker:
         if self.site.listen:
             load_kernels(spare.gossip, spare.columns(np.arange(count)), self.site.mixing)
 
-    def _list(self, site: Site) -> None:
+    def _list(self, site: SiteFile) -> None:
         self.sockets.list(site.neighbours)
         self.neighbourhood.list(site.neighbours)
 
@@ -221,7 +221,7 @@ class Worker:
         self._list(new)
         self._stamp = changed
 
-    def _change_arms(self, site: Site) -> None:
+    def _change_arms(self, site: SiteFile) -> None:
         host = Ticks(site, Arms(site.arms))
         policy = Policy(Ticks(site, host.arms))
         self.neighbourhood.leave()

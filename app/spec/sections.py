@@ -63,7 +63,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """A section in which one key picks a kind, and the kind owns further keys."""
 
     name: str
@@ -72,7 +72,7 @@ class Choice:
     typed: dict[str, Any] = field(default_factory=dict)
     """A fault's table. Until `numbered`, its `parameters` hold 0 for each agent given by name."""
 
-    def numbered(self, place: str, number_of: Callable[[str], int]) -> "Choice":
+    def numbered(self, place: str, number_of: Callable[[str], int]) -> "Selection":
         return _fault(place, self.name, self.typed, number_of)
 
     @property
@@ -94,11 +94,11 @@ class Choice:
 class Spec:
     document: Document
     general: General
-    graph: Choice
+    graph: Selection
     topology: AnyTopology
-    losses: Choice
+    losses: Selection
     environment: AnyEnvironment
-    learner: Choice
+    learner: Selection
     algorithm: AnyAlgorithm
     engine: EngineOptions
     replay: Replay
@@ -108,7 +108,7 @@ class Spec:
     privacy: Privacy
     output: Output
     report: dict[str, Any]
-    faults: list[Choice]
+    faults: list[Selection]
     notes: list[str]
     unread: dict[Path, str]
     """Why each file that is named would not be read. Only a sweep's case may have any."""
@@ -244,12 +244,12 @@ def parse(document: Document) -> Spec:
         )
 
 
-def _usual_messages(chosen: Choice, table: dict[str, Any]) -> dict[str, Any]:
+def _usual_messages(chosen: Selection, table: dict[str, Any]) -> dict[str, Any]:
     silent = table.get("mixing") in ("none", "central")
     return {} if silent else {"every": Recipe(chosen.plugin or chosen.name, {}).kind.talks_every}
 
 
-def _graph(table: dict[str, Any], unused: _Unused) -> Choice:
+def _graph(table: dict[str, Any], unused: _Unused) -> Selection:
     choice = _choice("topology", "kind", table, graphs.KINDS, None, unused)
     if table.get("directed") and not hasattr(choice.parameters, "directed"):
         raise InputError(
@@ -259,7 +259,7 @@ def _graph(table: dict[str, Any], unused: _Unused) -> Choice:
     return choice
 
 
-def _without_keys_of(choice: Choice, table: dict[str, Any]) -> dict[str, Any]:
+def _without_keys_of(choice: Selection, table: dict[str, Any]) -> dict[str, Any]:
     own = fields.values_of(choice.parameters)
     return {key: value for key, value in table.items() if key not in own}
 
@@ -271,7 +271,7 @@ def _choice(
     kinds: Mapping[str, type],
     plugin_base: type | None,
     unused: _Unused,
-) -> Choice:
+) -> Selection:
     """Another kind's keys are checked but not used, so that the kind can be swept."""
     name, plugin = table[selector], None
     if plugin_base and isinstance(name, str) and names_a_plugin(name):
@@ -288,10 +288,10 @@ def _choice(
         if value != getattr(others[key], key, None):
             unused[f"{place}.{key}"] = value, plugin.name if plugin else name
     if plugin is None:
-        return Choice(name, fields.build(place, owner, table))
+        return Selection(name, fields.build(place, owner, table))
     fields.checked(place, owner, table)
     with plugin.blamed("while reading its parameters"):
-        return Choice(name, fields.build(place, owner, table), plugin)
+        return Selection(name, fields.build(place, owner, table), plugin)
 
 
 def plugin_parameters(plugin: Plugin, kind: type[Algorithm] | type[Environment]) -> type:
@@ -308,7 +308,7 @@ def plugin_parameters(plugin: Plugin, kind: type[Algorithm] | type[Environment])
     return owner
 
 
-def _faults(tables: Any) -> list[Choice]:
+def _faults(tables: Any) -> list[Selection]:
     if not isinstance(tables, list):
         raise InputError("faults: write each fault under its own [[faults]], with two brackets")
     chosen = []
@@ -323,8 +323,10 @@ def _faults(tables: Any) -> list[Choice]:
     return chosen
 
 
-def _fault(place: str, name: str, table: dict[str, Any], number_of: Callable[[str], int]) -> Choice:
+def _fault(
+    place: str, name: str, table: dict[str, Any], number_of: Callable[[str], int]
+) -> Selection:
     kind: type = faults.KINDS[name]
     fields.refuse_unknown(place, table, ["kind", *fields.keys_of(kind)])
     numbered = with_numbers(place, kind, table, number_of)
-    return Choice(name, fields.build(place, kind, numbered), typed=table)
+    return Selection(name, fields.build(place, kind, numbered), typed=table)

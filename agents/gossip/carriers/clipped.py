@@ -19,8 +19,9 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
 
-_ROUNDS_OF_GROWTH = 2.5
-"""An honest agent with extreme data strays by about this many rounds' growth of a usual column."""
+_ROUNDS_OF_GROWTH = 3.5
+"""An honest agent with extreme data strays by about this many rounds' growth of a usual column.
+From about 5 on, a liar's pull raises the growth, and so the radius, without end."""
 
 
 class ClippedAverage(PlainAverage):

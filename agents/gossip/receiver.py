@@ -14,7 +14,7 @@ from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import Links
 
 
-class Inbox:
+class Receiver:
     def __init__(self, links: Links, rounds: int) -> None:
         self._rows = links.rows
         self._rounds = rounds
