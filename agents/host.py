@@ -45,7 +45,7 @@ class Host(Generic[G]):
         self.block = block
         self.algorithm = recipe.build(block)
         self.gossip = gossip(block)
-        self.noise = noise and noise.build(block)
+        self.noise = noise.build(block) if noise else None
         self.memory: Memory = {"algorithm": block.named_memory(), "gossip": self.gossip.memory()}
         if self.noise:
             self.memory["privacy"] = self.noise.memory()

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import tomli_w
+from hypothesis import settings
 from hypothesis import strategies as st
 
 from fedftrl.spec.document import Document
@@ -11,6 +12,10 @@ from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
 
 ALGORITHMS = ["fedftrl", "fedexp3", "gossip-ucb", "drrb", "independent", "adaptive"]
+
+
+# For properties whose cases are slow: a third as many, except under `make test-long`.
+fewer_cases = settings(max_examples=20 if settings().max_examples < 100 else 1000)
 
 
 def plan_of(spec):

@@ -25,6 +25,7 @@ def main() -> None:
                 "name": name,
                 "arms": list(LOSSES[name]),
                 "tick_ms": 20,
+                "privacy": {"epsilon": False},  # actors of one program trust each other
                 "listen": addresses[name],
                 "neighbours": [
                     {"name": n, "address": a} for n, a in addresses.items() if n != name
@@ -33,7 +34,7 @@ def main() -> None:
         )
         for name in LOSSES
     }
-    for _ in range(5000):
+    for requests in range(5000):
         for name, agent in agents.items():
             choice = ray.get(agent.choose.remote())
             ray.get(agent.report.remote(choice.ticket, loss=LOSSES[name][choice.name]))
@@ -41,7 +42,7 @@ def main() -> None:
         favourites = [
             max(status["arms"], key=lambda arm: arm["probability"]) for status in statuses
         ]
-        if all(
+        if requests >= 100 and all(
             arm["name"] == favourites[0]["name"] and arm["probability"] > 0.9 for arm in favourites
         ):
             break

@@ -22,14 +22,15 @@ def test_each_loss_enters_one_sum_once_even_under_faults():
         {"kind": "drop", "probability": 0.3},
         {"kind": "crash", "agents": [1, 4], "rounds": [15, 70]},
     ]
-    host = local_host(plan_of(BATCHED | {"rounds": 380, "faults": faults}))
+    waits_for_all = {"messages": {"timeout": False}}
+    host = local_host(plan_of(BATCHED | waits_for_all | {"rounds": 380, "faults": faults}))
     algorithm, (waves,) = host.algorithm, host.gossip.carriers
     observed, summed = np.zeros((16, 40)), np.zeros(40)
     observe, use, last = algorithm.observe, waves.use, []
 
-    def using(rows, totals):
+    def using(rows, totals, opening):
         summed[:] += totals[rows == 0].sum(axis=0)
-        use(rows, totals)
+        use(rows, totals, opening)
 
     algorithm.observe = lambda t, arms, losses: last.append(losses) or observe(t, arms, losses)
     waves.use = using

@@ -12,7 +12,7 @@ from fedftrl.agents.transport.transport import InProcess
 from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.local_engine import local_host
-from strategies import plan_of, reproducible, specs, watch
+from strategies import fewer_cases, plan_of, reproducible, specs, watch
 from support import ROOT, local, on
 
 ROUNDS = 60
@@ -51,6 +51,7 @@ def mass(channel, carrier):
     return [*channel.value.sum(axis=0), len(channel.value)]
 
 
+@fewer_cases
 @given(budgeted())
 def test_the_networks_sum_is_kept_in_every_round(spec):
     if spec["algorithm"]["name"] == "drrb":  # whose agents then speak in the same rounds
@@ -70,6 +71,7 @@ def test_the_networks_sum_is_kept_in_every_round(spec):
             assert all(np.isfinite(array).all() for array in host.block.memory())
 
 
+@fewer_cases
 @given(budgeted(["adaptive", "gossip-ucb"]))
 def test_once_nothing_is_added_all_agents_come_to_agree(spec):
     spec["topology"]["agents"] = min(spec["topology"]["agents"], 4)
@@ -102,7 +104,7 @@ def play_apart(plan, blocks):
     for t in range(1, ROUNDS + 1):
         fates, messages = [host._fate(t) for host in hosts], {}
         for host, fate, links in zip(hosts, fates, (b.links for b in briefings), strict=True):
-            actions[t - 1, links.agents] = host._act_without(t, fate.down)
+            actions[t - 1, links.agents] = host._act_without(t, None, fate.down)
             routes = Routes.of(list(np.arange(len(links))[:, None]))
             outgoing = map(bytes, host.gossip.compose(t, fate, routes))
             ends = zip(links.owners, links.neighbours, strict=True)
@@ -120,6 +122,7 @@ def play_apart(plan, blocks):
 
 
 @pytest.mark.slow
+@fewer_cases
 @given(budgeted(), st.integers(2, 9))
 def test_neither_blocks_nor_checkpoints_change_an_action_or_a_byte(spec, blocks):
     with reproducible(spec):

@@ -142,9 +142,9 @@ def _never_repeats(monkeypatch):
 def _applies_own_records_twice(monkeypatch):
     take = flood.Flood._take_own
 
-    def twice(self, t):
+    def twice(self, t, rows):
         self._ledger[0, t % self._ledger.shape[1], 0, 1] += self._records.weights[0]
-        take(self, t)
+        take(self, t, rows)
 
     monkeypatch.setattr(flood.Flood, "_take_own", twice)
 

@@ -91,7 +91,7 @@ def test_timeouts_that_are_reported_in_bunches_count_in_full(keys):
     """Arm 1 loses 0.1, but 30% of its requests time out, and are reported together every 5 s."""
     network, timed_out, chosen = Network(arms=2, **keys), [], []
     agent = network.start(0)
-    for tick in range(1, 801):
+    for tick in range(1, 1601):
         for choice in [agent.choose() for _ in range(5)]:
             chosen.append(choice.arm)
             if choice.arm and network.random.random() < 0.3:

@@ -159,7 +159,7 @@ def test_the_manuals_two_sites_end_on_the_arm_that_neither_would_take_alone(
 def test_a_site_with_its_own_key_gets_no_secret(cli, tmp_path):
     status, out, _ = cli(
         *("sites", "--set", "topology.agents=2", "--out", tmp_path, "--key", f"site-1={KEY}"),
-        *("--address", "site-0=a.example", "--address", "SiteFile-1=b.example:9000"),
+        *("--address", "site-0=a.example", "--address", "Site-1=b.example:9000"),
     )
     written = tomllib.loads((tmp_path / "site-0.toml").read_text())
     assert (status, written["listen"]) == (0, "[::]:7400")

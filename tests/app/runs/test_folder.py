@@ -60,7 +60,7 @@ def finished(tmp_path_factory):
 def test_a_run_folder_holds_what_the_result_does(finished):
     folder = finished.folder
     assert sorted(path.name for path in folder.glob("[!.]*")) == [
-        *("actions.npy", "agents.csv", "curves.csv", "links.csv", "regret.png"),
+        *("actions.npy", "agents.csv", "curves.csv", "expected.npz", "links.csv", "regret.png"),
         *("spec.toml", "summary.json", "times.csv", "trace.npz"),
     ]
     summary, actions = (
@@ -197,8 +197,8 @@ def test_resume_refuses_changed_data_and_other_keys(tmp_path):
 def test_resume_refuses_a_newer_format_and_a_folder_without_a_run(tmp_path):
     with pytest.raises(InputError, match="no run or sweep here"):
         fedftrl.resume(tmp_path)
-    (tmp_path / "run.json").write_text('{"format": 3}')
-    with pytest.raises(InputError, match=r"run.json: format 3 is newer"):
+    (tmp_path / "run.json").write_text('{"format": 4}')
+    with pytest.raises(InputError, match=r"run.json: format 4 is newer"):
         fedftrl.resume(tmp_path)
 
 

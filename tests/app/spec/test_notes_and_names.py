@@ -94,11 +94,12 @@ def test_a_central_learner_is_not_said_to_have_no_effect():
 
 
 @pytest.mark.parametrize(("section", "kind"), [("environment", "gaussian"), ("topology", "ring")])
-def test_a_file_that_would_not_be_read_is_refused_outside_a_sweep(section, kind):
+def test_a_file_that_would_not_be_read_is_refused_unless_a_case_of_a_sweep_reads_it(section, kind):
     spec = {section: {"kind": kind, "path": "mine.csv"}}
     with pytest.raises(fedftrl.InputError, match=rf"{section}.path: {kind} does not .*mine.csv"):
         setup(spec)
-    assert check(read_design(Document.read(spec | {"sweep": {"seeds": 1}})), fedftrl.Watcher())
+    with pytest.raises(fedftrl.InputError, match="would play no part"):
+        check(read_design(Document.read(spec | {"sweep": {"seeds": 1}})), fedftrl.Watcher())
 
 
 @pytest.mark.parametrize(

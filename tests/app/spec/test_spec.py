@@ -189,7 +189,7 @@ def test_any_value_is_accepted_or_refused_in_one_line(settings):
 
 
 def test_every_key_is_in_the_docs():
-    page = (ROOT / "docs/spec.md").read_text() + (ROOT / "docs/algorithms.md").read_text()
+    page = "".join((ROOT / f"docs/{n}.md").read_text() for n in ("spec", "algorithms", "contexts"))
     assert [key for key in _EVERY_KEY if f"`{key.rpartition('.')[2]}`" not in page] == []
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fedftrl
 from fedftrl.coordinator.local_engine import local_host
-from strategies import faults, plan_of, reproducible, topologies, watch
+from strategies import faults, fewer_cases, plan_of, reproducible, topologies, watch
 from support import local, on
 
 MASKS = {"privacy": {"masks": True}}
@@ -36,6 +36,7 @@ def changing_specs(draw, name):
     }
 
 
+@fewer_cases
 @given(changing_specs("fedexp3"))
 def test_an_average_ends_as_the_mean_of_all_that_was_added(spec):
     with reproducible(spec):
@@ -52,6 +53,7 @@ def test_an_average_ends_as_the_mean_of_all_that_was_added(spec):
         np.testing.assert_allclose(channel.value[0], added, rtol=0, atol=1e-6)
 
 
+@fewer_cases
 @given(changing_specs("batched"))
 def test_what_an_agent_asks_to_have_summed_goes_into_one_wave_at_most(spec):
     with reproducible(spec):
