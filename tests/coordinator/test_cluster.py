@@ -187,6 +187,7 @@ def test_a_job_joins_its_cluster_without_an_address(tmp_path):
     assert (summary["hosts"], summary["actions_sha256"]) == (3, local({}).summary["actions_sha256"])
 
 
+@pytest.mark.long
 def test_a_run_survives_the_loss_of_a_node(cluster, tmp_path):
     """The straggler, and holding the driver, keep the run from ending before the node does."""
     spec = THREE | {"faults": [{"kind": "straggler", "agents": [0], "ms": 10, "rounds": [1, 400]}]}

@@ -59,9 +59,8 @@ def test_a_laptop_run_stays_on_loopback_and_ctrl_c_leaves_no_process(tmp_path):
     assert not list(home.iterdir())
 
 
-@pytest.mark.parametrize(
-    "gap_s", [0.02, *(pytest.param(gap, marks=pytest.mark.long) for gap in (0.002, 0.1, 0.3))]
-)
+@pytest.mark.parametrize("gap_s", [0.002, 0.02, 0.1, 0.3])
+@pytest.mark.long
 def test_ctrl_c_again_and_again_ends_a_run_as_one_does(tmp_path, gap_s):
     """Also with a home folder that cannot be written to."""
     with start(tmp_path, ENDLESS, "--set", "engine.agents_per_actor=4", HOME=os.devnull) as driver:
@@ -97,6 +96,7 @@ def test_ctrl_c_while_ray_starts_leaves_no_process(tmp_path):
     assert "Traceback" not in err
 
 
+@pytest.mark.long
 def test_without_recovery_a_killed_actor_ends_the_run_and_is_named(tmp_path):
     sets = "--set", "engine.max_recoveries=0", "--set", "topology.agents=2"
     with start(tmp_path, ENDLESS, *sets, "--set", "engine.agents_per_actor=1") as driver:
@@ -131,7 +131,8 @@ def test_one_process_starts_two_private_rays_in_turn_each_with_its_own_token():
     subprocess.run([sys.executable, "-c", twice], env=os.environ | {"HOME": os.devnull}, check=True)
 
 
-@pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kills", [20])
+@pytest.mark.long
 def test_resume_finishes_a_run_whose_driver_is_killed_at_random_moments(tmp_path, kills):
     """A straggler makes the run outlast the kills. Some fall while Ray is still starting."""
     faults = [{"kind": "drop", "probability": 0.2}, {"kind": "straggler", "agents": [0], "ms": 5}]

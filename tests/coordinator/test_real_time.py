@@ -60,6 +60,7 @@ def test_a_cap_on_bandwidth_takes_at_least_the_predicted_time_and_changes_no_act
     np.testing.assert_array_equal(real.actions, predicted.actions)
 
 
+@pytest.mark.long
 def test_messages_that_a_link_has_no_time_for_queue_up_and_miss_the_deadline():
     faults = [{"kind": "bandwidth", "kbit_s": 20, "senders": [0]}]
     real = fedftrl.run(LINE | {"rounds": 20, "faults": faults, "engine": {"deadline_ms": 5}})

@@ -58,6 +58,7 @@ def test_a_run_survives_a_killed_actor_and_then_two_at_once(tmp_path):
     assert "died at a checkpoint; going back to round 41" in watcher.notes[0]
 
 
+@pytest.mark.long
 def test_a_run_survives_a_kill_during_a_recovery(tmp_path, monkeypatch):
     from fedftrl.coordinator.ray_engine import RayEngine
 
@@ -73,6 +74,7 @@ def test_a_run_survives_a_kill_during_a_recovery(tmp_path, monkeypatch):
     assert "died during a recovery" in watcher.notes[1]
 
 
+@pytest.mark.long
 def test_a_frozen_actor_is_replaced_and_ended(tmp_path):
     watcher = Saboteur(tmp_path, {60: [(1, signal.SIGSTOP)]})
     spec = SPEC | {"engine": SPEC["engine"] | {"checkpoint_every_s": 1000}}

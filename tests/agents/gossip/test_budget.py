@@ -137,6 +137,7 @@ def test_neither_blocks_nor_checkpoints_change_an_action_or_a_byte(spec, blocks)
 
 @pytest.mark.ray
 @pytest.mark.parametrize("faults", [[], [*DROPS, {"kind": "delay", "jitter": 4}]])
+@pytest.mark.long
 def test_both_engines_play_the_same_actions(faults):
     spec = {
         "rounds": 120,

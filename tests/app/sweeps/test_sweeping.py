@@ -160,6 +160,7 @@ def test_failed_runs_lose_nothing_else_and_resume_makes_only_those(tmp_path, cli
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "SIGKILL"])
+@pytest.mark.long
 def test_no_process_outlives_the_driver(blow, tmp_path, cli):
     spec, out = moody_spec(tmp_path, "calm", "hangs"), tmp_path / "out"
     with Driver("sweep", spec, "--out", out, "--jobs", "1") as driver:

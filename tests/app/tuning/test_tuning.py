@@ -237,6 +237,7 @@ def test_cases_that_differ_in_a_key_that_they_never_read_run_once(tmp_path, made
 
 @pytest.mark.ray
 @pytest.mark.usefixtures("shared_ray")
+@pytest.mark.long
 def test_a_cluster_makes_the_same_trials(spec, tmp_path, made):
     on_ray = fedftrl.tune(spec, tmp_path / "ray", sets=["engine.address=auto"])
     assert not made
