@@ -32,6 +32,7 @@ SECTIONS = (
     "faults",
     "sweep",
     "tune",
+    "tuned",
 )
 _SELECTORS = {"algorithm": "name", "environment": "kind"}
 _MAX_BYTES = 20_000_000

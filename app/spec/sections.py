@@ -63,6 +63,20 @@ class Output:
 
 
 @dataclass(frozen=True)
+class TunedOn:
+    """`[tuned]`: what a search writes into `best.toml`. It changes no run."""
+
+    seeds: list[Seed] = field(default_factory=list)
+    environments: list[dict[str, Any]] = field(default_factory=list)
+
+
+def tuned_seeds(values: Mapping[str, Any]) -> list[int]:
+    table = fields.as_table("tuned", values.get("tuned", {}))
+    fields.refuse_unknown("tuned", table, fields.keys_of(TunedOn))
+    return fields.build("tuned", TunedOn, table).seeds
+
+
+@dataclass(frozen=True)
 class Selection:
     """A section in which one key picks a kind, and the kind owns further keys."""
 
@@ -216,7 +230,7 @@ def parse(document: Document) -> Spec:
         learner = {"name": "fedftrl"} | tables["algorithm"]
         return Spec(
             document,
-            fields.build("", General, values),
+            general := fields.build("", General, values),
             _graph(graph, unused),
             fields.build("topology", AnyTopology, topology),
             _choice("environment", "kind", losses, environments.KINDS, Environment, unused),
@@ -234,7 +248,9 @@ def parse(document: Document) -> Spec:
             fields.build("output", Output, tables["output"]),
             read_report(values.get("report", {})),
             _faults(values.get("faults", [])),
-            [f"{key} has no effect on {kind}" for key, (_, kind) in unused.items()],
+            [f"{key} has no effect on {kind}" for key, (_, kind) in unused.items()]
+            + [f"these constants were tuned on seed {general.seed}, which flatters them"]
+            * (general.seed in tuned_seeds(values)),
             {
                 value: f"{key}: {kind} does not read this file, so {value.name} would play no "
                 "part; remove the key, or choose a kind that reads it"
