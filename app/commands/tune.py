@@ -42,11 +42,28 @@ def resume(folder: Path, sets: list[str]) -> None:
 def _close(folder: Path, found: "Tuned") -> None:
     from fedftrl.sweeps.naming import shown
 
+    score = f"{found.regret:.4g}" if found.ratio is None else f"{found.ratio:.3g} at worst,"
     rows = {
         "Best": ", ".join(f"{key} = {shown(value)}" for key, value in found.constants.items()),
-        "Regret": f"{found.regret:.4g} on the search's own seeds, which flatter it; report others",
+        "Regret" if found.ratio is None else "Ratio": (
+            f"{score} on the search's own seeds, which flatter it; report others"
+        ),
         "Trials": f"{len(found.trials):,}, in {folder / 'trials.csv'}",
         "Spec": folder / "best.toml",
     }
     for name, text in rows.items():
         print(printable(f"{name:<8}{text}"))
+    if found.ratio is not None:
+        _print_environments(found)
+
+
+def _print_environments(found: "Tuned") -> None:
+    names = ["Environment", *map(printable, found.environments["environment"])]
+    width = max(map(len, names))
+    print(f"\n{names[0]:<{width}}    Regret  Its best   Uniform     Ratio")
+    for name, (_, regret, best, uniform, ratio) in zip(
+        names[1:], found.environments.rows(), strict=True
+    ):
+        verdict = "  worse than uniform play" * (name in map(printable, found.worse_than_uniform))
+        print(f"{name:<{width}}{regret:10.4g}{best:10.4g}{uniform:10.4g}{ratio:10.2f}{verdict}")
+    print("Regret is against each round's best arm. Its best is the least of any trial.")

@@ -60,6 +60,8 @@ def check(design: Design, watcher: Watcher) -> Record:
     for note in [*notes, *searches.notes]:
         watcher.note(note)
     inputs = fingerprints(list(files))
+    for planned_search in searches.planned.values():
+        inputs |= planned_search.inputs
     planned = {place: replace(search, inputs=inputs) for place, search in searches.planned.items()}
     return Record(list(design.lists), design.variant_keys, seeds, cases, inputs, planned)
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -14,6 +14,7 @@ from fedftrl.base.limits import Seed
 from fedftrl.spec import fields
 from fedftrl.spec.document import SECTIONS, Document
 from fedftrl.sweeps.naming import case_name, shown
+from fedftrl.tuning.environments import dotted, is_overridden
 from fedftrl.workers.tasks import local_by_default
 
 MAX_RUNS = 100_000
@@ -72,7 +73,7 @@ class Design:
                 ]
                 for key, value in values.items():
                     # A table such as {kind = "rgg"} leaves the section's other keys as they are.
-                    leaves = _dotted({key: value}) if key in SECTIONS else [(key, value)]
+                    leaves = dotted({key: value}) if key in SECTIONS else [(key, value)]
                     changes += [(k, v, f"sweep.{key}") for k, v in leaves]
                 tuned_as = self._tuned_as(variant, values)
                 yield Combination(variant.label or None, values, self._changed(changes), tuned_as)
@@ -88,7 +89,7 @@ class Design:
         for key, value, origin in sorted(changes, key=lambda change: change[0].count(".")):
             if lost := [own for own in self.base.overridden if f"{own}.".startswith(f"{key}.")]:
                 raise InputError(f"--set {lost[0]}: this would be lost, since [sweep] sets {key}")
-            if _is_overridden(self.base, origin) or path is None:
+            if is_overridden(self.base, origin) or path is None:
                 document = document.with_values({key: value}, "[sweep]")
             else:
                 document = document.with_values({key: value}, f"{path}: [sweep]", path.parent)
@@ -123,10 +124,10 @@ def read_design(document: Document) -> Design:
 
 def _lists(table: dict[str, Any], document: Document) -> dict[str, list[Any]]:
     lists: dict[str, list[Any]] = {}
-    for key, values in _dotted(table):
+    for key, values in dotted(table):
         place = f"sweep.{key}"
         _check_key("sweep", key)
-        if key in lists and not _is_overridden(document, place):
+        if key in lists and not is_overridden(document, place):
             raise InputError(f"{place}: this key is listed twice")
         if key.partition(".")[0] not in {*SECTIONS, "rounds"} and not isinstance(values, list):
             fields.refuse_unknown("sweep", {key: values}, ["seeds", "tune", "variants", "rounds"])
@@ -151,21 +152,11 @@ def _variants(tables: Any) -> list[_Variant]:
         place = f"sweep.variants.{number}"
         fields.refuse_unknown(place, fields.as_table(place, table), ["label", "set", "tune"])
         variant = fields.build(place, _Variant, {"set": {}} | table)
-        variants.append(replace(variant, set=dict(_dotted(variant.set))))
+        variants.append(replace(variant, set=dict(dotted(variant.set))))
         for key in variants[-1].set:
             _check_key(f"{place}.set", key)
     _refuse_repeats("sweep.variants", [variant.label for variant in variants])
     return variants
-
-
-def _dotted(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a dotted key without quotes as nested tables. This joins it up again."""
-    for step, value in table.items():
-        key = above + step
-        if isinstance(value, dict) and value and key != "engine.placement":
-            yield from _dotted(value, f"{key}.")
-        else:
-            yield key, value
 
 
 def _check_key(place: str, key: str) -> None:
@@ -173,13 +164,8 @@ def _check_key(place: str, key: str) -> None:
         raise InputError(f'{place}: "{key}" is not a key; write one such as "topology.agents"')
     if key == "seed":
         raise InputError(f"{place}.seed: give the seeds as sweep.seeds, a count or a list")
-    if (section := key.partition(".")[0]) in ("sweep", "tune"):
+    if (section := key.partition(".")[0]) in ("sweep", "tune", "tuned"):
         raise InputError(f"{place}.{key}: a sweep cannot change [{section}]")
-
-
-def _is_overridden(document: Document, key: str) -> bool:
-    typed = (own.replace('"', "").replace("'", "") for own in document.overridden)
-    return any(f"{key}.".startswith(f"{own}.") for own in typed)
 
 
 def _refuse_repeats(place: str, values: list[Any]) -> None:

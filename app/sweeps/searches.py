@@ -9,7 +9,7 @@ from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.files import write_json
 from fedftrl.runs.typed_json import read_as
 from fedftrl.spec.resolve import Setup
-from fedftrl.spec.sections import Spec
+from fedftrl.spec.sections import Spec, tuned_seeds
 from fedftrl.sweeps.design import Combination, Design
 from fedftrl.sweeps.record import RECORD as SWEEP
 from fedftrl.sweeps.record import Record
@@ -21,6 +21,7 @@ from fedftrl.tuning.design import (
     tunable,
     why_no_search,
 )
+from fedftrl.tuning.environments import over_environments
 from fedftrl.tuning.record import RECORD, Search, with_constants
 from fedftrl.tuning.searching import carry_out
 from fedftrl.workers.pool import Pool
@@ -42,9 +43,10 @@ class Searches:
             self._keys |= tunable(spec).keys()
             place = None
             if search := design_search(self._tune, spec, setup):
+                search, notes = over_environments(search, self._tune.environments, spec)
                 place = self._distinct.setdefault(search.identity(), f"tuning/case-{number}")
                 self.planned.setdefault(place, search)
-                self.notes |= dict.fromkeys(notes_on_held_keys(spec, search))
+                self.notes |= dict.fromkeys(notes + notes_on_held_keys(spec, search))
             else:
                 self.notes[f"{case.variant or 'a case'} is not tuned: {why_no_search(spec)}"] = None
             self._places[case.tuned_as] = place
@@ -58,6 +60,12 @@ class Searches:
                 raise InputError(
                     f"tune.seeds: seed {both[0]} would be both tuned on and reported, which "
                     "flatters the result; give [tune] and [sweep] different seeds"
+                )
+        if both := sorted(set(reported) & set(tuned_seeds(self._base.values))):
+            with self._base.blamed():
+                raise InputError(
+                    f"tuned.seeds: these constants were tuned on seed {both[0]}, so reporting it "
+                    "flatters them; give [sweep] other seeds, or remove [tuned] to run it anyway"
                 )
 
 

@@ -50,7 +50,7 @@ def _brought_up_to_date(record: Record, folder: Path, sets: list[str]) -> Record
     return replace(
         record,
         cases=[replace(case, spec=today(case.spec)) for case in record.cases],
-        searches={at: replace(own, spec=today(own.spec)) for at, own in record.searches.items()},
+        searches={at: own.with_specs(today) for at, own in record.searches.items()},
     )
 
 

@@ -21,6 +21,7 @@ from fedftrl.workers.tasks import memory_needed
 FIRST_SEED = 1_000_000
 """Far above the seeds that a sweep's count can reach."""
 MAX_TRIALS = MAX_SEEDS = 1000
+MAX_ENVIRONMENTS = 100
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Tune:
     search_seed: Seed = 0
     try_defaults: bool = True
     ranges: dict[str, Any] = field(default_factory=dict)
+    environments: Annotated[list[Any], Len(0, MAX_ENVIRONMENTS)] = field(default_factory=list)
 
     @property
     def seed_list(self) -> list[int]:

@@ -1,8 +1,8 @@
-"""`tune.json`: what a search is to do, and the trials that it has made."""
+"""`tune.json`: what a search is to do, the trials that it has made, and how they are scored."""
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Annotated, Any
@@ -17,33 +17,61 @@ FILES = RECORD, TRIALS, BEST = "tune.json", "trials.csv", "best.toml"
 
 Space = Range | list[Any]
 
+_NEGLIGIBLE = 1e-3
+"""A smaller share of uniform play's regret counts as this share, so that no ratio divides by 0."""
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One of the environments of a search, with the graph and traffic that go with it."""
+
+    label: str
+    spec: dict[str, Any]
+    """With every default written out."""
+    typed: dict[str, Any]
+    """The dotted keys that it changes, with absolute paths."""
+
+    def run(self, seed: int) -> str:
+        """The name under which a trial keeps this run."""
+        return f"{self.label}/{seed}" if self.label else str(seed)
+
 
 @dataclass(frozen=True)
 class Trial:
     constants: dict[str, Any]
     """Empty where the defaults are tried."""
-    regrets: dict[int, float | str] = field(default_factory=dict)
-    """For each seed that has been run, the regret, or why the run failed."""
+    regrets: dict[str, float | str] = field(default_factory=dict)
+    """For each run that has been made, the regret, or why the run failed."""
+    uniform: dict[str, float] = field(default_factory=dict)
+    """The regret of uniform play in the same runs."""
 
     @property
     def failure(self) -> str | None:
-        return next((each for each in self.regrets.values() if isinstance(each, str)), None)
-
-    @property
-    def regret(self) -> float:
-        return math.inf if self.failure else fmean(map(float, self.regrets.values()))
+        causes = (each for _, each in sorted(self.regrets.items()) if isinstance(each, str))
+        return next(causes, None)
 
 
 @dataclass(frozen=True)
 class Tuned:
-    """What a search found."""
+    """What a search found. Its figures are from the search's seeds, which flatter the winner."""
 
     constants: dict[str, Any]
     spec: dict[str, Any]
     """The contents of `best.toml`."""
     regret: float
-    """On the seeds of the search, which flatter the winner."""
+    """With several environments, in the one that has the worst ratio."""
     trials: pl.DataFrame
+    ratio: float | None
+    """The worst over `tune.environments`, if the spec lists any."""
+    environments: pl.DataFrame
+    """A row for each: `environment`, `regret`, `best`, `uniform` and `ratio`."""
+
+    @property
+    def worse_than_uniform(self) -> list[str]:
+        """The environments in which uniform play has less regret."""
+        worse = pl.col("regret") > pl.col("uniform") + _ROUNDING
+        return self.environments.filter(worse)["environment"].to_list()
 
 
 @dataclass(frozen=True)
@@ -64,39 +92,124 @@ class Search:
     memory_bytes: int
     inputs: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file that the runs read."""
+    environments: list[Problem] = field(default_factory=list)
+    """Those that the spec lists. Their regrets are against each round's best arm."""
     trials: list[Trial] = field(default_factory=list)
     format: int = FORMAT
 
     @property
+    def problems(self) -> list[Problem]:
+        own = {"environment": self.typed.get("environment", {})}
+        return self.environments or [Problem("", self.spec, own)]
+
+    @property
+    def runs_per_trial(self) -> int:
+        return len(self.problems) * len(self.seeds)
+
+    @property
     def ended(self) -> list[Trial]:
-        return [trial for trial in self.trials if len(trial.regrets) == len(self.seeds)]
+        return [trial for trial in self.trials if len(trial.regrets) == self.runs_per_trial]
+
+    def with_specs(self, change: Callable[[dict[str, Any]], dict[str, Any]]) -> "Search":
+        listed = [replace(problem, spec=change(problem.spec)) for problem in self.environments]
+        return replace(self, spec=change(self.spec), environments=listed)
 
     def identity(self) -> str:
         """Two searches that agree in this make the same trials."""
-        spec = self.spec | {"seed": None, "report": None}
-        plan = asdict(replace(self, spec=spec, typed={}, memory_bytes=0, trials=[], format=0))
-        return json.dumps(plan, sort_keys=True)
+        runs = {each.label: each.spec | {"seed": None, "report": None} for each in self.problems}
+        plan = replace(self, spec=runs, environments=[], typed={}, memory_bytes=0, trials=[])
+        return json.dumps(asdict(plan) | {"format": None}, sort_keys=True)
 
     def constants(self, trial: Trial) -> dict[str, Any]:
         defaults = self.spec["algorithm"]
         return trial.constants or {key: defaults[key] for key in self.ranges if key in defaults}
 
+    def standings(self) -> list[list[dict[str, Any]]]:
+        """For each trial that has ended, a row for each environment, or none if the trial failed.
+
+        An environment's best is the least regret of any trial so far. So a new best changes the
+        ratios of the earlier trials too, and ratios are never stored.
+        """
+        standings = [
+            [] if trial.failure else [self._standing(trial, each) for each in self.problems]
+            for trial in self.ended
+        ]
+        for rows in zip(*filter(None, standings), strict=True):
+            best = min(row["regret"] for row in rows)
+            floor = max(_ROUNDING, *(_NEGLIGIBLE * (row["uniform"] or 0) for row in rows))
+            for row in rows:
+                ratio = max(row["regret"], floor) / max(best, floor)
+                row.update(best=best, ratio=ratio if self.environments else None)
+        return standings
+
+    def _standing(self, trial: Trial, problem: Problem) -> dict[str, Any]:
+        runs = [problem.run(seed) for seed in self.seeds]
+        regrets = [float(trial.regrets[run]) for run in runs]
+        known = all(run in trial.uniform for run in runs)  # a stored search may lack them
+        return {
+            "environment": self._name(problem),
+            "regret": fmean(regrets),
+            "regret_worst_seed": max(regrets),
+            "uniform": fmean(trial.uniform[run] for run in runs) if known else None,
+        }
+
+    def _name(self, problem: Problem) -> str:
+        return problem.label or str(self.spec["environment"]["kind"]).rpartition("/")[2]
+
+    def scores(self) -> list[list[float]]:
+        """What the search lowers, for each trial that has ended: its regret, or its ratios.
+
+        The worst ratio comes first, and the others decide between trials that share it.
+        """
+        measure = "ratio" if self.environments else "regret"
+        return [
+            sorted((row[measure] for row in rows), reverse=True) or [math.inf]
+            for rows in self.standings()
+        ]
+
     def table(self) -> pl.DataFrame:
+        numbers = [n for n, t in enumerate(self.trials) if len(t.regrets) == self.runs_per_trial]
         rows = [
             {"trial": number}
             | {f"algorithm.{key}": self.constants(trial).get(key) for key in self.ranges}
-            | {"regret": None if trial.failure else trial.regret}
-            | {"regret_worst_seed": None if trial.failure else max(trial.regrets.values())}
+            | self._columns(standing or [{}] * len(self.problems))
             | {"failure": trial.failure}
-            for number, trial in enumerate(self.trials)
-            if len(trial.regrets) == len(self.seeds)
+            for number, trial, standing in zip(numbers, self.ended, self.standings(), strict=True)
         ]
         return pl.DataFrame(rows, infer_schema_length=None)
 
+    def _columns(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        if not self.environments:
+            return {name: rows[0].get(name) for name in ("regret", "regret_worst_seed")}
+        return {"ratio": max((row["ratio"] for row in rows if row), default=None)} | {
+            f"{name}.{problem.label}": row.get(name)
+            for name in ("ratio", "regret", "regret_worst_seed")
+            for problem, row in zip(self.environments, rows, strict=True)
+        }
+
     def outcome(self) -> Tuned:
-        best = min(self.ended, key=lambda trial: trial.regret)
-        constants = self.constants(best)
-        return Tuned(constants, with_constants(self.typed, constants), best.regret, self.table())
+        scores = self.scores()
+        winner = scores.index(min(scores))
+        constants, rows = self.constants(self.ended[winner]), self.standings()[winner]
+        worst = max(rows, key=lambda row: row["ratio"] or 0)
+        return Tuned(
+            constants,
+            with_constants(self.typed, constants) | {"tuned": self._tuned_on()},
+            worst["regret"],
+            self.table(),
+            worst["ratio"],
+            pl.DataFrame(rows).select("environment", "regret", "best", "uniform", "ratio"),
+        )
+
+    def _tuned_on(self) -> dict[str, Any]:
+        """A spec that was tuned before may keep some of those constants, so its record stays."""
+        earlier = self.typed.get("tuned", {})
+        before = earlier.get("environments", [])
+        own = [{"label": self._name(each)} | each.typed for each in self.problems]
+        return {
+            "seeds": list(dict.fromkeys(earlier.get("seeds", []) + self.seeds)),
+            "environments": before + [each for each in own if each not in before],
+        }
 
 
 def with_constants(spec: dict[str, Any], constants: Mapping[str, Any]) -> dict[str, Any]:

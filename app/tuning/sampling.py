@@ -21,8 +21,8 @@ def next_batch(search: Search) -> list[Trial]:
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
     optuna.logging.set_verbosity(verbosity)
     study.add_trials(
-        optuna.trial.create_trial(params=trial.constants, distributions=space, value=trial.regret)
-        for trial in search.trials
+        optuna.trial.create_trial(params=trial.constants, distributions=space, value=score[0])
+        for trial, score in zip(search.trials, search.scores(), strict=True)
         if trial.constants  # the defaults may lie outside the ranges
     )
     batch = [Trial({})] if search.try_defaults and not search.trials else []

@@ -19,7 +19,7 @@ _SAVE_EVERY_S = 2
 
 def carry_out(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> Tuned:
     """Makes the runs that `search` does not hold yet."""
-    if len(search.ended) < search.budget and noised_losses(search.spec):
+    if len(search.ended) < search.budget and any(noised_losses(p.spec) for p in search.problems):
         watcher.note(
             "every trial draws its own privacy noise for the same losses, and the constants are "
             "chosen by regret, which is not private; tune on data that need no privacy"
@@ -35,6 +35,10 @@ def carry_out(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> Tun
     if failures := [trial.failure for trial in search.trials if trial.failure]:
         watcher.note(f"{len(failures):,} of {search.label}'s trials failed: {failures[0]}")
     tuned = search.outcome()
+    if worse := ", ".join(tuned.worse_than_uniform):
+        watcher.note(
+            f"with its best constants, {search.label} is worse than uniform play on {worse}"
+        )
     if not (folder / BEST).exists():  # its user may have edited it since
         write_toml(folder / BEST, tuned.spec)
     return tuned
@@ -46,22 +50,30 @@ def _make_batch(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> N
     if len(search.ended) == len(search.trials):
         search.trials.extend(next_batch(search))
     tasks = {
-        Task(with_constants(search.spec, trial.constants) | {"seed": seed}, search.memory_bytes): (
-            trial
+        Task(with_constants(problem.spec, trial.constants) | {"seed": seed}, search.memory_bytes): (
+            trial,
+            problem,
         )
         for trial in search.trials
+        for problem in search.problems
         for seed in search.seeds
-        if seed not in trial.regrets
+        if problem.run(seed) not in trial.regrets
     }
     made = [regret for trial in search.trials for regret in trial.regrets.values()]
     failed, saved = sum(isinstance(regret, str) for regret in made), time.monotonic()
-    for done, (task, regret) in enumerate(pool.run(list(tasks)), len(made) + 1):
-        tasks[task].regrets[task.spec["seed"]] = regret
-        failed += isinstance(regret, str)
+    for done, (task, outcome) in enumerate(pool.run(list(tasks)), len(made) + 1):
+        trial, problem = tasks[task]
+        run = problem.run(task.spec["seed"])
+        if isinstance(outcome, str):
+            trial.regrets[run] = f"{outcome} (on {problem.label})" if problem.label else outcome
+            failed += 1
+        else:
+            pair = outcome.dynamic if search.environments else outcome.aimed
+            trial.uniform[run], trial.regrets[run] = pair[1], pair[0]
         if time.monotonic() > saved + _SAVE_EVERY_S:
             write_json(folder / RECORD, asdict(search))
             saved = time.monotonic()
-        watcher.ended(done, search.budget * len(search.seeds), failed)
+        watcher.ended(done, search.budget * search.runs_per_trial, failed)
 
 
 def _refuse_to_go_on_in_vain(search: Search) -> None:

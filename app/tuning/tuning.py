@@ -17,6 +17,7 @@ from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
 from fedftrl.tuning import design
+from fedftrl.tuning.environments import over_environments
 from fedftrl.tuning.record import FILES, RECORD, Search, Tuned
 from fedftrl.tuning.searching import carry_out
 from fedftrl.workers.pool import Pool, check_jobs
@@ -71,14 +72,16 @@ def _checked(document: Document, watcher: Watcher) -> Search:
     if (search := design.design_search(options, spec, setup)) is None:
         with document.blamed():
             raise InputError(f"tune.ranges: there is nothing to tune: {design.why_no_search(spec)}")
-    notes = setup.notes + design.notes_on_held_keys(spec, search)
+    search = replace(search, inputs=fingerprints(setup.files))
+    search, notes = over_environments(search, options.environments, spec)
+    notes = setup.notes + notes + design.notes_on_held_keys(spec, search)
     notes += ["[sweep] is left aside; `fedftrl sweep` runs it"] * ("sweep" in document.values)
-    for note in notes:
+    for note in dict.fromkeys(notes):
         watcher.note(note)
-    return replace(search, inputs=fingerprints(setup.files))
+    return search
 
 
 def _reopen(folder: Path, sets: list[str]) -> Search:
     search = read_as(Search, folder / RECORD)
     refuse_changed_inputs(folder, search.inputs)
-    return replace(search, spec=resumed(search.spec, sets, folder / RECORD))
+    return search.with_specs(lambda spec: resumed(spec, sets, folder / RECORD))

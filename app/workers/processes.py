@@ -18,7 +18,7 @@ from pathlib import Path
 from loky import ProcessPoolExecutor, cpu_count
 
 from fedftrl.base.memory import free_memory
-from fedftrl.workers.tasks import Ended, Prepare, Ready, Task, attempt, cause, store
+from fedftrl.workers.tasks import Ended, Prepare, Ready, Regrets, Task, attempt, cause, store
 
 _PROCESS_BYTES = 300e6
 _ENVIRONMENT = {"PYTHONSAFEPATH": "1"} | dict.fromkeys(
@@ -35,7 +35,7 @@ def pool_size(tasks: list[Task], most: int | None) -> int:
 class Processes:
     def __init__(self) -> None:
         self._idle: list[ProcessPoolExecutor] = []
-        self._busy: dict[Future[float | str], tuple[Task, ProcessPoolExecutor]] = {}
+        self._busy: dict[Future[Regrets | str], tuple[Task, ProcessPoolExecutor]] = {}
 
     def run(self, tasks: list[Task], prepare: Prepare, most: int | None) -> Generator[Ended]:
         """A run whose process dies gets one more try, in a new process."""
@@ -101,5 +101,5 @@ def _end_with(driver: int) -> None:
     os._exit(1)
 
 
-def _make(ready: Ready, folder: Path | None) -> float | str:
+def _make(ready: Ready, folder: Path | None) -> Regrets | str:
     return store(attempt(ready), folder)

@@ -26,8 +26,17 @@ class Task:
     """Where the run is stored. Without one, only its regret is kept."""
 
 
-Ended = tuple[Task, float | str]
-"""A run with the regret that its aim is to lower, or with why it failed."""
+class Regrets(NamedTuple):
+    """Each is a pair: the regret of a run, and that of uniform play."""
+
+    aimed: tuple[float, float]
+    """Against the best fixed arm: the total or the agents' mean, whichever the run's aim lowers."""
+    dynamic: tuple[float, float]
+    """The agents' mean, against each round's best arm."""
+
+
+Ended = tuple[Task, Regrets | str]
+"""A run with its regret, or with why it failed."""
 
 
 class Ready(NamedTuple):
@@ -84,7 +93,7 @@ def attempt(ready: Ready | str) -> Result | str:
         return cause(error)
 
 
-def store(outcome: Result | str, folder: Path | None) -> float | str:
+def store(outcome: Result | str, folder: Path | None) -> Regrets | str:
     if isinstance(outcome, str):
         return outcome
     try:
@@ -93,7 +102,18 @@ def store(outcome: Result | str, folder: Path | None) -> float | str:
     except RunError as error:
         return cause(error)
     by_request = value_at(outcome.spec, "requests.rate") and outcome.spec["aim"] == "requests"
-    return float(outcome.summary["regret"]["total" if by_request else "mean"])
+    regret = outcome.summary["regret"]
+    mean, total = (regret["mean"], regret["uniform"]), (regret["total"], regret["uniform_total"])
+    dynamic = _dynamic(outcome)
+    # Whatever the comparator, the run and uniform play are the same distance apart.
+    return Regrets(total if by_request else mean, (dynamic, dynamic + mean[1] - mean[0]))
+
+
+def _dynamic(result: Result) -> float:
+    losses, (low, high) = result.expected_losses, result.summary["range"]
+    assert losses is not None
+    switching = (losses.sum(axis=0).min() - losses.min(axis=1).sum()) * (high - low)
+    return float(result.summary["regret"]["mean"] + switching)
 
 
 def cause(error: BaseException) -> str:

@@ -248,3 +248,198 @@ def test_a_cluster_makes_the_same_trials(spec, tmp_path, made):
 def test_the_defaults_tune_gossip_ucb_for_seeds_that_they_never_met(tmp_path):
     best = fedftrl.tune(None, tmp_path, sets=["algorithm.name=gossip-ucb"]).spec
     assert np.mean([local(best | {"seed": n}).summary["regret"]["mean"] for n in range(30)]) <= 15
+
+
+# It plays arm 0 in the first `share` of 40 rounds, and arm 1 after. So its regret is
+# 8·(1 − share) on `first`, and 32·share on `second`.
+SPLIT = """
+from dataclasses import dataclass
+import numpy as np
+import fedftrl
+
+class Split(fedftrl.Algorithm):
+    @dataclass(frozen=True)
+    class Parameters:
+        share: float = 0.5
+
+    def choose(self, t):
+        if self.parameters.share > 1 and self.block.world.agents == 3:
+            raise OverflowError("too far")
+        return np.full(len(self.block.agents), int(t > 40 * self.parameters.share))
+
+    def observe(self, t, arms, losses):
+        pass
+"""
+FIRST = {"label": "first", "environment": {"kind": "bernoulli", "means": [[0.4, 0.6]] * 2}}
+SECOND = {
+    "label": "second",
+    "environment": {"kind": "bernoulli", "means": [[0.9, 0.1]] * 3},
+    "topology": {"agents": 3},
+}
+
+
+@pytest.fixture
+def split(tmp_path):
+    (tmp_path / "split.py").write_text(SPLIT)
+
+    def spec(shares, *environments, **options):
+        tune = {"trials": 10, "seeds": 1, "ranges": {"share": shares}} | options
+        tune["environments"] = list(environments or (FIRST, SECOND))
+        own = {"algorithm": {"name": "split.py:Split"}, "tune": tune}
+        (tmp_path / "spec.toml").write_text(tomli_w.dumps(SMALL | own))
+        return tmp_path / "spec.toml"
+
+    return spec
+
+
+def test_the_least_worst_ratio_wins_and_not_the_least_regret(split, tmp_path, cli, made):
+    status, said, err = cli("tune", split([0.1, 0.2, 0.9]), "--out", out := tmp_path / "out")
+    found, trials = fedftrl.load(out), pl.read_csv(out / "trials.csv")
+    assert (status, found.constants) == (0, {"share": 0.5})
+    assert found.ratio == pytest.approx(5)
+    shares = trials["algorithm.share"].to_numpy()
+    assert set(shares) == {0.1, 0.2, 0.5, 0.9}
+    assert np.allclose(trials["regret.first"], 8 * (1 - shares))
+    assert np.allclose(trials["ratio.first"], (1 - shares) / 0.1)
+    assert np.allclose(trials["ratio.second"], shares / 0.1)
+    assert np.allclose(trials["ratio"], np.maximum(shares, 1 - shares) / 0.1)
+    assert "second 16 3.2 16 5.00" in " ".join(said.split())
+    assert "worse than uniform" not in said + err
+
+
+def test_the_proposals_move_towards_the_least_worst_ratio(split, tmp_path, made):
+    spec = split({"low": 0.1, "high": 0.9}, trials=30, try_defaults=False)
+    shares = fedftrl.tune(spec, tmp_path / "out").trials["algorithm.share"].to_numpy()
+    assert np.median(abs(shares[12:] - 0.5)) < 0.12
+
+
+def test_a_winner_that_is_worse_than_uniform_play_is_named(split, tmp_path, cli, made):
+    _, said, err = cli("tune", split([0.9], try_defaults=False), "--out", tmp_path / "out")
+    assert "Split is worse than uniform play on second\n" in err
+    assert [line.split()[0] for line in said.splitlines() if "worse than" in line] == ["second"]
+    assert fedftrl.load(tmp_path / "out").worse_than_uniform == ["second"]
+    alone = split([0.1], try_defaults=False), "--set", "tune.environments=[]"
+    assert "worse than uniform play on gaussian" in cli("tune", *alone, "--out", tmp_path / "1")[2]
+
+
+def test_ratios_hold_where_regret_is_zero_or_negative(split, tmp_path, made):
+    flat = {"label": "flat", "environment": {"means": [[0.3, 0.3]] * 2}}
+    switching = {"environment": {"kind": "switching", "arms": 2}}
+    found = fedftrl.tune(split([0.325, 0.5], flat, switching), tmp_path / "out")
+    run = local(found.spec | {"environment": switching["environment"]})
+    assert run.summary["regret"]["mean"] < 0
+    assert (found.constants, found.ratio) == ({"share": 0.325}, 1)
+    assert found.environments["regret"].to_list() == pytest.approx([0, 0], abs=1e-9)
+    assert found.trials["ratio.flat"].to_list() == [1] * 10
+    # Seven rounds on the wrong arm, against a thousandth of uniform play's twenty.
+    assert found.trials["ratio.switching"].max() == pytest.approx(7 / 0.02)
+
+
+def test_a_trial_that_fails_in_one_environment_sets_no_best_in_another(split, tmp_path, made):
+    found = fedftrl.tune(split([0.5, 2.0]), tmp_path / "out")
+    failed = found.trials.filter(pl.col("algorithm.share") == 2)
+    assert failed["failure"].str.ends_with("(on second)").mean() == 1
+    assert failed["ratio"].is_null().all()
+    assert (found.constants, found.ratio) == ({"share": 0.5}, 1)
+
+
+def test_a_search_over_environments_resumes_to_the_same_result(split, tmp_path, cli, made):
+    spec = split({"low": 0.1, "high": 0.9}, trials=16)
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
+    fedftrl.tune(spec, whole)
+    with pytest.raises(KeyboardInterrupt):
+        fedftrl.tune(spec, cut, watcher=Interrupting())
+    with pytest.raises(fedftrl.InputError, match="a different search"):
+        fedftrl.tune(spec, cut, sets=["tune.environments.1.rounds=30"], resume=True)
+    assert cli("resume", cut, "--set", "engine.timeout_s=77")[0] == 0
+    assert (len(made), made[-1]["engine"]["timeout_s"]) == (64, 77)
+    for name in "trials.csv", "best.toml":
+        assert (cut / name).read_text() == (whole / name).read_text()
+
+
+def test_a_search_that_was_stored_with_regrets_alone_resumes(spec, tmp_path, cli, made):
+    whole = fedftrl.tune(spec, tmp_path / "whole").trials
+    with pytest.raises(KeyboardInterrupt):
+        fedftrl.tune(spec, cut := tmp_path / "cut", watcher=Interrupting())
+    stored = json.loads((cut / "tune.json").read_text())
+    del stored["environments"]
+    for trial in stored["trials"]:
+        del trial["uniform"]
+        assert set(trial["regrets"]) <= {"1000000", "1000001"}
+    (cut / "tune.json").write_text(json.dumps(stored))
+    assert cli("resume", cut)[0] == 0
+    assert fedftrl.load(cut).trials.equals(whole)
+
+
+def test_a_kind_keeps_the_other_keys_and_a_table_replaces_them(tmp_path, cli, made):
+    (tmp_path / "losses.csv").write_text("round,agent,a,b\n1,0,0,1\n1,1,0,1\n2,0,0,1\n2,1,0,1\n")
+    own = {"environment": {"path": "losses.csv"}, "rounds": 2, "requests": {"rate": 3}}
+    tune = {"trials": 1, "seeds": 1, "environments": ["phased", own]}
+    spec = SMALL | {"environment": {"arms": 5}, "tune": tune}
+    (tmp_path / "spec.toml").write_text(tomli_w.dumps(spec))
+    out = tmp_path / "out"
+    err = cli("tune", tmp_path / "spec.toml", "--out", out, "--set", "rounds=30")[2]
+    assert "--set rounds does not reach the search's environment table," in err
+    assert [
+        (run["environment"]["arms"], run["rounds"], run["requests"].get("rate")) for run in made
+    ] == [(2, 2, 3), (5, 30, None)]
+    kind, table = fedftrl.load(out).spec["tuned"]["environments"]
+    assert kind == {"label": "phased", "environment.kind": "phased"}
+    assert table["environment"] == {"path": str(tmp_path / "losses.csv")}
+    inheriting = {"topology": {"agents": 2}, "environment": table["environment"]}
+    fedftrl.tune(inheriting | {"tune": tune | {"environments": [{}, "phased"]}}, tmp_path / "more")
+    (tmp_path / "losses.csv").write_text("changed")
+    assert "losses.csv: this has changed" in cli("resume", out)[2]
+
+
+@pytest.mark.parametrize(
+    ("listed", "cause"),
+    [
+        ('"phased"', "tune.environments: must be a list"),
+        ("[5]", "tune.environments.0: write a kind"),
+        ('["phased", "bernouli"]', "did you mean bernoulli? (in tune.environments.1)"),
+        ('["phased", "phased"]', "tune.environments.1: an earlier environment is called phased"),
+        ('[{kind = "phased"}]', "tune.environments.0.kind: write this as environment.kind"),
+        ("[{label = 3}]", "tune.environments.0.label: must be a name"),
+        ("[{topolgy.agents = 3}]", "did you mean topology?"),
+        ("[{algorithm.eta = 3}]", "tune.environments.0.algorithm: this is the same in every"),
+        ("[{rounds = 0}]", "rounds: must be at least 1, not 0 (in tune.environments.0)"),
+        ('[{environment = {kind = "phased", path = "a.csv"}}]', "phased does not read this file"),
+    ],
+)
+def test_a_bad_environment_is_one_line_and_leaves_no_folder(listed, cause, tmp_path, cli):
+    (spec := tmp_path / "bad.toml").write_text(f"tune.environments = {listed}")
+    status, _, err = cli("tune", spec, "--out", tmp_path / "out")
+    assert (status, err.count("\n")) == (2, 1)
+    assert err.startswith(f"error: {spec}")
+    assert cause in err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_sweep_tunes_over_the_environments_once_for_cases_that_they_replace(
+    split, tmp_path, cli, made
+):
+    spec, out = split([0.1, 0.9]), tmp_path / "out"
+    sets = ["sweep.tune=every case", "sweep.environment.kind=['gaussian', 'bernoulli']"]
+    with pytest.raises(KeyboardInterrupt):
+        fedftrl.sweep(spec, out, sets=sets, watcher=Interrupting())
+    assert cli("resume", out)[0] == 0
+    results = fedftrl.sweep(spec, out, sets=sets, resume=True)
+    assert (results["tuned"].to_list(), len(made)) == (['{"share": 0.5}'] * 2, 22)
+    assert fedftrl.load(out / "tuning/case-0").ratio == pytest.approx(5)
+
+
+def test_a_tuned_spec_knows_the_seeds_that_flatter_it(spec, tmp_path, cli, made):
+    fedftrl.tune(spec, tmp_path / "out", sets=["tune.seeds=[1, 7]", "tune.trials=1"])
+    best = tmp_path / "out/best.toml"
+    assert not any("tuned" in note for note in fedftrl.run(best).summary["notes"])
+    assert "were tuned on seed 7" in str(fedftrl.run(best, sets=["seed=7"]).summary["notes"])
+    status, _, err = cli("sweep", best, "--set", "sweep.seeds=3", "--out", tmp_path / "sweep")
+    assert (status, err.count("\n")) == (2, 1)
+    assert f"{best}: tuned.seeds: these constants were tuned on seed 1" in err
+    assert len(fedftrl.sweep(best, tmp_path / "sweep", sets=["sweep.seeds=[0, 2]"])) == 2
+    sets = ["tune.seeds=[8]", "tune.trials=1", "tune.ranges.notch=[1, 2]"]
+    again = fedftrl.tune(best, tmp_path / "again", sets=sets).spec["tuned"]
+    own = {"label": "gaussian", "environment": SMALL["environment"]}
+    assert again == {"seeds": [1, 7, 8], "environments": [own]}
+    assert "tuned.seeds.0: must be" in cli("run", best, "--set", "tuned.seeds=['one']")[2]
