@@ -1,14 +1,18 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fedftrl.base.printable import printable
 from fedftrl.commands.options import Sets, interruptible
 
+if TYPE_CHECKING:
+    import polars as pl
+
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="At most N runs at once. Default: all cores.")
 ]
+_MOST_CASES = 20
 
 
 def command(
@@ -25,7 +29,7 @@ def command(
 
         with sweep_bar() as bar:
             results = sweep(spec, out, sets=sets or (), jobs=jobs, overwrite=overwrite, watcher=bar)
-    _close(out, len(results))
+    _close(out, results)
 
 
 def resume(folder: Path, sets: list[str]) -> None:
@@ -34,9 +38,17 @@ def resume(folder: Path, sets: list[str]) -> None:
 
     with sweep_bar() as bar:
         results = resume_sweep(folder, sets, bar)
-    _close(folder, len(results))
+    _close(folder, results)
 
 
-def _close(folder: Path, runs: int) -> None:
+def _close(folder: Path, results: "pl.DataFrame") -> None:
+    from fedftrl.reports.intervals import with_worst
+    from fedftrl.sweeps.results_table import regrets_by_case
+
+    runs, regrets = len(results), regrets_by_case(folder, results)
+    if len(regrets) <= _MOST_CASES:
+        print("The mean agent's regret (its 95% interval over seeds, and the worst seed)")
+        for name, own in regrets.items():
+            print(f"  {printable(name):{max(map(len, regrets))}}  {with_worst(own)}")
     print(f"{runs:,} run{'s' * (runs != 1)} in {printable(folder / 'results.csv')}")
     print(f"`fedftrl report {printable(folder)}` draws the figures and tables.")

@@ -68,13 +68,13 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
     for number, (name, case) in enumerate(panel.lines):
         # The median, since the first run in a process also loads the compiled kernels.
         across = np.median(case.curves("seconds"), axis=0) if curve.timed else case.rounds
-        mean, half_width = band(case.curves(curve.column))
+        mean, *limits = band(case.curves(curve.column))
         # Staggered, so that lines which lie on one another each show their markers.
         marks = (np.arange(_MARKS) + (number + 0.5) / len(panel.lines)) / _MARKS
         pen = pens[name]
         axes.plot(across, mean, markevery=(marks * len(mean)).astype(int).tolist(), **pen)
         if len(case.samples) > 1:
-            low, high = np.clip([mean - half_width, mean + half_width], *curve.bounds)
+            low, high = np.clip(limits, *curve.bounds)
             alpha = min(0.15, 0.5 / len(panel.lines))
             axes.fill_between(across, low, high, color=pen["color"], alpha=alpha, linewidth=0)
 

@@ -1,7 +1,7 @@
 """The figures of a report, each with its caption. Call these under `paper_style`."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from fedftrl.plots.pens import Pens
 from fedftrl.reports import curve_plots, final_plots
 from fedftrl.reports.cases import Case, grouped
+from fedftrl.reports.growth import Growth, plot_growth
 from fedftrl.reports.intervals import paired_difference
 from fedftrl.reports.link_plots import Drawing, plot_links
-from fedftrl.reports.panels import Panel, all_lines, arrange
+from fedftrl.reports.panels import Panel, all_lines, arrange, lines_along
 from fedftrl.reports.stored import METRIC
 from fedftrl.reports.style import MOST_LINES, Picture, picture
 from fedftrl.reports.tables import HARMS
@@ -21,7 +22,7 @@ from fedftrl.reports.trade_offs import BYTES, PREDICTED, TradeOffs
 _MOST_PANELS = 9
 _MOST_FIGURES = 3
 _MOST_GRAPHS = 6
-_SPREAD = "Bands and bars are 95% t-intervals over {}s, where there are two or more."
+_SPREAD = "Bands and bars are 95% intervals over {}s, where there are two or more."
 
 
 class Exhibits:
@@ -82,17 +83,7 @@ class Exhibits:
         return _figures("differences", caption, plot, paired, keep=1)
 
     def against(self, key: str) -> list[Picture]:
-        """Variants that set the key are the points of one line, unless they differ in more."""
-
-        def line_of(case: Case) -> Case:
-            rest = {other: value for other, value in case.values.items() if other != key}
-            if key not in case.variant_keys:
-                return replace(case, values=rest)
-            others = {other: case.value(other) for other in case.variant_keys if other != key}
-            return replace(case, variant=None, values=others | rest)
-
-        groups = grouped(self._cases, lambda case: [line_of(case).variant, line_of(case).values])
-        points = {line_of(group[0]): group for group in groups}
+        points = lines_along(self._cases, key)
         panels = arrange(list(points))
         if key == "algorithm.name":  # a line then runs through them all
             names = (c.wording.name(c.variant, c.values, c.spec) or "all cases" for c in points)
@@ -161,6 +152,16 @@ class Exhibits:
         ]
         plot = partial(curve_plots.plot_curves, pens=self._pens, curve=curve)
         return _figures(name, caption, plot, panels)
+
+
+def growth_figures(found: Mapping[Case, Growth]) -> list[Picture]:
+    caption = "Final regret against the rounds T on log-log axes, with the line that fits it best."
+    if any((each.samples.mean(axis=0) <= 0).any() for each in found.values()):
+        caption += " A mean that is not above 0 has no place here, and its case has no line."
+    drawn = [line for line, each in found.items() if (each.samples.mean(axis=0) > 0).any()]
+    panels = arrange(drawn)
+    plot = partial(plot_growth, pens=Pens.of(all_lines(panels)), found=found)
+    return _figures("growth", caption, plot, panels)
 
 
 def _figures(

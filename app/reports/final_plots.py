@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import Case
-from fedftrl.reports.intervals import Interval, interval, paired_difference, regret_of
+from fedftrl.reports.intervals import Interval, bars, interval, paired_difference, regret_of
 from fedftrl.reports.panels import Panel, all_lines
 from fedftrl.reports.style import (
     add_legend,
@@ -53,7 +53,7 @@ def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
         for name, case in others:
             if found := paired_difference(case, reference):
                 pen = pens[name] | POINTS
-                axes.errorbar(found.mean, rows.index(name), xerr=found.half_width, **pen)
+                axes.errorbar(found.mean, rows.index(name), xerr=bars([found]), **pen)
         if len(references) > 1:
             axes.set_xlabel(wrapped(worded("", f"less {words(reference_name)}"), 28))
     against = f"that of “{words(references.pop())}”" if len(references) == 1 else "the reference's"
@@ -77,8 +77,9 @@ def plot_against(
         for name, line in panel.lines:
             cases = sorted(points[line], key=lambda case: places[shown(case.value(key))])
             across = [places[shown(case.value(key))] for case in cases]
-            means, bars = zip(*((f.mean, f.half_width) for f in map(measure, cases)), strict=True)
-            axes.errorbar(across, means, bars, **pens[name] | BARS)
+            found = list(map(measure, cases))
+            means = [each.mean for each in found]
+            axes.errorbar(across, means, bars(found), **pens[name] | BARS)
             for place, mean, case in zip(across, means, cases, strict=True):
                 axes.plot(place, mean, zorder=3, **pens[name] | (hollow(case) if sent else {}))
             heights += means

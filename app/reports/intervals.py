@@ -1,56 +1,98 @@
-"""95% t-intervals over seeds."""
+"""95% intervals for a mean over seeds, which allow for skewed regret.
+
+Most seeds learn, and a few lock on a wrong arm. A sample with too few of those has both a low mean
+and a low spread, so Student's interval lies too low far more often than it should. Ours is
+Student's with a longer arm on the side of the sample's tail. `benchmarks/intervals.py` measures it.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from fedftrl.base.arrays import Floats
 from fedftrl.reports.cases import Case
 
+# Skewness biases Student's statistic in proportion to skewness / √seeds. A small sample understates
+# the skewness, so the factor is larger than theory's. It was chosen on pools of real regrets.
+_STRETCH = 4
+_LONGEST_ARM = 3
+# With this many seeds, a mean is very seldom beyond all of them on the side away from the tail.
+_SEEDS_TO_BOUND = 8
+
 
 @dataclass(frozen=True)
 class Interval:
     mean: float
-    half_width: float
-    """NaN with one seed, so that such an interval lies neither above nor below anything."""
+    low: float
+    high: float
+    """Both limits are NaN with one seed, and then lie neither above nor below anything."""
     seeds: int
+    worst: float | None = None
+    """The worst seed's own figure, where the samples are regrets."""
 
     @property
-    def low(self) -> float:
-        return self.mean - self.half_width
-
-    @property
-    def high(self) -> float:
-        return self.mean + self.half_width
+    def parts(self) -> list[str]:
+        """The mean, its limits and the worst seed, with as many digits as the width supports."""
+        half = (self.high - self.low) / 2
+        if math.isnan(half) or half <= 1e-9 * abs(self.mean):
+            return [number(self.mean)]
+        places = min(6, max(0, 1 - math.floor(math.log10(half))))
+        mean, low, high, worst = (
+            f"{value:z,.{places}f}".replace("-", "−")
+            for value in (self.mean, self.low, self.high, self.worst or 0)
+        )
+        return [mean, f"{low} to {high}"] + [f"worst {worst}"] * (self.worst is not None)
 
     def __str__(self) -> str:
-        if math.isnan(self.half_width) or self.half_width <= 1e-9 * abs(self.mean):
-            return number(self.mean)
-        places = min(6, max(0, 1 - math.floor(math.log10(self.half_width))))
-        return f"{self.mean:,.{places}f} ± {self.half_width:,.{places}f}".replace("-", "−")
+        mean, *rest = self.parts
+        return f"{mean} ({', '.join(rest)})" if rest else mean
 
 
 def number(value: float) -> str:
     return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}").replace("-", "−")
 
 
-def band(samples: Floats) -> tuple[Floats, Floats]:
-    """The mean of (seeds, …) samples, and the half-width of its interval."""
+def band(samples: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean of (seeds, …) samples, and its lower and upper limits."""
     seeds, mean = len(samples), samples.mean(axis=0)
     if seeds < 2:
-        return mean, np.full_like(mean, np.nan)
-    return mean, stdtrit(seeds - 1, 0.975) * samples.std(axis=0, ddof=1) / math.sqrt(seeds)
+        return mean, mean + np.nan, mean + np.nan
+    spread = samples.std(axis=0, ddof=1)
+    arm = stdtrit(seeds - 1, 0.975) * spread / math.sqrt(seeds)
+    # The adjusted skewness over √seeds. It is ±1 where one seed makes all the spread.
+    cubes = (((samples - mean) / np.where(spread > 0, spread, 1)) ** 3).sum(axis=0)
+    lean = cubes * math.sqrt(seeds) / ((seeds - 1) * (seeds - 2)) if seeds > 2 else 0 * cubes
+    low = mean - arm * np.clip(1 - _STRETCH * lean, 1, _LONGEST_ARM)
+    high = mean + arm * np.clip(1 + _STRETCH * lean, 1, _LONGEST_ARM)
+    if seeds >= _SEEDS_TO_BOUND:
+        low = np.where(lean > 0, np.clip(samples.min(axis=0), low, mean), low)
+        high = np.where(lean < 0, np.clip(samples.max(axis=0), mean, high), high)
+    return mean, low, high
 
 
-def interval(samples: Floats) -> Interval:
-    mean, half_width = band(samples)
-    return Interval(float(mean), float(half_width), len(samples))
+def interval(samples: ArrayLike) -> Interval:
+    """The mean of one number for each seed, with its 95% interval."""
+    values = np.asarray(samples, float)
+    mean, low, high = map(float, band(values))
+    return Interval(mean, low, high, len(values))
+
+
+def with_worst(regrets: ArrayLike) -> Interval:
+    """The same with the largest of them, which prints as "18.4 (14.7 to 26.0, worst 31.2)"."""
+    return replace(interval(regrets), worst=float(np.max(regrets)))
+
+
+def bars(found: Sequence[Interval]) -> Floats:
+    """(2, intervals) lengths below and above the means, as Matplotlib's `errorbar` takes them."""
+    return np.array([(each.mean - each.low, each.high - each.mean) for each in found]).T
 
 
 def regret_of(case: Case) -> Interval:
-    return interval(case.regrets())
+    return with_worst(case.regrets())
 
 
 def is_tied(case: Case, best: Case) -> bool:
@@ -72,4 +114,4 @@ def paired_difference(case: Case, reference: Case) -> Interval | None:
     None without a common seed, or where the two did not meet a like problem.
     """
     ours, theirs = paired(case, reference)
-    return interval(ours - theirs) if ours.size and case.is_like(reference) else None
+    return with_worst(ours - theirs) if ours.size and case.is_like(reference) else None

@@ -22,6 +22,8 @@ _SPECIAL = {
     "±": r"$\pm$",
     "−": "$-$",
     "×": r"$\times$",
+    "√": r"$\surd$",
+    "∝": r"$\propto$",
     "≤": r"$\leq$",
     "≥": r"$\geq$",
     "–": "--",
@@ -49,7 +51,7 @@ def escaped(text: str) -> str:
     parts = unicodedata.normalize("NFC", " ".join(text.split())).split(MATH)
     parts[::2] = ["".join(map(_escaped_letter, part)) for part in parts[::2]]
     parts[1::2] = [f"${formula}$".replace(r"\text{", r"\mbox{") for formula in parts[1::2]]
-    return "".join(parts).replace(r" $\pm$ ", r"\,$\pm$\,")
+    return "".join(parts)
 
 
 def _escaped_letter(letter: str) -> str:
@@ -63,6 +65,13 @@ def _escaped_letter(letter: str) -> str:
     return f"{{[}}U+{ord(letter):04X}{{]}}"
 
 
+def _stacked(cell: str) -> str:
+    """A mean, with its interval and its worst seed in small type below it."""
+    mean, *rest = map(escaped, cell.split("\n"))
+    below = "".join(rf"\\[-3pt]\scriptsize\mdseries\unboldmath {part}" for part in rest)
+    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{mean}{below}\end{{tabular}}" if rest else mean
+
+
 def tabulars(table: Table) -> list[str]:
     """Each fits on a page. Columns of long text wrap."""
     text = table.text
@@ -70,11 +79,14 @@ def tabulars(table: Table) -> list[str]:
         "r" if numeric else "p{6.5cm}" if max(map(len, cells)) > _WIDE else "l"
         for numeric, cells in zip(table.numeric, zip(*text[1:], strict=True), strict=True)
     ]
-    head, *rows = [list(map(escaped, row)) for row in text]
+    head = list(map(escaped, text[0]))
+    writers = [_stacked if numeric else escaped for numeric in table.numeric]
+    rows = [[write(cell) for write, cell in zip(writers, row, strict=True)] for row in text[1:]]
     for row, place in table.bold:
         for cells in rows[row : row + 1]:
             cells[place] = rf"{{\bfseries\boldmath {cells[place]}}}"
-    down = _ROWS_A_PAGE // (3 if "p{6.5cm}" in kinds else 1)
+    tall = "p{6.5cm}" in kinds or any("\n" in cell for row in text for cell in row)
+    down = _ROWS_A_PAGE // (3 if tall else 1)
     across = _SETTINGS_ACROSS if table.bold else len(kinds)
     pieces = []
     for left, top in product(range(1, len(kinds), across), range(0, len(rows), down)):

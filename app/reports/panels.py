@@ -1,7 +1,7 @@
 """Decides which cases are compared: those that meet the same setting share a panel."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedftrl.reports.cases import Case, grouped
 
@@ -38,6 +38,23 @@ def split(cases: list[Case], setting_keys: Collection[str]) -> list[Panel]:
         Panel(title(group[0], setting_keys), [(name(case), case) for case in group])
         for group in grouped(cases, lambda case: [case.values.get(key) for key in setting_keys])
     ]
+
+
+def lines_along(cases: list[Case], key: str) -> dict[Case, list[Case]]:
+    """The cases that differ only in this key, by a case that is named without it.
+
+    Variants that set the key are the points of one line, unless they differ in more.
+    """
+
+    def line_of(case: Case) -> Case:
+        rest = {other: value for other, value in case.values.items() if other != key}
+        if key not in case.variant_keys:
+            return replace(case, values=rest)
+        others = {other: case.value(other) for other in case.variant_keys if other != key}
+        return replace(case, variant=None, values=others | rest)
+
+    groups = grouped(cases, lambda case: [line_of(case).variant, line_of(case).values])
+    return {line_of(group[0]): group for group in groups}
 
 
 def title(case: Case, keys: Collection[str]) -> str:

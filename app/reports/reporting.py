@@ -14,7 +14,8 @@ from fedftrl.base.files import fresh_folder
 from fedftrl.plots.pens import colours
 from fedftrl.reports import tables
 from fedftrl.reports.cases import TEST, Case, gather, identity, pool_tests
-from fedftrl.reports.exhibits import Exhibits
+from fedftrl.reports.exhibits import Exhibits, growth_figures
+from fedftrl.reports.growth import growth_table, growths
 from fedftrl.reports.page import Section, write_report
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import paper_style
@@ -26,6 +27,7 @@ from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.report import NAMED, Report, read_report
 
 Folder = str | os.PathLike[str]
+_ENOUGH_SEEDS = 30
 
 
 def report(
@@ -108,9 +110,11 @@ def _sections(cases: list[Case], panels: list[Panel], x: str | None) -> list[Sec
     show = Exhibits(panels)
     regrets = [tables.comparison_table(panels), tables.regret_table(cases)]
     harmed = [c for c in cases if any(getattr(c.first.traffic, harm) for harm in tables.HARMS)]
+    grown = growths(cases)
     return [
         worth_section(cases),
         Section(f"Against {x}", [], show.against(x) if x else []),
+        Section("How regret grows", [], growth_figures(grown), [growth_table(grown)]),
         Section("Regret", [], show.regret(), regrets),
         Section("Differences", [], show.differences(), [tables.difference_table(panels)]),
         Section("Staying on the best arm", tables=[tables.settling_table(cases)]),
@@ -164,6 +168,11 @@ def _caveats(cases: list[Case], panels: list[Panel]) -> list[str]:
         )
     if lone := sum(len(case.samples) == 1 for case in cases):
         notes.append(f"There is only one seed{share(lone)}, and so no interval.")
+    if 1 < (fewest := min(len(case.samples) for case in cases)) < _ENOUGH_SEEDS:
+        notes.append(
+            f"With {fewest} {cases[0].over}s, a failure that comes in one run of ten is missed "
+            f"altogether {0.9**fewest:.0%} of the time, and no interval can then allow for it."
+        )
     if unlike := sum(not case.is_like(p.lines[0][1]) for p in panels for _, case in p.lines):
         notes.append(
             f"No difference is taken{share(unlike)}: the agents, arms, rounds or data are not "

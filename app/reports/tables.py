@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fedftrl.base.arrays import Floats
 from fedftrl.reports.cases import Case
 from fedftrl.reports.intervals import (
     Interval,
@@ -19,6 +20,7 @@ from fedftrl.reports.intervals import (
     number,
     paired_difference,
     regret_of,
+    with_worst,
 )
 from fedftrl.reports.panels import Panel, all_lines
 from fedftrl.reports.stored import METRIC
@@ -45,7 +47,7 @@ class Table:
 
     @property
     def text(self) -> list[list[str]]:
-        """With the headings first."""
+        """With the headings first. An interval has a line for each of its parts."""
         rows = [self.headings.values(), *self.rows[: self.shown]]
         return [[_text(cell) for cell in row] for row in rows]
 
@@ -54,13 +56,15 @@ class Table:
         return [not isinstance(cell, str) for cell in self.rows[0]]
 
     def frame(self) -> pl.DataFrame:
-        """An interval takes two columns: the mean, and in NAME_ci95 its half-width."""
+        """An interval has its mean in NAME, and then NAME_low, NAME_high and NAME_worst."""
         columns = []
         for name, cells in zip(self.headings, zip(*self.rows, strict=True), strict=True):
             if any(isinstance(cell, Interval) for cell in cells):
-                for ending, part in ("", "mean"), ("_ci95", "half_width"):
+                for part in "mean", "low", "high", "worst":
                     parts = [getattr(cell, part, None) for cell in cells]
-                    columns.append(pl.Series(name + ending, parts, pl.Float64).fill_nan(None))
+                    title = name if part == "mean" else f"{name}_{part}"
+                    if any(each is not None for each in parts):
+                        columns.append(pl.Series(title, parts, pl.Float64).fill_nan(None))
             else:
                 columns.append(column(name, list(cells)))
         return pl.DataFrame(columns)
@@ -73,7 +77,7 @@ def _text(cell: Cell) -> str:
         return words(cell)
     if isinstance(cell, float):
         return number(cell)
-    return f"{cell:,}" if isinstance(cell, int) else str(cell)
+    return f"{cell:,}" if isinstance(cell, int) else "\n".join(cell.parts)
 
 
 Column = tuple[str, Callable[[Case], Cell]]
@@ -93,14 +97,24 @@ def _mean(field: str, case: Case) -> float:
     return float(case.finals(attrgetter(field)).mean())
 
 
-def _spread(figure: Callable[[Summary], Any], case: Case) -> Interval | None:
+def _spread(
+    figure: Callable[[Summary], Any], case: Case, how: Callable[[Floats], Interval] = interval
+) -> Interval | None:
     """Over the runs that have it."""
     finals = case.finals(figure)
-    return None if np.isnan(finals).all() else interval(finals[~np.isnan(finals)])
+    return None if np.isnan(finals).all() else how(finals[~np.isnan(finals)])
 
 
 def counted(case: Case) -> dict[str, str]:
     return {f"{case.over}s": f"{case.over.title()}s"}
+
+
+def reading(case: Case) -> str:
+    return f"Under each mean over {case.over}s are its 95% interval and the worst {case.over}."
+
+
+def _worst_sample(case: Case) -> str:
+    return str(list(case.samples)[case.regrets().argmax()]) if len(case.samples) > 1 else ""
 
 
 def _wrong_percent(summary: Summary) -> float | None:
@@ -116,10 +130,11 @@ def regret_table(cases: list[Case]) -> Table:
         key: (heading, lambda case: len(case.samples)) for key, heading in counted(cases[0]).items()
     }
     for key, heading in headings.items():
-        columns[f"regret_{key}"] = heading, partial(_spread, attrgetter(f"regret.{key}"))
-    columns["wrong_percent"] = "Wrong choices (%)", partial(_spread, _wrong_percent)
-    caption = f"Final regret: the mean over {cases[0].over}s, ± a 95% t-interval."
-    return _by_case("regret", caption, cases, columns)
+        figure = attrgetter(f"regret.{key}")
+        columns[f"regret_{key}"] = heading, partial(_spread, figure, how=with_worst)
+    columns["wrong_percent"] = "Wrong choices (%)", partial(_spread, _wrong_percent, how=with_worst)
+    columns[f"worst_{cases[0].over}"] = f"Worst {cases[0].over}", _worst_sample
+    return _by_case("regret", f"Final regret. {reading(cases[0])}", cases, columns)
 
 
 def settling_table(cases: list[Case]) -> Table:
@@ -149,7 +164,7 @@ def metric_table(cases: list[Case]) -> Table:
         METRIC + name: (label(name, name.replace("_", " ")), partial(_spread, partial(final, name)))
         for name in names
     }
-    caption = f"Plug-ins' final values: the mean over {cases[0].over}s, ± a 95% t-interval."
+    caption = f"Plug-ins' final values: the mean over {cases[0].over}s, and its 95% interval."
     return _by_case("metrics", caption, cases, columns)
 
 
@@ -179,8 +194,8 @@ def comparison_table(panels: list[Panel]) -> Table:
             bold |= {(names.index(n), place) for n, case in panel.lines if is_tied(case, best)}
     return Table(
         "comparison",
-        f"Final {best.measure} regret, ± a 95% t-interval. Bold marks each column's best, and "
-        f"those that a t-test paired by {best.over} cannot tell from it at 5%. " + tuning(panels),
+        f"Final {best.measure} regret. {reading(best)} Bold marks each column's best, and those "
+        f"whose difference from it, paired by {best.over}, has 0 in its interval. {tuning(panels)}",
         {"case": ""} | {panel.title or "regret": panel.title or "Regret" for panel in panels},
         list(zip(names, *columns, strict=True)) if len(names) > 1 else [],
         bold=bold,
@@ -193,12 +208,12 @@ def difference_table(panels: list[Panel]) -> Table:
         (reference_name, reference), *others = panel.lines
         for _, case in others:
             if found := paired_difference(case, reference):
-                reading = "lower" if found.high < 0 else "higher" if found.low > 0 else "unclear"
-                rows.append((case.name, reference_name, found.seeds, found, reading))
+                side = "lower" if found.high < 0 else "higher" if found.low > 0 else "unclear"
+                rows.append((case.name, reference_name, found.seeds, found, side))
     first = panels[0].cases[0]
     return Table(
         "differences",
-        f"Final regret less the reference's, paired by {first.over}, ± a 95% t-interval.",
+        f"Final regret less the reference's, paired by {first.over}. {reading(first)}",
         {"case": "Case", "reference": "Reference", **counted(first)}
         | {"difference": "Difference", "reading": "Regret is"},
         rows,

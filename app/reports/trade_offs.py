@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import Case, grouped, identity, one_problem
 from fedftrl.reports.final_plots import BARS, bytes_label, bytes_of, hollow, regret_label
-from fedftrl.reports.intervals import Interval, interval, regret_of
+from fedftrl.reports.intervals import Interval, bars, interval, regret_of
 from fedftrl.reports.panels import Panel, all_lines, title
 from fedftrl.reports.style import add_legend, grid, label_axes, spread_out, wrapped
 from fedftrl.reports.words import worded
@@ -138,7 +138,7 @@ class TradeOffs:
         for level in {str(regret): regret for cost, regret, _ in points if not cost.mean}.values():
             axes.axhline(level.mean, color=pen["color"], linestyle=pen["linestyle"])
             axes.plot(axes.get_xlim()[0], level.mean, clip_on=False, **pen)
-            if level.half_width > 0:
+            if level.high > level.low:
                 axes.axhspan(level.low, level.high, color=pen["color"], alpha=0.07, linewidth=0)
         points = sorted((p for p in points if p[0].mean), key=lambda point: point[0].mean)
         # Through every mix of several keys, a line would zigzag.
@@ -149,7 +149,7 @@ class TradeOffs:
         for cost, regret, case in points:
             fill = hollow(case) if self.cost is BYTES else {}
             style: dict[str, Any] = pen | BARS | fill | {"linestyle": "none"}
-            axes.errorbar(cost.mean, regret.mean, regret.half_width, cost.half_width, **style)
+            axes.errorbar(cost.mean, regret.mean, bars([regret]), bars([cost]), **style)
 
     def _draw_frontier(self, axes: Axes, cases: list[Case]) -> None:
         if not cases:

@@ -1,6 +1,6 @@
 """Was federating worth it? Each case, between its agents alone and one central learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -8,10 +8,10 @@ from matplotlib.lines import Line2D
 
 from fedftrl.reports.cases import Case, identity
 from fedftrl.reports.final_plots import POINTS, regret_label
-from fedftrl.reports.intervals import Interval, interval, paired
+from fedftrl.reports.intervals import Interval, bars, interval, paired, with_worst
 from fedftrl.reports.page import Section
 from fedftrl.reports.style import add_legend, label_axes, picture, rows_of
-from fedftrl.reports.tables import Table, counted
+from fedftrl.reports.tables import Table, counted, reading
 
 _BOUNDS: dict[str, dict[str, Any]] = {
     "none": {"marker": "|", "markersize": 11, "mew": 1.6, "color": "0.2", "linestyle": "none"},
@@ -41,7 +41,8 @@ class Worth:
             verdict = f"These runs cannot tell: it saves {self.saved}"
         closed = "The central learner is not clearly better than agents alone."
         if self.closed:
-            closed = f"It closes {self.closed}% of the gap."
+            share, *limits = self.closed.parts
+            closed = f"It closes {share}% of the gap{''.join(f' ({each}%)' for each in limits)}."
         return (
             f"{self.case.name.words} ends with a {self.case.measure} regret of {self.federated}, "
             f"where agents alone have {self.alone} and one central learner {self.central}. "
@@ -68,8 +69,9 @@ def worth(cases: list[Case]) -> list[Worth]:
             if gap.mean > 0 and not gap.low <= 0:  # the delta method for a ratio of means
                 share = saved.mean() / gap.mean
                 closed = interval(100 * (share + (saved - share * (alone - central)) / gap.mean))
-            regrets = interval(alone), interval(own), interval(central)
-            found.append(Worth(case, *regrets, interval(saved), closed))
+            regrets = with_worst(alone), with_worst(own), with_worst(central)
+            savings = replace(interval(saved), worst=float(saved.min()))
+            found.append(Worth(case, *regrets, savings, closed))
     return found
 
 
@@ -85,7 +87,7 @@ def worth_section(cases: list[Case]) -> Section:
     found, over = worth(cases), cases[0].over
     table = Table(
         "worth",
-        f"Each case between two bounds, paired by {over}, ± a 95% interval.",
+        f"Each case between two bounds, paired by {over}. {reading(cases[0])}",
         {"case": "Case", **counted(cases[0]), "alone": "Alone", "federated": "Federated"}
         | {"central": "Central", "saved": "Saved", "gap_closed_percent": "Gap closed (%)"},
         [
@@ -94,7 +96,7 @@ def worth_section(cases: list[Case]) -> Section:
         ],
     )
     shown = found[:_MOST_SHOWN]
-    caption = f"Each case, with its 95% t-interval over {over}s, and the gap that it could close."
+    caption = f"Each case, with its 95% interval over {over}s, and the gap that it could close."
     caption += " The table has the other cases." * (len(shown) < len(found))
     pictures = [picture("worth", caption, _plot(shown))] if found else []
     return Section("Was federating worth it?", list(map(str, shown)), pictures, [table])
@@ -107,7 +109,7 @@ def _plot(found: list[Worth]) -> Figure:
         axes.plot(ends, (row, row), color="0.88", linewidth=7, solid_capstyle="butt")
         for end, style in zip(ends, _BOUNDS.values(), strict=True):
             axes.plot(end, row, **style)
-        axes.errorbar(own.mean, row, None, own.half_width, "o", color=each.case.colour, **POINTS)
+        axes.errorbar(own.mean, row, None, bars([own]), "o", color=each.case.colour, **POINTS)
     first = found[0].case
     label_axes(figure, regret_label(first))
     names = {mixing: first.wording.value("algorithm.mixing", mixing) for mixing in _BOUNDS}

@@ -1,4 +1,4 @@
-"""The paper's six claims, and the rule that judges each.
+"""The paper's eight claims, and the rule that judges each.
 
 A rule is a list of checks, each of which comes out as one of the three verdicts. A claim holds
 if every check does, does not hold if any check does not, and is otherwise unclear.
@@ -7,21 +7,24 @@ if every check does, does not hold if any check does not, and is otherwise uncle
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from fedftrl.base.arrays import Floats
 from fedftrl.reports.cases import Case
+from fedftrl.reports.growth import Growth, log_log_slope
 from fedftrl.reports.intervals import Interval, paired_difference, regret_of
-from fedftrl.study.growth import log_log_slope
-from fedftrl.study.parts import BASELINES, DATA, FEDFTRL, GRAPHS, INDEPENDENT
+from fedftrl.study.parts import BASELINES, DATA, FEDFTRL, GRAPHS, INDEPENDENT, WORLDS
 
 Verdict = Literal["holds", "does not hold", "unclear"]
 Results = Mapping[str, list[Case]]
 """The cases of each sweep of one of the study's columns."""
 
 SUBLINEAR_SLOPE = 0.9
+LOGARITHMIC_EXPONENT = 0.25
+ROOT_EXPONENT = 0.6
 SLOPE_IN_ARMS = 1.1
 SLOPE_IN_AGENTS = 0.1
 TERMS = (
@@ -173,6 +176,16 @@ def _adversarial(results: Results) -> Iterator[Check]:
             yield sublinear(case.first.environment, case)
 
 
+def _rate(parts: list[str], limit: float, results: Results) -> Iterator[Check]:
+    for part in parts:
+        growth = Growth.of(results[part])
+        subject = f"{WORLDS[part]}, T from {growth.rounds[0]:,} to {growth.rounds[-1]:,}"
+        first, *_, last = growth.regrets
+        evidence = growth.caveat or f"exponent {growth.exponent}"
+        verdict = "holds" if last.high <= 0 else below(growth.exponent, limit)
+        yield Check(subject, f"{evidence}; regret from {first} to {last}", verdict)
+
+
 CLAIMS = [
     Claim(
         "FedFTRL has the lowest regret",
@@ -208,5 +221,20 @@ CLAIMS = [
         "FedFTRL is sublinear in adversarial environments too",
         "Its regret is sublinear in both the switching and the phased environment.",
         _adversarial,
+    ),
+    Claim(
+        "FedFTRL's regret is logarithmic on steady losses",
+        f"With a fixed gap, the exponent of its final regret in T is below {LOGARITHMIC_EXPONENT}.",
+        partial(_rate, ["growth-steady"], LOGARITHMIC_EXPONENT),
+        remark="No finite range can prove a rate. Over this one ln T has an exponent near 0.1, and "
+        "its square near 0.2, so the limit admits both and is halfway to √T.",
+    ),
+    Claim(
+        "FedFTRL's regret grows as √T at most on hostile losses",
+        f"The exponent lies below {ROOT_EXPONENT} in the phased environment, both with a fixed gap "
+        "and with one that shrinks as 1/√T.",
+        partial(_rate, ["growth-phased", "growth-shrinking"], ROOT_EXPONENT),
+        remark="The limit admits √(T ln T). No algorithm can beat √T where the gap shrinks, but "
+        "even uniform play attains it there. The fixed gap fails an algorithm that does not learn.",
     ),
 ]

@@ -23,6 +23,13 @@ DATA = {"synthetic": "synthetic", "movielens": "MovieLens"}
 DELAY_SCALES = [0.1, 0.5, 1, 5, 10]
 ARMS = [5, 10, 20, 40]
 AGENTS = [9, 16, 36, 64]
+WORLDS = {
+    "growth-steady": "steady",
+    "growth-phased": "phased",
+    "growth-shrinking": "phased, shrinking gap",
+}
+GAP = 0.1
+"""By how much the best arm leads in those worlds. A shrinking gap has this at the shortest T."""
 
 _LABELS = {"fedftrl": FEDFTRL} | BASELINES | OURS
 _RIVALS: dict[str, Keys] = {label: {"name": name} for name, label in BASELINES.items()}
@@ -41,6 +48,11 @@ class Size:
     traffic_seeds: int
     traffic_rounds: int
     rounds: int = 3000
+
+    @property
+    def horizons(self) -> list[int]:
+        """The numbers of rounds over which growth is measured."""
+        return [round(self.rounds * n) for n in ((0.5, 1, 2) if self == QUICK else (1, 4, 16))]
 
     def with_seeds(self, seeds: int) -> "Size":
         return replace(self, seeds=seeds, movielens_seeds=max(3, seeds // 5))
@@ -92,6 +104,17 @@ def parts(size: Size, movielens: Path | None, column: Mapping[str, Keys]) -> dic
             size.traffic_seeds, routes, {"topology.agents": AGENTS}, **measured
         ),
     }
+    alone, horizons = {FEDFTRL: fedftrl}, size.horizons
+    for name, kind in ("growth-steady", "bernoulli"), ("growth-phased", "phased"):
+        world = {"kind": kind, "gap": GAP}
+        specs[name] = spec(size.seeds, alone, {"rounds": horizons}, environment=world)
+    gaps = {t: GAP * (horizons[0] / t) ** 0.5 for t in horizons}
+    shrinking = [
+        {"label": f"T = {t}", "set": {"rounds": t, "environment.gap": gaps[t]}} for t in horizons
+    ]
+    specs["growth-shrinking"] = spec(
+        size.seeds, {}, {"variants": shrinking}, algorithm=fedftrl, environment={"kind": "phased"}
+    )
     if movielens is not None:
         ratings = {"kind": "movielens", "path": str(movielens.absolute())}
         for name, own in ("movielens", column), ("movielens-ablation", scaled):

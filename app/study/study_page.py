@@ -10,14 +10,15 @@ from matplotlib.ticker import NullLocator
 from fedftrl.plots.pens import Pens
 from fedftrl.reports import tables
 from fedftrl.reports.cases import Case
-from fedftrl.reports.exhibits import Exhibits
-from fedftrl.reports.intervals import interval
+from fedftrl.reports.exhibits import Exhibits, growth_figures
+from fedftrl.reports.growth import Growth, growth_table
+from fedftrl.reports.intervals import bars, interval
 from fedftrl.reports.page import Section, write_report
 from fedftrl.reports.panels import arrange
 from fedftrl.reports.style import Picture, add_legend, grid, paper_style, picture
 from fedftrl.reports.tables import Table
 from fedftrl.study.claims import CLAIMS, TERMS, Finding, Results, message_sizes
-from fedftrl.study.parts import COLUMNS, DATA, GRAPHS, WIDE_DRRB
+from fedftrl.study.parts import COLUMNS, DATA, GAP, GRAPHS, WIDE_DRRB, WORLDS
 from fedftrl.sweeps.naming import shown
 from fedftrl.tuning.record import Tuned
 
@@ -56,6 +57,7 @@ def write_study(
                 sections.append(_ablation(part, data, _cases(columns, f"{part}-ablation")))
         adversarial = _cases(columns, "adversarial")
         sections.append(_comparison("adversarial", "Adversarial losses", adversarial))
+        sections.append(_growth(columns))
         sections.append(_message_size(columns))
     return write_report(out, "The FedFTRL study", _LEAD, notes, sections)
 
@@ -139,6 +141,20 @@ def _ablation(part: str, data: str, cases: list[Case]) -> Section:
     )
 
 
+def _growth(columns: Mapping[str, Results]) -> Section:
+    found = {
+        replace(cases[0], variant=COLUMNS[column], values={"losses": world}): Growth.of(cases)
+        for part, world in WORLDS.items()
+        for column, results in columns.items()
+        for cases in [results[part]]
+    }
+    text = (
+        f"FedFTRL on the grid, with Bernoulli losses whose best arm leads by {GAP}. A shrinking "
+        "gap starts there, and halves when T is four times as long."
+    )
+    return Section("How regret grows", [text], growth_figures(found), [growth_table(found)])
+
+
 def _message_size(columns: Mapping[str, Results]) -> Section:
     by_arms, by_agents = (
         [
@@ -149,10 +165,10 @@ def _message_size(columns: Mapping[str, Results]) -> Section:
         for size in ("arms", "agents")
     )
     figure = _plot_sizes({"arms": by_arms, "agents": by_agents})
-    caption = "Mean bytes a message, on log-log axes. Bars are 95% t-intervals over seeds."
+    caption = "Mean bytes a message, on log-log axes. Bars are 95% intervals over seeds."
     table = Table(
         "size",
-        "Mean bytes a message, ± a 95% t-interval.",
+        "Mean bytes a message, and its 95% interval.",
         {"case": "Case", "agents": "V", "arms": "K", "bytes_a_message": "Bytes a message"},
         [
             (case.variant, case.first.agents, case.first.arms, interval(message_sizes(case)))
@@ -177,8 +193,9 @@ def _plot_sizes(by_size: dict[str, list[Case]]) -> Figure:
             own = [case for case in cases if case.variant == label]
             across = [getattr(case.first, size) for case in own]
             found = [interval(message_sizes(case)) for case in own]
-            means, bars = [f.mean for f in found], [f.half_width for f in found]
-            axes.errorbar(across, means, bars, capsize=2, **pens[label])
+            axes.errorbar(
+                across, [each.mean for each in found], bars(found), capsize=2, **pens[label]
+            )
         axes.set(xlabel=f"{size}, {symbol}", xscale="log", xticks=across)
         axes.set_yscale("log", base=2)
         for axis in axes.xaxis, axes.yaxis:

@@ -1,6 +1,7 @@
 """`results.csv`: one row for each finished run."""
 
 import json
+from collections import defaultdict
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import polars as pl
 
 from fedftrl.runs.files import value_at
+from fedftrl.runs.typed_json import read_as
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.record import Record, Regret, Timing, Traffic
+from fedftrl.sweeps.record import RECORD, Record, Regret, Timing, Traffic
 
 _MEASURES = [
     "requests",
@@ -53,6 +55,15 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
     measures += sorted({name for row in rows for name in row if name.startswith("metric_")})
     names = [*keys, "label", "seed", *measures, "actions_sha256", "folder"]
     return pl.DataFrame([column(name, [row.get(name) for row in rows]) for name in names])
+
+
+def regrets_by_case(folder: Path, results: pl.DataFrame) -> dict[str, list[float]]:
+    """Each seed's `regret_mean` in the results of a finished sweep, by the name of its case."""
+    by_place, found = dict(results["folder", "regret_mean"].rows()), defaultdict(list)
+    for job in read_as(Record, folder / RECORD).jobs():
+        name = case_name(job.case.variant, job.case.values) or results["label"][0]
+        found[name].append(by_place[job.place])
+    return found
 
 
 def column(name: str, values: list[Any]) -> pl.Series:

@@ -11,7 +11,7 @@ from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import gather
 from fedftrl.reports.exhibits import Exhibits
 from fedftrl.reports.final_plots import plot_differences
-from fedftrl.reports.intervals import Interval, interval, paired_difference
+from fedftrl.reports.intervals import Interval, interval, paired_difference, with_worst
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.reporting import _lead
 from fedftrl.reports.tables import metric_table, regret_table, settling_table
@@ -52,17 +52,17 @@ def test_algorithms_share_a_panel_where_they_meet_the_same_setting(stored):
     }
 
 
-def test_an_interval_is_students():
-    samples = np.random.default_rng(0).normal(size=7)
-    found = interval(samples)
+def test_an_interval_is_students_where_the_seeds_are_symmetric():
+    half = np.random.default_rng(0).normal(size=7)
+    found = interval(samples := 3 + np.r_[half, -half])
     assert (found.low, found.high) == pytest.approx(
         stats.ttest_1samp(samples, 0).confidence_interval()
     )
 
 
 def test_an_interval_shows_as_many_digits_as_it_supports():
-    assert str(Interval(-1234.567, 23.4, 5)) == "−1,235 ± 23"
-    assert str(Interval(9.5123, 0.314, 5)) == "9.51 ± 0.31"
+    assert str(Interval(-1234.567, -1250.2, -1203.4, 5)) == "−1,235 (−1,250 to −1,203)"
+    assert str(Interval(9.5123, 9.3, 9.928, 5, 11)) == "9.51 (9.30 to 9.93, worst 11.00)"
     assert str(interval(np.array([41.26]))) == "41.3"
 
 
@@ -76,7 +76,7 @@ def test_differences_pair_the_seeds_that_both_cases_have(stored):
     ]
     found = paired_difference(case, reference)
     assert found.seeds == 3
-    assert (found.low, found.high) == pytest.approx(stats.ttest_rel(*regrets).confidence_interval())
+    assert found == with_worst(np.subtract(*regrets))
 
 
 @pytest.mark.parametrize(

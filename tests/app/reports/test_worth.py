@@ -4,6 +4,7 @@ import pytest
 
 import fedftrl
 from fedftrl.reports.cases import gather, pool_tests
+from fedftrl.reports.intervals import Interval
 from fedftrl.reports.worth import worth, worth_section
 
 
@@ -20,7 +21,7 @@ def test_the_share_of_the_gap_is_paired_by_seed(mixed):
     luck = np.array([0, 50, 100, 300])
     cases = [mixed("none", luck + 100), mixed("plain", luck + 40), mixed("central", luck[:3] + 20)]
     (found,) = worth(cases)
-    assert (found.closed.mean, found.closed.half_width, found.closed.seeds) == (75, 0, 3)
+    assert found.closed == Interval(75, 75, 75, 3)
     assert "Yes: it saves 60. It closes 75% of the gap." in str(found)
     section = worth_section(cases)
     assert section.tables[0].frame()["gap_closed_percent"].to_list() == [75]

@@ -8,15 +8,15 @@ import polars as pl
 import pytest
 
 from fedftrl.reports.cases import Case
+from fedftrl.reports.growth import log_log_slope
 from fedftrl.reports.stored import Run
 from fedftrl.study.claims import judge, sublinear
-from fedftrl.study.growth import log_log_slope
-from fedftrl.study.parts import BASELINES, COLUMNS, FEDFTRL, GRAPHS, INDEPENDENT, OURS
+from fedftrl.study.parts import BASELINES, COLUMNS, FEDFTRL, FULL, GRAPHS, INDEPENDENT, OURS
 
 ROUNDS = np.arange(1.0, 101.0)
 
 
-def case(label, values, finals, powers=(0.5, 0.5, 0.5), agents=16, arms=20, size=100):
+def case(label, values, finals, powers=(0.5, 0.5, 0.5), agents=16, arms=20, size=100, rounds=100):
     runs = [
         Run(
             Path(),
@@ -25,7 +25,7 @@ def case(label, values, finals, powers=(0.5, 0.5, 0.5), agents=16, arms=20, size
                 seed=seed,
                 agents=agents,
                 arms=arms,
-                rounds=100,
+                rounds=rounds,
                 environment="phased",
                 regret=SimpleNamespace(mean=final, total=final * agents),
                 traffic=SimpleNamespace(payload_bytes=size + seed, messages=1),
@@ -42,6 +42,10 @@ def comparison(label, graph, level):
     return case(label, {"topology.kind": graph}, finals, [1 if label == INDEPENDENT else 0.5] * 3)
 
 
+def growing(rate, luck=(0.98, 1, 1.02)):
+    return [case(FEDFTRL, {}, rate(t) * np.array(luck), rounds=t) for t in FULL.horizons]
+
+
 def column():
     order, finals = [*OURS.values(), FEDFTRL, *BASELINES.values()], [9, 10, 11]
     return {
@@ -50,6 +54,9 @@ def column():
         "adversarial": [case(FEDFTRL, {}, finals)],
         "bytes-by-arms": [case(FEDFTRL, {}, finals, arms=k, size=80 * k) for k in (5, 40)],
         "bytes-by-agents": [case(FEDFTRL, {}, finals, agents=v) for v in (9, 64)],
+        "growth-steady": growing(np.log),
+        "growth-phased": growing(np.log),
+        "growth-shrinking": growing(lambda t: np.sqrt(t * np.log(t))),
     }
 
 
@@ -64,7 +71,7 @@ def exceptions(results):
 
 
 def test_true_claims_hold_and_our_own_algorithms_have_no_say(results):
-    assert len(judge(results)) == 12
+    assert len(judge(results)) == 16
     assert exceptions(results) == {}
 
 
@@ -94,6 +101,24 @@ def test_a_sublinear_independent_learner_fails_the_second_claim(results):
 def test_a_message_that_grows_with_the_agents_is_not_of_order_k(results):
     results["paper"]["bytes-by-agents"].append(case(FEDFTRL, {}, [9, 10, 11], agents=256, size=900))
     assert exceptions(results) == {(5, "paper"): "does not hold"}
+
+
+@pytest.mark.parametrize(
+    ("part", "rate", "luck", "expected"),
+    [
+        ("growth-steady", lambda t: np.log(t) ** 2, (1, 2, 3), {}),
+        ("growth-steady", np.cbrt, (1, 2, 3), {(7, "tuned"): "does not hold"}),
+        ("growth-phased", float, (1, 2, 3), {(8, "tuned"): "does not hold"}),
+        ("growth-shrinking", lambda t: t ** (2 / 3), (1, 2, 3), {(8, "tuned"): "does not hold"}),
+        ("growth-phased", float, (-1, -1.1, -1.2), {}),
+        ("growth-phased", float, (-9, 2, 3), {(8, "tuned"): "unclear"}),
+    ],
+)
+def test_a_rate_is_judged_by_its_exponent_unless_there_is_surely_no_regret(
+    results, part, rate, luck, expected
+):
+    results["tuned"][part] = growing(rate, luck)
+    assert exceptions(results) == expected
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,9 @@ def test_the_full_study_has_the_papers_sizes_and_measures_its_bytes():
         assert (spec["rounds"], spec["topology"].get("radius", 0.5)) == (3000, 0.5)
     for case in records["bytes-by-arms"].cases + records["bytes-by-agents"].cases:
         assert case.spec["engine"]["measure_traffic"]
+    shrinking = [case.spec for case in records["growth-shrinking"].cases]
+    gaps = {spec["rounds"]: spec["environment"]["gap"] for spec in shrinking}
+    assert gaps == pytest.approx({3000: 0.1, 12_000: 0.05, 48_000: 0.025})
 
 
 def test_every_algorithm_is_tuned_alike_and_on_no_seed_that_can_be_reported():
@@ -54,9 +57,9 @@ def test_a_small_study_gives_every_verdict_and_repeats_no_run(tmp_path, cli, mon
     status, out, err = cli("reproduce", "--quick", "--out", tmp_path)
     assert status == 0
     assert "MovieLens is skipped" in err
-    assert out.count("Rule:") == 6
+    assert out.count("Rule:") == 8
     verdicts = pl.read_csv(tmp_path / "tables" / "verdicts.csv")
-    assert verdicts["number"].to_list() == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6]
+    assert verdicts["number"].to_list() == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 8, 8]
     page = (tmp_path / "report.html").read_text()
     assert page.index("FedFTRL has the lowest regret") < page.index("<img")
     assert "ours, unproven" in page
