@@ -46,9 +46,17 @@ def uniforms(keys: Keys, counters: Ints) -> Floats:
 
 
 def normals(keys: Keys, counters: Ints) -> Floats:
-    """(counters, keys) standard normal draws, by Box and Muller."""
-    radius = np.sqrt(-2 * np.log(uniforms(keys, counters)))
-    drawn: Floats = radius * np.cos(2 * np.pi * uniforms(branch(keys, "angle"), counters))
+    """(counters, keys) standard normal draws."""
+    return box_muller(uniforms(keys, counters), uniforms(angle_keys(keys), counters))
+
+
+def angle_keys(keys: Keys) -> Keys:
+    return branch(keys, "angle")
+
+
+def box_muller(radial: Floats, angular: Floats) -> Floats:
+    """Standard normal draws, from the uniform draws of some keys and of their `angle_keys`."""
+    drawn: Floats = np.sqrt(-2 * np.log(radial)) * np.cos(2 * np.pi * angular)
     return drawn
 
 

@@ -1,9 +1,10 @@
 """`switching`, `phased` and `outage`: Bernoulli losses whose means change with time."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from annotated_types import Len
@@ -13,44 +14,71 @@ from fedftrl.base.draws import generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_ARMS, ArmCount, Probability, Round, Seed
 from fedftrl.environments.environment import DataSizes, LossModel
-from fedftrl.environments.stochastic import DEFAULT_ARMS, BernoulliLosses
+from fedftrl.environments.stochastic import (
+    DEFAULT_ARMS,
+    TASTE,
+    BernoulliLosses,
+    Best,
+    best_arm,
+    check_best,
+    check_gap,
+)
 
 
 @dataclass(frozen=True)
 class _TwoPhases:
     arms: ArmCount = DEFAULT_ARMS
     seed: Seed | None = None
+    gap: Probability | None = None
+    best: Best = None
+    period: Round | None = None
+    """If given, the two phases take turns, and each lasts this many rounds."""
+
+    _LOWEST_LEVEL: ClassVar[float]
+
+    def __post_init__(self) -> None:
+        check_gap(self.gap or 0, self._LOWEST_LEVEL)
+        check_best(self.best, self.arms)
 
     def sizes(self) -> DataSizes:
         return DataSizes(self.arms)
 
-    def _biased(self, means: Floats, agents: int, seed: int) -> Floats:
-        """(2, V, K) from (2, K): each agent is off by up to about 0.1, and all together by 0."""
-        draws = generator(seed if self.seed is None else self.seed, "offsets")
-        offsets = draws.uniform(-0.1, 0.1, (agents, self.arms))
-        biased: Floats = np.clip(means[:, None, :] + offsets - offsets.mean(axis=0), 0, 1)
-        return biased
+    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
+        """Each agent is off by up to about 0.1, and all together by 0."""
+        own_seed = seed if self.seed is None else self.seed
+        means, phase = self._phases(best_arm(self.best, self.arms, own_seed), rounds)
+        offsets = generator(own_seed, "offsets").uniform(-TASTE, TASTE, (len(order), self.arms))
+        biased = np.clip(means[:, None, :] + offsets - offsets.mean(axis=0), 0, 1)
+        phase = partial(_in_turn, self.period) if self.period else phase
+        return BernoulliLosses(biased, phase, rounds, seed)
+
+    def _phases(self, best: int, rounds: int) -> tuple[Floats, Callable[[int], int]]:
+        """The (2, K) means, and which of them holds in each round if there is no period."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Switching(_TwoPhases):
-    """Arm 0 is best for the first third of the rounds, and arm 1 after."""
+    """One arm is best for the first third of the rounds, and the next arm after."""
 
-    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
+    _LOWEST_LEVEL = 0.6
+
+    def _phases(self, best: int, rounds: int) -> tuple[Floats, Callable[[int], int]]:
         means = np.full((2, self.arms), 0.6)
-        means[0, 0] = means[1, 1] = 0.3
-        phase = partial(_is_after, rounds // 3)
-        return BernoulliLosses(self._biased(means, len(order), seed), phase, rounds, seed)
+        means[[0, 1], [best, (best + 1) % self.arms]] -= 0.3 if self.gap is None else self.gap
+        return means, partial(_is_after, rounds // 3)
 
 
 @dataclass(frozen=True)
 class Phased(_TwoPhases):
-    """All means jump between 0.3 and 0.8 in ever longer phases; arm 0 stays 0.1 lower."""
+    """All means jump between 0.3 and 0.8 in ever longer phases; one arm stays lower."""
 
-    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
+    _LOWEST_LEVEL = 0.3
+
+    def _phases(self, best: int, rounds: int) -> tuple[Floats, Callable[[int], int]]:
         means = np.repeat([[0.3], [0.8]], self.arms, axis=1)
-        means[:, 0] -= 0.1
-        return BernoulliLosses(self._biased(means, len(order), seed), _parity, rounds, seed)
+        means[:, best] -= 0.1 if self.gap is None else self.gap
+        return means, _parity
 
 
 @dataclass(frozen=True)
@@ -83,6 +111,10 @@ class Outage:
 
 def _is_within(first: int, last: int, t: int) -> int:
     return int(first <= t <= last)
+
+
+def _in_turn(period: int, t: int) -> int:
+    return (t - 1) // period % 2
 
 
 def _is_after(switch: int, t: int) -> int:

@@ -1,16 +1,20 @@
-"""`clicks`: each arm is clicked at the rate that a table of impressions and clicks gives it."""
+"""Tables of counted successes: those of each arm, for `clicks`, and those of each of a shop's days.
+
+In `clicks`, each arm is clicked at the rate that its impressions and clicks give it.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS
-from fedftrl.base.tables import headed, name_key, read_sheet, shown
+from fedftrl.base.tables import Headed, headed, name_key, read_sheet, shown
 from fedftrl.environments.environment import DataSizes, LossModel
 from fedftrl.environments.stochastic import BernoulliLosses, only_phase
 
@@ -44,18 +48,8 @@ def _read(
 ) -> tuple[Floats, tuple[str, ...], tuple[str, ...]]:
     """The (agents or 1, K) rates, and the names of the arms and agents. Rows of one cell add up."""
     table = headed(read_sheet(path), ["arm", "impressions", "clicks"])
-    body, titles = table.body, ["impressions", "clicks"]
-    counts = body.numbers([table.column(title) for title in titles], titles)
-    if (wrong := (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])).any():
-        raise body.error(int(wrong.argmax()), "clicks must be from 0 to the impressions")
-    if (wrong := (counts != counts.round()).any(axis=1)).any():
-        raise body.error(int(wrong.argmax()), "impressions and clicks must be whole numbers")
-    chosen = np.ones(len(body), dtype=bool)
-    if "test" in table.columns:
-        tests, places = body.names(table.column("test"), "test", _MOST_TESTS)
-        chosen = places == _pick(path, tests, test)
-    elif test is not None:
-        raise InputError(f"environment.test: {path} has no column test")
+    body, counts = table.body, _counts(table, "impressions", "clicks")
+    chosen = _rows_of_test(table, test, "test")
 
     def named(heading: str, limit: int) -> tuple[tuple[str, ...], Ints]:
         if heading not in table.columns:
@@ -80,7 +74,66 @@ def _read(
     return totals[..., 1] / totals[..., 0], arms, agents
 
 
-def _pick(path: Path, tests: tuple[str, ...], test: str | None) -> int:
+def daily_rates(path: Path, test: str | None) -> Floats:
+    """Each day's conversions over its visits, in order of time. Rows of one day add up."""
+    return _read_days(path, stamp(path), test)
+
+
+@lru_cache(maxsize=2)
+def _read_days(path: Path, version: object, test: str | None) -> Floats:
+    table = headed(read_sheet(path), ["visits", "conversions"])
+    counts, days = _counts(table, "visits", "conversions"), _days(table)
+    rows = np.flatnonzero(_rows_of_test(table, test, "days_test"))
+    _, firsts, places = np.unique(days[rows], return_index=True, return_inverse=True)
+    visits, conversions = (np.bincount(places, column) for column in counts[rows].T)
+    for row in rows[firsts[visits == 0]][:1].tolist():
+        raise table.body.error(row, "this day has no visits, and so no rate; remove it")
+    if not conversions.any():
+        raise InputError(f"{path}: no day has a conversion, so there is no level to follow")
+    rates: Floats = conversions / visits
+    return rates
+
+
+def _days(table: Headed) -> Floats:
+    """A number for each row that puts it in order of time. Without days, the file's order does."""
+    body, heading = table.body, next((h for h in ("day", "date") if h in table.columns), None)
+    if heading is None:
+        return np.arange(len(body), dtype=np.float64)
+    cells = body.column(table.column(heading))
+    if not cells.str.contains(r"\d[-/ ]\w|\d\.\d+\.\d|[a-zA-Z]{3}").any():
+        return body.numbers([table.column(heading)], [f"the {heading}"])[:, 0]
+    dates = cells.str.to_date("%Y-%m-%d", strict=False, exact=False)
+    for row in (dates.is_null() | ~cells.str.contains(r"^\d{4}-")).arg_true()[:1]:
+        raise body.error(
+            row, f"the {heading} is {shown(cells[row])}; write a number, or a date as 2024-01-31"
+        )
+    return dates.cast(pl.Int32).to_numpy().astype(np.float64)
+
+
+def _counts(table: Headed, tries: str, successes: str) -> Floats:
+    """(rows, 2) from the columns with these headings."""
+    body = table.body
+    counts = body.numbers([table.column(tries), table.column(successes)], [tries, successes])
+    if (wrong := (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])).any():
+        raise body.error(int(wrong.argmax()), f"{successes} must be from 0 to the {tries}")
+    if (wrong := (counts != counts.round()).any(axis=1)).any():
+        raise body.error(int(wrong.argmax()), f"{tries} and {successes} must be whole numbers")
+    return counts
+
+
+def _rows_of_test(table: Headed, test: str | None, key: str) -> Bools:
+    """`key` is the one under `[environment]` that names the test."""
+    body = table.body
+    if "test" in table.columns:
+        tests, places = body.names(table.column("test"), "test", _MOST_TESTS)
+        chosen: Bools = places == _pick(body.path, tests, test, key)
+        return chosen
+    if test is not None:
+        raise InputError(f"environment.{key}: {body.path} has no column test")
+    return np.ones(len(body), dtype=bool)
+
+
+def _pick(path: Path, tests: tuple[str, ...], test: str | None, key: str) -> int:
     keys = [name_key(name) for name in tests]
     if test is not None and name_key(test) in keys:
         return keys.index(name_key(test))
@@ -90,4 +143,4 @@ def _pick(path: Path, tests: tuple[str, ...], test: str | None) -> int:
     if len(tests) > _TESTS_LISTED and hint.startswith("choose"):
         hint = f"name one, such as {shown(tests[0])}"
     found = f"{len(tests):,} tests" if test is None else f"no test {shown(test)}"
-    raise InputError(f"environment.test: {path} has {found}; {hint}")
+    raise InputError(f"environment.{key}: {path} has {found}; {hint}")

@@ -1,22 +1,53 @@
 """`gaussian` and `bernoulli`: each agent has its own fixed mean for each arm."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from annotated_types import Ge
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, NonNegative, Probability, Seed
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel, Stream
-from fedftrl.environments.streams import BernoulliStream, GaussianStream
+from fedftrl.environments.streams import BernoulliStream, GaussianStream, clipped_means
 
 DEFAULT_ARMS = 20
+TASTE = 0.1
+"""The most by which an agent's mean differs from that of all agents, in a world with a gap."""
+Best = Annotated[int, Ge(0)] | Literal["random"] | None
+
+
+def check_best(best: Best, arms: int) -> None:
+    if isinstance(best, int) and best >= arms:
+        raise InputError(f"best: there is no arm {best}; the arms are 0 to {arms - 1}")
+
+
+def check_gap(gap: float, level: float) -> None:
+    if gap > level:
+        raise InputError(
+            f"gap: the other arms lose {level:g}, so the best cannot lose {gap:g} less than they do"
+        )
+
+
+def best_arm(best: Best, arms: int, seed: int) -> int:
+    return int(generator(seed, "best arm").integers(arms)) if best == "random" else best or 0
+
+
+def with_gap(level: float, gap: float, best: Best, agents: int, arms: int, seed: int) -> Floats:
+    """(V, K) means of `level`, less `gap` for the best arm, plus tastes that cancel over agents.
+
+    The tastes are narrower where a mean would otherwise leave [0, 1].
+    """
+    tastes = generator(seed, "tastes").uniform(-1, 1, (agents, arms))
+    tastes -= tastes.mean(axis=0)
+    tastes *= min(TASTE, level - gap, 1 - level) / np.abs(tastes).max(axis=0).clip(1)
+    means: Floats = level + tastes - gap * (np.arange(arms) == best_arm(best, arms, seed))
+    return means.clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -24,8 +55,20 @@ class _FixedMeans:
     arms: ArmCount | None = None
     means: list[list[Probability]] | list[Probability] | None = None
     seed: Seed | None = None
+    gap: Probability | None = None
+    best: Best = None
+    level: Probability | None = None
+
+    @property
+    def _level(self) -> float:
+        return 0.5 if self.level is None else self.level
 
     def __post_init__(self) -> None:
+        if self.gap is not None:
+            if self.means is not None:
+                raise InputError("gap: the means are given too; remove one of the two keys")
+            check_gap(self.gap, self._level)
+            check_best(self.best, self.sizes().arms)
         if (rows := self._rows) is None:
             return
         if len(rows) > MAX_AGENTS or not 2 <= len(rows[0]) <= MAX_ARMS:
@@ -55,8 +98,10 @@ class _FixedMeans:
     def _means(self, agents: int, seed: int) -> Floats:
         if self.means is not None:
             return np.full((agents, self.sizes().arms), self.means, dtype=np.float64)
-        draws = generator(seed if self.seed is None else self.seed, "means")
-        return draws.random((agents, self.sizes().arms))
+        seed, arms = seed if self.seed is None else self.seed, self.sizes().arms
+        if self.gap is None:
+            return generator(seed, "means").random((agents, arms))
+        return with_gap(self._level, self.gap, self.best, agents, arms, seed)
 
 
 @dataclass(frozen=True)
@@ -94,8 +139,7 @@ class _GaussianLosses:
 
     @cached_property
     def _clipped(self) -> Floats:
-        """clip(X, 0, 1) = X⁺ − (X − 1)⁺"""
-        return self._positive_part(self.means) - self._positive_part(self.means - 1)
+        return clipped_means(self.means, self.noise)
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
         return np.broadcast_to(
@@ -104,15 +148,6 @@ class _GaussianLosses:
 
     def own_losses(self) -> Iterator[tuple[slice, Floats]]:
         yield slice(0, self.rounds), self._clipped[None]
-
-    def _positive_part(self, mean: Floats) -> Floats:
-        """E max(X, 0) for X normal with this mean."""
-        if self.noise < 1e-100:
-            return np.maximum(mean, 0)
-        z = mean / self.noise
-        below = 0.5 * np.vectorize(math.erfc)(-z / math.sqrt(2))
-        expected: Floats = mean * below + self.noise * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        return expected
 
     def stream(self, agents: Ints) -> Stream:
         return GaussianStream(self.means[agents], self.noise, agent_keys(self.seed, "loss", agents))

@@ -4,28 +4,113 @@ Noise is drawn once for each request, whatever the arm. Only one arm is ever see
 this changes no distribution, and two algorithms under one seed meet the same luck.
 """
 
-from collections.abc import Callable
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from fedftrl.base.arrays import Floats, Ints, Keys
-from fedftrl.base.draws import Draws, normals
-from fedftrl.base.kernels import kernel
+from fedftrl.base.draws import Draws, angle_keys, box_muller, normals
+from fedftrl.base.kernels import inlined, kernel
+from fedftrl.base.packing import Memory
+from fedftrl.environments.environment import EVERYONE, Among
 from fedftrl.environments.traffic import Arrivals
 
+_CELLS_AT_ONCE = 2_000_000
 
-class GaussianStream:
+
+class MeanStream(ABC):
+    """Draws losses around each round's means: 0 or 1, unless a subclass has another law."""
+
+    change: Callable[[int, Floats], Floats] | None = None
+    """Moves the means of a round, in a world that changes."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys, self._uniforms = keys, Draws(keys)
+        self._rows = np.arange(len(keys))
+
+    @abstractmethod
+    def unchanged(self, t: int) -> Floats:
+        """(rows, K) the means of round t, before any change."""
+
+    def means(self, t: int) -> Floats:
+        return self.change(t, self.unchanged(t)) if self.change else self.unchanged(t)
+
+    def expected_losses(self, t: int) -> Floats:
+        return self.means(t)
+
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
+        means = self.means(t)[arrivals.rows if arrivals else self._rows, arms]
+        draws = arrivals.uniforms(self._keys) if arrivals else self._uniforms(t)
+        return np.asarray(draws < means, dtype=np.float64)
+
+    def react(self, t: int, pulls: Ints) -> None:
+        """In a world that reacts, hear how often each row played each arm in round t."""
+        raise NotImplementedError
+
+    def memory(self) -> Memory:
+        """What such a world remembers of them."""
+        return {}
+
+
+class RoundByRound(ABC):
+    """A world whose expected losses are known only by asking its stream for each round."""
+
+    def __init__(self, agents: int, arm_names: Sequence[str], rounds: int) -> None:
+        self.agents, self.arm_names, self.rounds = agents, arm_names, rounds
+        self._whole: Floats | None = None
+        """Those of a small run are worked out only once."""
+
+    @abstractmethod
+    def stream(self, agents: Ints) -> MeanStream: ...
+
+    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
+        if self._whole is not None:
+            yield slice(0, self.rounds), self._whole
+            return
+        stream, shape = self.stream(np.arange(self.agents)), (self.agents, len(self.arm_names))
+        step = max(1, _CELLS_AT_ONCE // math.prod(shape))
+        for first in range(0, self.rounds, step):
+            means = np.empty((min(step, self.rounds - first), *shape))
+            for i in range(len(means)):
+                means[i] = stream.expected_losses(first + i + 1)
+            self._whole = means if len(means) == self.rounds else None
+            yield slice(first, first + len(means)), means
+
+    def global_losses(self, among: Among = EVERYONE) -> Floats:
+        return np.concatenate([means[:, among].mean(axis=1) for _, means in self.own_losses()])
+
+
+class BernoulliStream(MeanStream):
+    def __init__(self, means: Floats, phase: Callable[[int], int], keys: Keys) -> None:
+        """`means` is (phases, rows, K), and round t uses `means[phase(t)]`."""
+        super().__init__(keys)
+        self._means, self._phase = means, phase
+
+    def unchanged(self, t: int) -> Floats:
+        means: Floats = self._means[self._phase(t)]
+        return means
+
+
+class GaussianStream(MeanStream):
     def __init__(self, means: Floats, noise: float, keys: Keys) -> None:
         """`means` is (rows, K)."""
-        self._means = means
-        self._noise = noise
-        self._keys, self._normals = keys, Draws(keys, normals)
-        self._rows = np.arange(len(keys))
+        super().__init__(keys)
+        self._means, self._noise = means, noise
+        self._normals, self._angle_keys = Draws(keys, normals), angle_keys(keys)
+
+    def unchanged(self, t: int) -> Floats:
+        return self._means
+
+    def expected_losses(self, t: int) -> Floats:
+        return clipped_means(self.means(t), self._noise)
 
     def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
         if arrivals is None:
-            return _clipped(self._means, self._rows, arms, self._noise, self._normals(t))
-        return _clipped(self._means, arrivals.rows, arms, self._noise, arrivals.normals(self._keys))
+            return _clipped(self.means(t), self._rows, arms, self._noise, self._normals(t))
+        drawn = box_muller(arrivals.uniforms(self._keys), arrivals.uniforms(self._angle_keys))
+        return _clipped(self.means(t), arrivals.rows, arms, self._noise, drawn)
 
 
 @kernel
@@ -36,18 +121,22 @@ def _clipped(means: Floats, rows: Ints, arms: Ints, noise: float, normals: Float
     return losses
 
 
-class BernoulliStream:
-    def __init__(self, means: Floats, phase: Callable[[int], int], keys: Keys) -> None:
-        """`means` is (phases, rows, K), and round t uses `means[phase(t)]`."""
-        self._means = means
-        self._phase = phase
-        self._keys, self._uniforms = keys, Draws(keys)
-        self._rows = np.arange(len(keys))
+@kernel
+def clipped_means(means: Floats, noise: float) -> Floats:
+    """E clip(X, 0, 1) for X normal with each of these means, since clip(X) = X⁺ − (X − 1)⁺."""
+    expected = np.empty(means.shape)
+    for cell in np.ndindex(means.shape):
+        expected[cell] = _positive_part(means[cell], noise) - _positive_part(means[cell] - 1, noise)
+    return expected
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        means = self._means[self._phase(t)][arrivals.rows if arrivals else self._rows, arms]
-        draws = arrivals.uniforms(self._keys) if arrivals else self._uniforms(t)
-        return np.asarray(draws < means, dtype=np.float64)
+
+@inlined
+def _positive_part(mean: float, noise: float) -> float:
+    if abs(mean) >= 9 * noise:  # the other side of 0 is then too rare to show in a float
+        return max(mean, 0.0)
+    z = mean / noise
+    below = 0.5 * math.erfc(-z / math.sqrt(2))
+    return mean * below + noise * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
 
 class TableStream:

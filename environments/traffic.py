@@ -60,9 +60,6 @@ class Arrivals(NamedTuple):
         """(n,) on (0, 1), from the (rows,) keys."""
         return _uniforms(keys, self.rows, self.counters)
 
-    def normals(self, keys: Keys) -> Floats:
-        return _normals(keys, self.rows, self.counters)
-
 
 class Traffic:
     """That of a block of agents."""
@@ -155,15 +152,6 @@ def _uniforms(keys: Keys, rows: Ints, counters: Ints) -> Floats:
     drawn = np.empty(len(rows))
     for i, row in enumerate(rows):
         drawn[i] = _uniform(keys[row], counters[i])
-    return drawn
-
-
-@kernel
-def _normals(keys: Keys, rows: Ints, counters: Ints) -> Floats:
-    drawn = np.empty(len(rows))
-    for i, row in enumerate(rows):
-        radius = math.sqrt(-2 * math.log(_uniform(keys[row], counters[i])))
-        drawn[i] = radius * math.cos(2 * math.pi * _uniform(~keys[row], counters[i]))
     return drawn
 
 

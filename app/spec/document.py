@@ -36,7 +36,9 @@ SECTIONS = (
 )
 _SELECTORS = {"algorithm": "name", "environment": "kind"}
 _MAX_BYTES = 20_000_000
-_PATH_KEYS = re.compile(r"(topology|environment)\.path|engine\.journal|faults\.\d+\.matrix")
+_PATH_KEYS = re.compile(
+    r"(topology|environment)\.path|environment\.days|engine\.journal|faults\.\d+\.matrix"
+)
 
 
 class _GraphText(str):

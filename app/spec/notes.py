@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from fedftrl.base.tables import name_key
 from fedftrl.coordinator.plan import EngineOptions
 from fedftrl.environments.environment import DataSizes
+from fedftrl.environments.stochastic import Bernoulli, Gaussian
 from fedftrl.spec.gossip import AnyAlgorithm
 from fedftrl.spec.sections import AnyTopology, Spec
 from fedftrl.topology.faults.fault import LinkFault
@@ -16,6 +18,16 @@ from fedftrl.topology.kinds import RANDOM_KINDS
 _UNREAD = {
     "local": ("placement", "agents_per_actor", "ports", "encrypt", "max_recoveries", "timeout_s"),
     "ray": ("measure_traffic",),
+}
+# The keys of `[environment]` that only describe a change, each with the changes that read it.
+_DETAILS = {
+    "tide_period": ["tide"],
+    "time_zones": ["tide"],
+    "trend_rounds": ["trend"],
+    "corruption_rounds": ["corruption"],
+    "days_test": ["days"],
+    "days_baseline": ["days"],
+    "change": ["tide", "trend", "corruption"],
 }
 _SILENT = "independent"  # it sends nothing
 _WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "adaptive", "batched", _SILENT)
@@ -37,6 +49,12 @@ def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
         nodes, own = (sorted(map(name_key, n or ())) for n in (graph.names, sizes.agent_names))
         matched = f"; agents go to the graph's nodes {'by name' if nodes == own else 'in order'}"
         yield f"{Path(sizes.origin).name}: read as {sizes.reading}{matched * bool(nodes)}"
+    if spec.environment.days:
+        rates = spec.environment.rates()
+        yield (
+            f"{spec.environment.days.name}: read as {len(rates):,} days, on which "
+            f"{rates.min():.2%} to {rates.max():.2%} of the visits convert"
+        )
     if spec.replay.journal:
         yield f"{spec.replay.journal.name}: read as a journal of the messages that came late"
 
@@ -50,8 +68,11 @@ def _unused_keys(spec: Spec) -> Iterator[str]:
     if spec.algorithm.radius != AnyAlgorithm.radius and spec.algorithm.mixing != "clipped":
         yield 'algorithm.radius has no effect unless algorithm.mixing is "clipped"'
     own = vars(spec.losses.parameters) if spec.losses.plugin is None else {}
-    if own.get("means") is not None and own.get("seed") is not None:
+    if own.get("means") is not None and own.get("seed") is not None and not spec.environment.tide:
         yield "environment.seed has no effect, since environment.means are given"
+    yield from _idle_details(vars(spec.environment), _DETAILS)
+    if isinstance(spec.losses.parameters, Gaussian | Bernoulli) and own["gap"] is None:
+        yield from _idle_details(own, {"best": ["gap"], "level": ["gap"]})
     if spec.algorithm.diameter is not None and spec.learner.name in _WITHOUT_DIAMETER:
         yield f"algorithm.diameter has no effect on {spec.learner.name}"
     if spec.learner.name == _SILENT:
@@ -70,6 +91,12 @@ def _unused_keys(spec: Spec) -> Iterator[str]:
         yield "engine.placement has no effect on a central learner, which is one actor"
     if engine.kind == "local" and engine.address:
         yield "engine.address has no effect on the local engine, except to spread a sweep's runs"
+
+
+def _idle_details(values: dict[str, Any], details: dict[str, list[str]]) -> Iterator[str]:
+    for key, needs in details.items():
+        if values[key] is not None and not any(values[need] for need in needs):
+            yield f"environment.{key} has no effect without environment.{' or '.join(needs)}"
 
 
 def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:

@@ -14,6 +14,7 @@ from fedftrl.base.limits import AgentCount, ArmCount, Round, Seed
 from fedftrl.base.plugins import Plugin, names_a_plugin
 from fedftrl.coordinator.plan import EngineOptions
 from fedftrl.environments import kinds as environments
+from fedftrl.environments.changes import Changed, Changes
 from fedftrl.environments.custom import CustomSource, Environment
 from fedftrl.environments.environment import Source
 from fedftrl.environments.movielens import MovieLens
@@ -48,7 +49,7 @@ class AnyTopology:
 
 
 @dataclass(frozen=True)
-class AnyEnvironment:
+class AnyEnvironment(Changes):
     arms: ArmCount | None = None
 
 
@@ -129,11 +130,13 @@ class Spec:
 
     @property
     def source(self) -> Source:
-        if self.losses.plugin is None:
-            source: Source = self.losses.parameters
+        source: Source = self.losses.parameters
+        own = fields.values_of(source)
+        if plugin := self.losses.plugin:
+            source = CustomSource(plugin, own, self.environment.arms or DEFAULT_ARMS)
+        if not self.environment.asked:
             return source
-        arms = self.environment.arms or DEFAULT_ARMS
-        return CustomSource(self.losses.plugin, fields.values_of(self.losses.parameters), arms)
+        return Changed(source, self.environment, None if plugin else own.get("seed"))
 
     @property
     def recipe(self) -> Recipe:
@@ -154,7 +157,12 @@ class Spec:
             | table(self.topology)
             | table(self.graph.parameters),
             "environment": {"kind": self.losses.reference, "arms": arms}
-            | table(self.losses.parameters),
+            | table(self.losses.parameters)
+            | {
+                key: value
+                for key, value in table(self.environment.with_defaults(rounds)).items()
+                if key not in ("arms", *fields.values_of(self.losses.parameters))
+            },
             "algorithm": {"name": self.learner.reference}
             | own
             | {k: v for k, v in table(self.algorithm).items() if k not in taken},
@@ -175,7 +183,7 @@ class Spec:
     def files(self) -> list[Path]:
         """Every file that the run reads."""
         choices = [self.graph, self.losses, self.learner, *self.faults]
-        owners = [self.topology, self.replay, *(choice.parameters for choice in choices)]
+        owners = [self.topology, self.environment, self.replay, *(c.parameters for c in choices)]
         named = [
             v for owner in owners for v in fields.values_of(owner).values() if isinstance(v, Path)
         ]
@@ -233,8 +241,12 @@ def parse(document: Document) -> Spec:
             general := fields.build("", General, values),
             _graph(graph, unused),
             fields.build("topology", AnyTopology, topology),
-            _choice("environment", "kind", losses, environments.KINDS, Environment, unused),
-            fields.build("environment", AnyEnvironment, environment),
+            kind := _choice("environment", "kind", losses, environments.KINDS, Environment, unused),
+            fields.build(
+                "environment",
+                AnyEnvironment,
+                _without_keys_of(kind, environment) if kind.plugin else environment,
+            ),
             chosen := _choice("algorithm", "name", learner, _PARAMETERS, Algorithm, unused),
             fields.build("algorithm", AnyAlgorithm, _without_keys_of(chosen, learner)),
             fields.build("engine", EngineOptions, tables["engine"]),

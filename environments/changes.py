@@ -1,0 +1,150 @@
+"""Changes that can be laid over any world with means: tides, a trend, a corrupted start, real days.
+
+Tides, the trend and the corruption add up to one shift, which is either added to the mean loss or
+taken off the mean reward as a share of it. A positive shift is always for the worse.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, cast
+
+import numpy as np
+from annotated_types import Ge, Gt, Le
+
+from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.draws import generator
+from fedftrl.base.errors import InputError
+from fedftrl.base.kernels import kernel
+from fedftrl.base.limits import MAX_ROUNDS, Probability, Round
+from fedftrl.environments.clicks import Clicks, daily_rates
+from fedftrl.environments.environment import DataSizes, LossModel, Source
+from fedftrl.environments.movielens import MovieLens
+from fedftrl.environments.streams import MeanStream, RoundByRound
+from fedftrl.environments.table import Table
+
+_RARE = 0.15
+"""Rewards count as rare if even the best arm's mean reward is below this."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    tide: Probability | None = None
+    tide_period: Annotated[float, Ge(2), Le(10 * MAX_ROUNDS)] | None = None
+    time_zones: bool | None = None
+    trend: Annotated[float, Ge(-100), Le(1)] | None = None
+    trend_rounds: Round | None = None
+    corruption: Probability | None = None
+    corruption_rounds: Round | None = None
+    days: Path | None = None
+    days_test: str | int | None = None
+    days_baseline: Annotated[float, Gt(0), Le(1)] | None = None
+    change: Literal["auto", "add", "scale"] | None = None
+
+    @property
+    def asked(self) -> list[str]:
+        """The keys that make the world change."""
+        return [key for key in ("tide", "trend", "corruption", "days") if getattr(self, key)]
+
+    @property
+    def shifts(self) -> bool:
+        return bool(self.tide or self.trend or self.corruption)
+
+    def with_defaults(self, rounds: int) -> Self:
+        """A change that is not asked for gets none, so that a stored spec does not mention it."""
+        usual: dict[str, Any] = {"change": "auto"} if self.shifts else {}
+        if self.tide:
+            usual |= {"tide_period": 600.0, "time_zones": False}
+        if self.trend:
+            usual |= {"trend_rounds": max(1, rounds)}
+        if self.corruption:
+            usual |= {"corruption_rounds": max(1, rounds // 20)}
+        return replace(self, **{k: v for k, v in usual.items() if getattr(self, k) is None})
+
+    def rates(self) -> Floats:
+        """The rate of conversion on each of the days."""
+        assert self.days is not None
+        return daily_rates(self.days, None if self.days_test is None else str(self.days_test))
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A source, with changes laid over it."""
+
+    source: Source
+    changes: Changes
+    seed: int | None = None
+    """If given, it decides the tides' phases in place of the run's seed."""
+
+    def sizes(self) -> DataSizes:
+        sizes, key = self.source.sizes(), self.changes.asked[0]
+        if sizes.features or isinstance(self.source, Table | MovieLens):
+            why = "depend on each request's context" if sizes.features else "are played as recorded"
+            raise InputError(
+                f"environment.{key}: this moves the arms' means, but the losses of this "
+                f"environment {why}; remove the key, or choose a kind such as bernoulli or clicks"
+            )
+        return sizes
+
+    def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
+        keys, world = self.changes.with_defaults(rounds), self.source.build(order, rounds, seed)
+        best, scales = 0, keys.change == "scale"
+        if keys.corruption or keys.change == "auto":
+            usual = world.global_losses().mean(axis=0)
+            rare = isinstance(self.source, Clicks) or 1 - usual.min() < _RARE
+            best, scales = int(usual.argmin()), scales or (keys.change == "auto" and bool(rare))
+        phases = generator(seed if self.seed is None else self.seed, "tides").random(len(order))
+        phases = phases if keys.time_zones else np.full(len(order), phases[0])
+        factors = np.ones(1)
+        if keys.days:
+            factors = keys.rates() / (keys.days_baseline or keys.rates().mean())
+        return _ChangedLosses(world, _Change(keys, rounds, phases, factors, best, scales))
+
+
+@dataclass(frozen=True)
+class _Change:
+    """Moves the (rows, K) means of a round."""
+
+    keys: Changes
+    rounds: int
+    phases: Floats
+    """(rows,) in periods."""
+    factors: Floats
+    """What each day multiplies the rewards by. The days share the rounds equally."""
+    corrupted_arm: int
+    scales: bool
+
+    def __call__(self, t: int, means: Floats) -> Floats:
+        keys = self.keys
+        by_arm = np.full(means.shape[1], (keys.trend or 0.0) * min(1, t / (keys.trend_rounds or 1)))
+        if keys.corruption and t <= (keys.corruption_rounds or 0):
+            by_arm[self.corrupted_arm] += keys.corruption
+        factor = self.factors[(t - 1) * len(self.factors) // self.rounds]
+        phases = self.phases + t / (keys.tide_period or 1)
+        means = np.ascontiguousarray(means)
+        return _moved(means, factor, by_arm, float(keys.tide or 0), phases, self.scales)
+
+
+@kernel
+def _moved(
+    means: Floats, factor: float, by_arm: Floats, tide: float, phases: Floats, scales: bool
+) -> Floats:
+    moved = np.empty(means.shape)
+    for row, phase in enumerate(phases):
+        height = tide * math.sin(2 * math.pi * phase)
+        for arm in range(len(by_arm)):
+            reward, shift = (1 - means[row, arm]) * factor, height + by_arm[arm]
+            reward = reward * (1 - shift) if scales else reward - shift
+            moved[row, arm] = min(1.0, max(0.0, 1 - reward))
+    return moved
+
+
+class _ChangedLosses(RoundByRound):
+    def __init__(self, world: LossModel, change: _Change) -> None:
+        super().__init__(len(change.phases), world.arm_names, change.rounds)
+        self._world, self._change = world, change
+
+    def stream(self, agents: Ints) -> MeanStream:
+        stream = cast(MeanStream, self._world.stream(agents))
+        stream.change = replace(self._change, phases=self._change.phases[agents])
+        return stream
