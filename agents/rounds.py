@@ -24,6 +24,7 @@ from fedftrl.base.arrays import Actions, Bools, Floats, Ints, Keys
 from fedftrl.base.draws import Dice
 from fedftrl.base.packing import Memory, pack, restore, unpack
 from fedftrl.environments.environment import ContextStream, Stream
+from fedftrl.environments.streams import MeanStream
 from fedftrl.environments.traffic import Arrivals, Traffic
 from fedftrl.topology.faults.fault import Effect, Fate
 from fedftrl.topology.links import Links
@@ -87,6 +88,9 @@ class Rounds(Host[Gossip]):
         self._awaited = Awaited()
         if briefing.traffic and not briefing.traffic.prompt:
             self.memory["awaited"] = self._awaited.memory()
+        self._reacting: MeanStream | None = None
+        if isinstance(self._stream, MeanStream) and self._stream.reacts:
+            self._reacting, self.memory["environment"] = self._stream, self._stream.memory()
         self._calm = not briefing.effects and briefing.mixing.network == "reliable"
         self.round = 0
         """The round being played, or the last one played."""
@@ -140,6 +144,9 @@ class Rounds(Host[Gossip]):
             told, counted = (None, asked.rows) if asked and one_pull else (asked, slice(None))
             arms = self._act(t, told, None) if down is None else self._act_without(t, told, down)
             actions[now] = arms[counted]
+            if self._reacting:
+                rows = asked.rows if asked else np.arange(len(arms))
+                self._reacting.hear(t, rows, arms[counted], self.block.world.arms)
             if x is not None:
                 self._trace(arms, told, down, x[i])
             for number, metric in enumerate(self.block.metrics.values()):

@@ -7,6 +7,7 @@ company. Keys are hashed from (seed, purpose, agent): an agent is handed its key
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fedftrl.base.arrays import Floats, Ints, Keys
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DRAWS_AT_ONCE = 16_384
+_MOST_FIXED = 16
 Law = Callable[[Keys, Ints], Floats]
 
 
@@ -88,13 +90,17 @@ class Draws:
 class Dice:
     """A block's randomness, one key a row. Draws with another `purpose` are independent."""
 
-    def __init__(self, keys: Keys) -> None:
-        self._keys, self._place = keys, 0
-        self._draws: dict[tuple[str, int | None], Draws] = {}
+    def __init__(self, keys: Keys, offsets: Ints | None = None) -> None:
+        """Rows of one agent that stand for different requests have different `offsets`."""
+        self._keys, self._offsets = keys, np.zeros(len(keys), int) if offsets is None else offsets
+        self._place: int | None = None
+        self._draws: dict[tuple[int | None, str, int | None], Draws] = {}
+        self._fixed: dict[tuple[int, str], Floats] = {}
 
     @contextmanager
-    def at(self, place: int) -> Iterator[None]:
-        """Draw for the request of that place in its round. Only `fixed` is the same for all."""
+    def at(self, place: int | None) -> Iterator[None]:
+        """Draw for the request at that place in its round, plus each row's offset. With None, draw
+        for the round itself, as its first request does. `fixed` is the same at every place."""
         before, self._place = self._place, place
         try:
             yield
@@ -114,18 +120,33 @@ class Dice:
         return self._draw(t, f"normal/{purpose}", width, normals)
 
     def _draw(self, t: int, label: str, width: int | None, law: Law) -> Floats:
-        if self._place:  # there are too many places to draw ahead for each
-            keys = _columns(branch(self._keys, f"place/{self._place}"), label, width)
-            drawn: Floats = law(keys, np.array([t]))[0]
-        else:
-            if (label, width) not in self._draws:
-                self._draws[label, width] = Draws(_columns(self._keys, label, width), law)
-            drawn = self._draws[label, width](t)
+        if (kind := (self._place, label, width)) not in self._draws:
+            keys = self._keys
+            if self._place is not None:
+                places = self._place + self._offsets
+                keys = np.where(places > 0, scramble(keys ^ place_labels(places)), keys)
+            self._draws[kind] = Draws(_columns(keys, label, width), law)
+        drawn = self._draws[kind](t)
         return drawn if width is None else drawn.reshape(len(self._keys), width)
 
     def fixed(self, width: int, purpose: str = "") -> Floats:
         """(rows, width) on (0, 1), the same in every round: an agent's own traits."""
-        return uniforms(branch(self._keys, f"fixed/{purpose}"), np.arange(width)).T.copy()
+        if (width, purpose) not in self._fixed:
+            if len(self._fixed) == _MOST_FIXED:  # a purpose may be new in every round
+                self._fixed.clear()
+            keys = branch(self._keys, f"fixed/{purpose}")
+            self._fixed[width, purpose] = uniforms(keys, np.arange(width)).T.copy()
+        return self._fixed[width, purpose].copy()
+
+
+def place_labels(places: Ints) -> Keys:
+    """What sets the draws of a request apart from those of the first in its round."""
+    return _place_labels(int(places.max(initial=0)).bit_length())[places]
+
+
+@cache
+def _place_labels(bits: int) -> Keys:
+    return np.array([derive_key(f"place/{place}") for place in range(2**bits)], dtype=np.uint64)
 
 
 def _columns(keys: Keys, label: str, width: int | None) -> Keys:

@@ -15,7 +15,6 @@ import numpy as np
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import generator
 from fedftrl.coordinator.local_engine import local_host
-from fedftrl.coordinator.regret import count_regret
 from fedftrl.environments.environment import DataSizes, LossModel, Source, Stream
 from fedftrl.environments.stochastic import Bernoulli, BernoulliLosses, Gaussian, numbered
 from fedftrl.environments.streams import TableStream
@@ -109,7 +108,7 @@ def regret(problem: str, keys: dict[str, Any], seed: int) -> float:
     }
     plan = replace(resolve(parse(Document.read(spec, ()))).plan, source=source)
     actions = local_host(plan).play(1, rounds).actions
-    return float(count_regret(plan.global_losses, actions).mean[-1])
+    return float(plan.regret(actions, rounds).mean[-1])
 
 
 def main() -> None:

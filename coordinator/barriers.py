@@ -26,7 +26,7 @@ class Watcher:
         """Work that has no rounds to count."""
 
     def advance(self, done: int, total: int, on_best_arm: float) -> None:
-        """A barrier was passed."""
+        """A barrier was passed. The share `on_best_arm` is NaN in a world that reacts."""
 
     def note(self, text: str) -> None:
         """Something that the user should know."""

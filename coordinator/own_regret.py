@@ -7,6 +7,7 @@ import numpy as np
 from fedftrl.base.arrays import Actions, Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.coordinator.plan import Plan
+from fedftrl.coordinator.regret import Regret
 from fedftrl.environments.environment import HasOwnLosses
 
 _REQUESTS_IN_A_WINDOW = 100
@@ -52,19 +53,11 @@ def _charge(
         i += count
 
 
-def settled_round(plan: Plan, actions: Actions) -> int | None:
+def settled_round(regret: Regret) -> int | None:
     """The round from which the best arm had most of every hundred requests, if that was so for at
     least the last tenth of the run. A request with a context or a limit has its own best arm."""
-    rounds, demand = plan.world.rounds, plan.demand
-    run = actions, plan.counted.stretches, slice(0, rounds)
-    if plan.requests.available < 1 or plan.features:
-        scored = ((asked, paid <= 0) for asked, paid, _ in demand.excess(plan.global_losses, *run))
-    else:
-        scored = ((asked, arms == plan.best_arm) for asked, arms in demand.requests(*run))
-    lead, requests = np.zeros(rounds + 1), 1
-    for arrivals, right in scored:
-        lead += np.bincount(arrivals.rounds, np.where(right, 1, -1), rounds + 1)
-        requests += len(right)
+    rounds, requests = len(regret.requests), 1 + regret.requests.sum()
+    lead = np.append(0, 2 * regret.on_best_of_run - regret.requests)
     tenth = max(1, rounds // 10)
     width = min(tenth, math.ceil(_REQUESTS_IN_A_WINDOW * rounds / requests))
     running = lead.cumsum()

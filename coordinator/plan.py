@@ -1,7 +1,7 @@
 """A run, validated and with its data loaded: all that the coordinator works from."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Literal, cast
 
 import numpy as np
@@ -20,10 +20,11 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
 from fedftrl.coordinator.demand import Demand
-from fedftrl.coordinator.regret import Regret
+from fedftrl.coordinator.regret import Regret, count_regret
 from fedftrl.coordinator.scoring import Counted
 from fedftrl.environments.environment import ContextStream, Finite, LossModel, Source
 from fedftrl.environments.scale import Scale
+from fedftrl.environments.streams import Choices, RoundByRound
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.topology.changing import most_at_once
 from fedftrl.topology.crowds import crowds_on, key_pairs, with_cover
@@ -80,6 +81,8 @@ class Plan:
     feedback: FeedbackOptions = field(default_factory=FeedbackOptions)
     scale: Scale = field(default_factory=Scale)
     features: Features | None = None
+    history: tuple[Choices, int] | None = None
+    """For a world that reacts: the choices of each round, and how many rounds were played."""
 
     @property
     def epsilon(self) -> float | None:
@@ -123,31 +126,41 @@ class Plan:
         rates = np.ones(self.world.agents) if self.rates is None else self.rates
         return rates if self.world.aim == "requests" else np.sign(rates)
 
-    def regret(self, actions: Actions, played: int) -> Regret:
+    @property
+    def reacts(self) -> bool:
+        return isinstance(self.environment, RoundByRound) and self.environment.reacts
+
+    def after(self, actions: Actions, played: int) -> "Plan":
+        """The plan by which to score these rounds. A world that reacts is shown the actions again,
+        so that its losses are those that the agents met."""
+        if not self.reacts:
+            return self
+        return replace(self, history=(partial(self.demand.choices, actions), played))
+
+    def regret(self, actions: Actions, played: int, after: int = 0) -> Regret:
         """In the units of the user's data."""
-        losses = (
-            self.global_losses if self.scale.span == 1 else self.global_losses * self.scale.span
-        )
-        if self.requests == RequestOptions() and not self.features:
-            return self.counted.regret(losses, actions)
         worth = np.sign(self.weights)
         if self.rates is not None and self.world.aim == "agents":  # as if all were equally busy
             worth *= self.rates[worth > 0].mean() / self.rates.clip(1e-300)
-        return self.demand.regret(losses, actions, self.counted.stretches, played, worth)
+        run = self.demand, self.global_losses, actions, self.counted.stretches
+        return count_regret(*run, slice(after, played), worth, self.scale.span)
 
     def on_best_arm(self, actions: Actions, rounds: slice) -> float:
-        """The share of the requests that count. One with a context has a best arm of its own."""
-        pulls = self.pulls(actions, rounds)
-        right = pulls[1 + self.best_arm]
+        """The share of the requests that count. One with a context has a best arm of its own.
+
+        It is NaN while a world that reacts is being played, since its best arm is not yet known.
+        """
         if self.features:
-            scored = self.demand.excess(self.global_losses, actions, self.counted.stretches, rounds)
-            right = sum(np.count_nonzero(paid <= 0) for _, paid, _ in scored)
-        return float(right / max(1, pulls.sum()))
+            return self.regret(actions, rounds.stop, rounds.start).share_on_best()
+        if self.reacts and not self.history:
+            return np.nan
+        pulls = self.pulls(actions, rounds)
+        return float(pulls[1 + self.best_arm] / max(1, pulls.sum()))
 
     def pulls(self, actions: Actions, rounds: slice) -> Ints:
         """(1 + K,) how many of the requests that count found their agent down, or got each arm."""
         pulls = np.zeros(1 + self.world.arms, dtype=np.int64)
-        for _, arms in self.demand.requests(actions, self.counted.stretches, rounds):
+        for *_, arms in self.demand.requests(actions, self.counted.stretches, rounds):
             pulls += np.bincount(arms + 1, minlength=len(pulls))
         return pulls
 
@@ -161,7 +174,8 @@ class Plan:
 
     @cached_property
     def environment(self) -> LossModel:
-        return self.source.build(self.order, self.world.rounds, self.seed)
+        built = self.source.build(self.order, self.world.rounds, self.seed)
+        return cast(RoundByRound, built).after(*self.history) if self.history else built
 
     @cached_property
     def global_losses(self) -> Floats:

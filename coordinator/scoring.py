@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedftrl.base.arrays import Actions, Bools, Floats
+from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.errors import InputError
-from fedftrl.coordinator.regret import Regret, count_regret
 from fedftrl.environments.environment import LossModel
+from fedftrl.environments.streams import RoundByRound
 from fedftrl.topology.faults.fault import Fault
 from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.faults.membership import Presence
@@ -44,6 +44,8 @@ class Counted:
 
     def global_losses(self, environment: LossModel, weights: Floats) -> Floats:
         """(T, K), and 0 in a round in which nobody counts."""
+        if isinstance(environment, RoundByRound):
+            return self._in_one_pass(environment, weights)
         if self.everyone and not np.ptp(weights):
             return environment.global_losses()
         losses = np.zeros((self.stretches[-1][0].stop, len(environment.arm_names)))
@@ -54,23 +56,12 @@ class Counted:
                 losses[span] += share * environment.global_losses(alike)[span]
         return losses
 
-    def regret(self, global_losses: Floats, actions: Actions) -> Regret:
-        """Of the rounds played so far. An agent that never counts has NaN."""
-        if self.everyone:
-            return count_regret(global_losses, actions)
-        lengths = [span.stop - span.start for span, _ in self.stretches]
-        histories = np.transpose([counted for _, counted in self.stretches])
-        per_agent, groups = np.full(len(histories), np.nan), []
-        for history in np.unique(histories[histories.any(axis=1)], axis=0):
-            alike = (histories == history).all(axis=1)
-            own_rounds = np.repeat(history, lengths)[: len(global_losses), None]
-            groups.append(count_regret(global_losses * own_rounds, actions.compress(alike, axis=1)))
-            per_agent[alike] = groups[-1].per_agent
-        sizes = [len(group.per_agent) for group in groups]
-        return Regret(
-            mean=np.average([group.mean for group in groups], axis=0, weights=sizes),
-            least=np.min([group.least for group in groups], axis=0),
-            most=np.max([group.most for group in groups], axis=0),
-            uniform=np.average([group.uniform for group in groups], axis=0, weights=sizes),
-            per_agent=per_agent,
-        )
+    def _in_one_pass(self, environment: RoundByRound, weights: Floats) -> Floats:
+        losses = np.zeros((environment.rounds, len(environment.arm_names)))
+        for spell, means in environment.own_losses():
+            for span, counted in self.stretches:
+                first, stop = max(spell.start, span.start), min(spell.stop, span.stop)
+                if first < stop and weights[counted].any():
+                    then = means[first - spell.start : stop - spell.start]
+                    losses[first:stop] = np.average(then, axis=1, weights=weights * counted)
+        return losses

@@ -18,6 +18,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import MAX_ROUNDS, Probability, Round
 from fedftrl.environments.clicks import Clicks, daily_rates
+from fedftrl.environments.custom import CustomSource
 from fedftrl.environments.environment import DataSizes, LossModel, Source
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.environments.streams import MeanStream, RoundByRound
@@ -78,13 +79,18 @@ class Changed:
 
     def sizes(self) -> DataSizes:
         sizes, key = self.source.sizes(), self.changes.asked[0]
-        if sizes.features or isinstance(self.source, Table | MovieLens):
-            why = "depend on each request's context" if sizes.features else "are played as recorded"
-            raise InputError(
-                f"environment.{key}: this moves the arms' means, but the losses of this "
-                f"environment {why}; remove the key, or choose a kind such as bernoulli or clicks"
-            )
-        return sizes
+        if sizes.features:
+            why = "depend on each request's context"
+        elif isinstance(self.source, Table | MovieLens):
+            why = "are played as recorded"
+        elif isinstance(self.source, CustomSource) and self.source.gives("losses"):
+            why = "come from its own method `losses`"
+        else:
+            return sizes
+        raise InputError(
+            f"environment.{key}: this moves the arms' means, but the losses of this "
+            f"environment {why}; remove the key, or choose a kind such as bernoulli or clicks"
+        )
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         keys, world = self.changes.with_defaults(rounds), self.source.build(order, rounds, seed)
@@ -143,6 +149,7 @@ class _ChangedLosses(RoundByRound):
     def __init__(self, world: LossModel, change: _Change) -> None:
         super().__init__(len(change.phases), world.arm_names, change.rounds)
         self._world, self._change = world, change
+        self.reacts = isinstance(world, RoundByRound) and world.reacts
 
     def stream(self, agents: Ints) -> MeanStream:
         stream = cast(MeanStream, self._world.stream(agents))

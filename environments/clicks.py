@@ -114,6 +114,11 @@ def _counts(table: Headed, tries: str, successes: str) -> Floats:
     """(rows, 2) from the columns with these headings."""
     body = table.body
     counts = body.numbers([table.column(tries), table.column(successes)], [tries, successes])
+    cells = pl.concat([body.column(table.column(name)) for name in (tries, successes)])
+    if not cells.str.contains(r"\.\d{3}$").all():  # otherwise all were written with three decimals
+        for place in cells.str.contains(r"^[1-9]\d{0,2}\.\d{3}$").arg_true()[:1]:
+            why = "seems to have a point between thousands; write counts without separators"
+            raise body.error(place % len(body), f"{shown(cells[place])} {why}")
     if (wrong := (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])).any():
         raise body.error(int(wrong.argmax()), f"{successes} must be from 0 to the {tries}")
     if (wrong := (counts != counts.round()).any(axis=1)).any():

@@ -2,20 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.draws import Dice, agent_keys, derive_key
 from fedftrl.base.errors import InputError, whose
 from fedftrl.base.features import Declared, Features
+from fedftrl.base.packing import Memory
 from fedftrl.base.plugins import NoParameters, Plugin
-from fedftrl.environments.environment import EVERYONE, Among, DataSizes, Stream
+from fedftrl.environments.environment import DataSizes
 from fedftrl.environments.stochastic import numbered
+from fedftrl.environments.streams import MeanStream, RoundByRound
 from fedftrl.environments.traffic import Arrivals
+
+_ROWS_AT_ONCE = 4096
+_AGENTS_PROBED, _ROUNDS_PROBED = 4, 120
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,12 @@ class Site:
     dice: Dice
     """The only randomness that it may use."""
     shared_key: int = 0
+    states: list[NDArray[Any]] = field(default_factory=list)
+
+    def state(self, *shape: int, start: float = 0, dtype: DTypeLike = float) -> NDArray[Any]:
+        """Declare a (rows, *shape) array that lasts between rounds. Change it only in `react`."""
+        self.states.append(np.full((len(self.agents), *shape), start, dtype=dtype))
+        return self.states[-1]
 
     @cached_property
     def shared_dice(self) -> Dice:
@@ -38,7 +52,7 @@ class Site:
 
 
 class Environment(ABC):
-    """Extend this, and give `means`. It keeps no state, and no row may read another."""
+    """Extend this, and give `means`. No row may read another, and only `react` changes state."""
 
     Parameters: ClassVar[type] = NoParameters
     """A frozen dataclass whose fields become keys of `[environment]`."""
@@ -64,6 +78,10 @@ class Environment(ABC):
         means = np.asarray(self.means(t))[np.arange(len(arms)), arms]
         return np.asarray(self.site.dice.uniform(t, "bernoulli") < means, dtype=np.float64)
 
+    def react(self, t: int, pulls: Ints) -> None:  # noqa: B027
+        """Give this for an adversary that reacts. It is called at the end of every round with the
+        (rows, K) number of times that each agent played each arm, and updates `site.state`s."""
+
 
 @dataclass(frozen=True)
 class CustomSource:
@@ -71,15 +89,27 @@ class CustomSource:
     values: dict[str, Any]
     arms: int
 
+    def gives(self, method: str) -> bool:
+        """Whether the user's class has its own version of that method."""
+        return getattr(self.plugin.load(Environment), method) is not getattr(Environment, method)
+
     def sizes(self) -> DataSizes:
         fixed = self.plugin.load(Environment).arms
         if fixed is not None and not (isinstance(fixed, int) and fixed >= 2):
             raise self.plugin.fault(f".arms is {fixed!r}; it must be a whole number, at least 2")
         features = _features_of(self.plugin.load(Environment), self.plugin)
+        if features and self.gives("react"):
+            raise self.plugin.fault(" has both features and react; it may have only one of them")
         return DataSizes(fixed or self.arms, origin=self.plugin.path, features=features or None)
 
     def build(self, order: Ints, rounds: int, seed: int) -> "_CustomLosses":
-        return _CustomLosses(self, len(order), self.sizes().arms, rounds, seed)
+        world = _CustomLosses(self, len(order), rounds, seed)
+        if self.gives("losses") and world.remembers_in_losses():
+            raise self.plugin.fault(
+                ".losses remembers the arms that were played, which regret and checkpoints would "
+                "miss; keep them in a site.state, and update that in react(self, t, pulls)"
+            )
+        return world
 
 
 def _features_of(kind: type[Environment], plugin: Plugin) -> Features:
@@ -93,81 +123,141 @@ def _features_of(kind: type[Environment], plugin: Plugin) -> Features:
         raise plugin.fault(f".{error}") from None
 
 
-@dataclass(frozen=True)
-class _CustomLosses:
-    source: CustomSource
-    agents: int
-    arms: int
-    rounds: int
-    seed: int
+class _CustomLosses(RoundByRound):
+    def __init__(self, source: CustomSource, agents: int, rounds: int, seed: int) -> None:
+        super().__init__(agents, numbered(source.sizes().arms), rounds)
+        self._source, self._seed, self._sizes = source, seed, (agents, len(self.arm_names), rounds)
+        self.reacts = source.gives("react")
 
-    @property
-    def arm_names(self) -> list[str]:
-        return numbered(self.arms)
+    def stream(self, agents: Ints) -> "_CustomStream":
+        keys, shared = (
+            agent_keys(self._seed, "loss", agents),
+            derive_key(self._seed, "shared losses"),
+        )
+        return _CustomStream(self._source, agents, keys, self._sizes, shared)
 
-    def global_losses(self, among: Among = EVERYONE) -> Floats:
-        counted = self._deferred(np.arange(self.agents)[among]).built
-        return np.array([counted.means(t).mean(axis=0) for t in range(1, self.rounds + 1)])
+    def remembers_in_losses(self) -> bool:
+        """Whether the arms that `losses` is given sway later rounds. Other mistakes, randomness
+        that is not keyed among them, are left for the run or the conformance check to name."""
+        with suppress(InputError):
+            steady = self._probe(0)
+            return steady != self._probe(len(self.arm_names) - 1) and steady == self._probe(0)
+        return False
 
-    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
-        everyone = self._deferred(np.arange(self.agents)).built
-        return ((slice(t, t + 1), everyone.means(t + 1)[None]) for t in range(self.rounds))
+    def _probe(self, arm: int) -> list[bytes]:
+        """What comes in every third round, in which arm 0 is played. The others go to `arm`."""
+        agents, seen = np.arange(min(self.agents, _AGENTS_PROBED)), []
+        world = self.stream(agents).built
+        for t in range(1, min(self.rounds, _ROUNDS_PROBED) + 1):
+            if t % 3:
+                world.losses(t, np.full_like(agents, arm))
+            else:
+                seen += [world.means(t).tobytes(), world.losses(t, 0 * agents).tobytes()]
+        return seen
 
-    def stream(self, agents: Ints) -> Stream:
-        return self._deferred(agents)
 
-    def _deferred(self, agents: Ints) -> "_Deferred":
-        keys, sizes = agent_keys(self.seed, "loss", agents), (self.agents, self.arms, self.rounds)
-        return _Deferred(self.source, agents, keys, sizes, derive_key(self.seed, "shared losses"))
+class _CustomStream(MeanStream):
+    """Builds the user's object where it is first used, because its class cannot be pickled.
 
+    Where each request needs an answer of its own, a second object has several rows for each agent,
+    one for each place in the round. No row reads another, so one call then serves many requests.
+    """
 
-@dataclass
-class _Deferred:
-    """Builds the user's object where it is first used: its class cannot be pickled."""
-
-    source: CustomSource
-    agents: Ints
-    keys: Keys
-    sizes: tuple[int, int, int]
-    shared_key: int
+    def __init__(
+        self,
+        source: CustomSource,
+        agents: Ints,
+        keys: Keys,
+        sizes: tuple[int, int, int],
+        shared_key: int,
+    ) -> None:
+        super().__init__(keys)
+        self._source, self._agents, self._sizes = source, agents, sizes
+        self._shared_key, self.reacts = shared_key, source.gives("react")
+        self._by_request = source.gives("losses") or bool(source.sizes().features)
+        self._most_seats = max(1, _ROWS_AT_ONCE // len(agents))
+        self._seats = np.zeros(len(agents), dtype=np.int64)
+        """How many rows each agent has in the second object."""
 
     @cached_property
     def built(self) -> "CheckedEnvironment":
-        plugin, values = self.source.plugin, self.source.values
-        site = Site(self.agents, *self.sizes, Dice(self.keys), self.shared_key)
-        return CheckedEnvironment(plugin.load(Environment), site, plugin, values)
+        return self._build(self._rows, None)
+
+    def _build(self, owners: Ints, offsets: Ints | None) -> "CheckedEnvironment":
+        plugin, dice = self._source.plugin, Dice(self._keys[owners], offsets)
+        site = Site(self._agents[owners], *self._sizes, dice, self._shared_key)
+        return CheckedEnvironment(plugin.load(Environment), site, plugin, self._source.values)
+
+    def _seat(self, rows: Ints, places: Ints) -> Ints:
+        """Each request's row in the second object, which is built anew if it has too few."""
+        if not self._seats[0] or (places >= self._seats[rows]).any():
+            needed = np.zeros_like(self._seats)
+            np.maximum.at(needed, rows, places + 1)
+            self._seats = np.maximum(self._seats, 4 + needed * 5 // 4).clip(1, self._most_seats)
+            self._firsts = self._seats.cumsum() - self._seats
+            self._owners = self._rows.repeat(self._seats)
+            offsets = np.arange(len(self._owners)) - self._firsts[self._owners]
+            self._wide = self._build(self._owners, offsets)
+        seats: Ints = self._firsts[rows] + places
+        return seats
+
+    def unchanged(self, t: int) -> Floats:
+        return self.built.means(t)
+
+    def react(self, t: int, pulls: Ints) -> None:
+        self.built.react(t, pulls)
+
+    def memory(self) -> Memory:
+        return {str(number): state for number, state in enumerate(self.built.site.states)}
 
     def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
+        if not self._by_request:
+            return super().observe(t, arms, arrivals)
         if arrivals is None:
             return self.built.losses(t, arms)
-        losses, places = np.empty(len(arms)), arrivals.places
-        for place in range(places.max(initial=-1) + 1):
-            asked, played = places == place, np.zeros(len(self.agents), dtype=np.int64)
-            played[arrivals.rows[asked]] = arms[asked]
-            with self.built.dice.at(place):
-                losses[asked] = self.built.losses(t, played)[arrivals.rows[asked]]
+        losses = np.empty(len(arms))
+        for world, asked, rows in self._calls(arrivals):
+            played = np.zeros(len(world.site.agents), dtype=np.int64)
+            played[rows] = arms[asked]
+            losses[asked] = world.losses(t, played)[rows]
         return losses
+
+    def draws(self, t: int, arrivals: Arrivals | None) -> Floats:
+        """Those that `Environment.losses` would make."""
+        if arrivals is None:
+            return self.built.site.dice.uniform(t, "bernoulli")
+        return arrivals.uniforms_of_dice(self._keys, "bernoulli")
 
     def contexts(self, arrivals: Arrivals) -> Floats:
         return self._each(arrivals, CheckedEnvironment.contexts, self.built.features.width)
 
     def expected(self, arrivals: Arrivals) -> Floats:
-        return self._each(arrivals, CheckedEnvironment.means, self.sizes[1])
+        return self._each(arrivals, CheckedEnvironment.means, self._sizes[1])
 
     def _each(
         self, arrivals: Arrivals, ask: Callable[["CheckedEnvironment", int], Floats], width: int
     ) -> Floats:
-        answers, order = np.empty((len(arrivals.rows), width)), arrivals.counters.argsort()
-        firsts = np.unique(arrivals.counters[order], return_index=True)[1]
-        for together in np.split(order, firsts)[1:]:
-            some = arrivals.where(together)
-            with self.built.dice.at(some.places[0]):
-                answers[together] = ask(self.built, int(some.rounds[0]))[some.rows]
+        answers, rounds = np.empty((len(arrivals.rows), width)), arrivals.rounds
+        for first, stop in pairwise(np.flatnonzero(np.diff(rounds, prepend=-1, append=-1))):
+            for world, asked, rows in self._calls(arrivals.where(slice(first, stop))):
+                answers[first + asked] = ask(world, int(rounds[first]))[rows]
         return answers
+
+    def _calls(self, arrivals: Arrivals) -> Iterator[tuple["CheckedEnvironment", Ints, Ints]]:
+        """For each call that one round needs: the object, its requests, and their rows in it."""
+        calls, places = np.divmod(arrivals.places, self._most_seats)
+        rows = self._seat(arrivals.rows, places)
+        if self.reacts:
+            for wide, state in zip(self._wide.site.states, self.built.site.states, strict=True):
+                wide[:] = state[self._owners]
+        for call in range(calls.max(initial=-1) + 1):
+            asked = np.flatnonzero(calls == call)
+            with self._wide.site.dice.at(call * self._most_seats):
+                yield self._wide, asked, rows[asked]
 
 
 def _for_the_round(dice: Dice, means: Callable[..., Floats], *given: Any, **named: Any) -> Floats:
-    with dice.at(0):
+    with dice.at(None):
         return means(*given, **named)
 
 
@@ -177,28 +267,35 @@ class CheckedEnvironment:
     def __init__(
         self, kind: type[Environment], site: Site, plugin: Plugin, values: dict[str, Any]
     ) -> None:
-        self._site, self._plugin, self._whose = site, plugin, whose(site.agents)
+        self.site, self._plugin, self._whose = site, plugin, whose(np.unique(site.agents))
         with plugin.blamed("while starting"):
             self.inner = kind(site, kind.Parameters(**values))
         if self.inner.arms not in (None, site.arms):
             raise plugin.fault(".arms must be set on the class, not in __init__")
-        self.features, self.dice = _features_of(kind, plugin), site.dice
-        if not self.features:  # every request has the means from which regret is counted
+        self.features = _features_of(kind, plugin)
+        own_law = kind.losses is not Environment.losses
+        if (
+            own_law and not self.features
+        ):  # every request has the means from which regret is counted
             vars(self.inner)["means"] = partial(_for_the_round, site.dice, self.inner.means)
 
     def contexts(self, t: int) -> Floats:
         with self._plugin.blamed(when := f"for {self._whose} in round {t}"):
             columns = self.inner.contexts(t)
         try:
-            return self.features.many(columns, len(self._site.agents))
+            return self.features.many(columns, len(self.site.agents))
         except InputError as error:
             raise self._plugin.fault(f".contexts is wrong {when}: {error}") from None
 
     def means(self, t: int) -> Floats:
-        return self._ask("means", (len(self._site.agents), self._site.arms), t)
+        return self._ask("means", (len(self.site.agents), self.site.arms), t)
 
     def losses(self, t: int, arms: Ints) -> Floats:
         return self._ask("losses", arms.shape, t, arms.copy())
+
+    def react(self, t: int, pulls: Ints) -> None:
+        with self._plugin.blamed(f"for {self._whose} in round {t}"):
+            self.inner.react(t, pulls)
 
     def _ask(self, method: str, shape: tuple[int, ...], t: int, *rest: Ints) -> Floats:
         plugin, when = self._plugin, f"for {self._whose} in round {t}"
@@ -209,9 +306,9 @@ class CheckedEnvironment:
             got = "nothing" if returned is None else f"shape {answer.shape}"
             wanted = "(rows, arms)" if len(shape) == 2 else "(rows,)"
             raise plugin.fault(f".{method} returned {got} {when}, not {wanted} = {shape}")
-        outside = np.argwhere(~((answer >= 0) & (answer <= 1)))
-        if len(outside):
-            value, agent = answer[tuple(outside[0])], self._site.agents[outside[0][0]]
+        if not 0 <= answer.min() <= answer.max() <= 1:
+            outside = np.argwhere(~((answer >= 0) & (answer <= 1)))
+            value, agent = answer[tuple(outside[0])], self.site.agents[outside[0][0]]
             raise plugin.fault(
                 f".{method} returned {value} for agent {agent} in round {t}; losses lie in [0, 1]"
             )

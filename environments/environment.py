@@ -22,7 +22,7 @@ class Stream(Protocol):
     def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
         """Losses in [0, 1] for the arms played in round t: one a row, or one for each arrival.
 
-        It keeps no state.
+        Observing changes no state.
         """
 
 

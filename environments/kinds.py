@@ -6,6 +6,7 @@ from fedftrl.environments.environment import Source
 from fedftrl.environments.labelled import Labelled
 from fedftrl.environments.linear import Linear
 from fedftrl.environments.movielens import MovieLens
+from fedftrl.environments.reactive import Reactive
 from fedftrl.environments.stochastic import Bernoulli, Gaussian
 from fedftrl.environments.table import Table
 
@@ -15,6 +16,7 @@ KINDS: dict[str, type[Source]] = {
     "switching": Switching,
     "phased": Phased,
     "outage": Outage,
+    "reactive": Reactive,
     "table": Table,
     "clicks": Clicks,
     "labelled": Labelled,

@@ -4,13 +4,15 @@ Noise is drawn once for each request, whatever the arm. Only one arm is ever see
 this changes no distribution, and two algorithms under one seed meet the same luck.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
-from fedftrl.base.arrays import Floats, Ints, Keys
+from fedftrl.base.arrays import Actions, Floats, Ints, Keys
 from fedftrl.base.draws import Draws, angle_keys, box_muller, normals
 from fedftrl.base.kernels import inlined, kernel
 from fedftrl.base.packing import Memory
@@ -18,6 +20,8 @@ from fedftrl.environments.environment import EVERYONE, Among
 from fedftrl.environments.traffic import Arrivals
 
 _CELLS_AT_ONCE = 2_000_000
+Choices = Callable[[int], tuple[Ints, Actions]]
+"""For a round, each request's agent and arm. The arm is −1 if the agent was down."""
 
 
 class MeanStream(ABC):
@@ -25,6 +29,8 @@ class MeanStream(ABC):
 
     change: Callable[[int, Floats], Floats] | None = None
     """Moves the means of a round, in a world that changes."""
+    reacts = False
+    """Whether the means depend on the rows' earlier choices."""
 
     def __init__(self, keys: Keys) -> None:
         self._keys, self._uniforms = keys, Draws(keys)
@@ -42,25 +48,42 @@ class MeanStream(ABC):
 
     def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
         means = self.means(t)[arrivals.rows if arrivals else self._rows, arms]
-        draws = arrivals.uniforms(self._keys) if arrivals else self._uniforms(t)
-        return np.asarray(draws < means, dtype=np.float64)
+        return np.asarray(self.draws(t, arrivals) < means, dtype=np.float64)
+
+    def draws(self, t: int, arrivals: Arrivals | None) -> Floats:
+        """One on (0, 1) for each request."""
+        return arrivals.uniforms(self._keys) if arrivals else self._uniforms(t)
+
+    def hear(self, t: int, rows: Ints, arms: Ints | Actions, width: int) -> None:
+        """Tell a world that reacts which of the `width` arms each request of round t got."""
+        cells = (rows * width + arms)[arms >= 0]
+        self.react(t, np.bincount(cells, minlength=len(self._rows) * width).reshape(-1, width))
 
     def react(self, t: int, pulls: Ints) -> None:
-        """In a world that reacts, hear how often each row played each arm in round t."""
+        """`pulls` is (rows, K): how often each row played each arm in round t."""
         raise NotImplementedError
 
     def memory(self) -> Memory:
-        """What such a world remembers of them."""
+        """What a world that reacts remembers, for a checkpoint."""
         return {}
 
 
 class RoundByRound(ABC):
     """A world whose expected losses are known only by asking its stream for each round."""
 
+    reacts = False
+
     def __init__(self, agents: int, arm_names: Sequence[str], rounds: int) -> None:
         self.agents, self.arm_names, self.rounds = agents, arm_names, rounds
         self._whole: Floats | None = None
         """Those of a small run are worked out only once."""
+        self._choices: Choices | None = None
+
+    def after(self, choices: Choices, rounds: int) -> Self:
+        """The first rounds of a world that reacts, as these choices made them."""
+        replayed = copy.copy(self)
+        replayed._choices, replayed.rounds, replayed._whole = choices, rounds, None
+        return replayed
 
     @abstractmethod
     def stream(self, agents: Ints) -> MeanStream: ...
@@ -73,8 +96,10 @@ class RoundByRound(ABC):
         step = max(1, _CELLS_AT_ONCE // math.prod(shape))
         for first in range(0, self.rounds, step):
             means = np.empty((min(step, self.rounds - first), *shape))
-            for i in range(len(means)):
-                means[i] = stream.expected_losses(first + i + 1)
+            for i, t in enumerate(range(first + 1, first + 1 + len(means))):
+                means[i] = stream.expected_losses(t)
+                if self._choices:
+                    stream.hear(t, *self._choices(t), shape[1])
             self._whole = means if len(means) == self.rounds else None
             yield slice(first, first + len(means)), means
 
@@ -125,8 +150,9 @@ def _clipped(means: Floats, rows: Ints, arms: Ints, noise: float, normals: Float
 def clipped_means(means: Floats, noise: float) -> Floats:
     """E clip(X, 0, 1) for X normal with each of these means, since clip(X) = X⁺ − (X − 1)⁺."""
     expected = np.empty(means.shape)
-    for cell in np.ndindex(means.shape):
-        expected[cell] = _positive_part(means[cell], noise) - _positive_part(means[cell] - 1, noise)
+    for row, arm in np.ndindex(means.shape):
+        mean = float(means[row, arm])
+        expected[row, arm] = _positive_part(mean, noise) - _positive_part(mean - 1, noise)
     return expected
 
 

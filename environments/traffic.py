@@ -12,7 +12,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le, Len
 
 from fedftrl.base.arrays import Bools, Floats, Ints, Keys
-from fedftrl.base.draws import agent_keys, branch, scramble, uniforms
+from fedftrl.base.draws import agent_keys, branch, derive_key, place_labels, scramble, uniforms
 from fedftrl.base.kernels import inlined, kernel
 from fedftrl.base.limits import MAX_AGENTS, MAX_ROUNDS, Probability
 
@@ -59,6 +59,11 @@ class Arrivals(NamedTuple):
     def uniforms(self, keys: Keys) -> Floats:
         """(n,) on (0, 1), from the (rows,) keys."""
         return _uniforms(keys, self.rows, self.counters)
+
+    def uniforms_of_dice(self, keys: Keys, purpose: str) -> Floats:
+        """(n,) what `Dice(keys).uniform` gives for this purpose at each request's place."""
+        labels, label = place_labels(self.places), np.uint64(derive_key(f"uniform/{purpose}"))
+        return _uniforms_of_dice(keys, self.rows, self.counters, labels, label)
 
 
 class Traffic:
@@ -152,6 +157,17 @@ def _uniforms(keys: Keys, rows: Ints, counters: Ints) -> Floats:
     drawn = np.empty(len(rows))
     for i, row in enumerate(rows):
         drawn[i] = _uniform(keys[row], counters[i])
+    return drawn
+
+
+@kernel
+def _uniforms_of_dice(
+    keys: Keys, rows: Ints, counters: Ints, labels: Keys, purpose: np.uint64
+) -> Floats:
+    drawn = np.empty(len(rows))
+    for i, row in enumerate(rows):
+        key = _scramble(keys[row] ^ labels[i]) if counters[i] >> 32 else keys[row]
+        drawn[i] = _uniform(_scramble(key ^ purpose), counters[i] & 0xFFFFFFFF)
     return drawn
 
 

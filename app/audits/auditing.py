@@ -152,7 +152,7 @@ def _with_algorithm(document: Document, name: str) -> Setup:
 def _measure(setup: Setup, pool: list[int] | None, watcher: Watcher) -> dict[str, Any]:
     label, plan = setup.labels["algorithm"], setup.plan
     check_readable(plan)
-    oracle, spared = plan.global_losses, liars(plan)
+    spared = liars(plan)
     views, truth = record(plan, lambda t: watcher.stage(f"{label}: recording round {t:,}"), pool)
     if pool is None and len(views) < plan.world.agents - len(spared):
         watcher.note(
@@ -167,7 +167,8 @@ def _measure(setup: Setup, pool: list[int] | None, watcher: Watcher) -> dict[str
     for view in views:
         watcher.stage(f"{label}: agent {view.agent} is estimating")
         board.enter(view, *estimate(view))
-    regret = plan.counted.regret(oracle, truth.arms.astype(np.int16))
+    played = truth.arms.astype(np.int16), plan.world.rounds
+    regret = plan.after(*played).regret(*played)
     seen = (part.agents for view in views if view.waves for part in wave_sums(view))
     alone = {int(agents[0]) for agents in seen if len(agents) == 1}
     trees = len(plan.network.trees) if plan.mixing.scheme == "exact" else None

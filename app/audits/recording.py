@@ -19,6 +19,7 @@ from fedftrl.audits.wave_log import WaveLog
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.plan import Plan
+from fedftrl.environments.streams import MeanStream
 from fedftrl.topology.crowds import key_pairs
 from fedftrl.topology.links import Links
 
@@ -60,14 +61,16 @@ def record(
 
     gossip.tap = tap
     arms = np.empty((world.rounds, world.agents), dtype=np.int64)
-    losses = np.zeros(arms.shape)
+    losses, stream = np.zeros(arms.shape), plan.environment.stream(plan.everyone)
     batches = _BatchLog(host.noise, losses) if isinstance(host.noise, BatchNoise) else None
     for book in books:
         book.close(0)
     for t in range(1, world.rounds + 1):
         arms[t - 1] = host.play(t, t).actions[0]
         if batches is None:
-            losses[t - 1] = briefing.stream.observe(t, np.maximum(arms[t - 1], 0))
+            losses[t - 1] = stream.observe(t, np.maximum(arms[t - 1], 0))
+        if isinstance(stream, MeanStream) and stream.reacts:
+            stream.hear(t, plan.everyone, arms[t - 1], world.arms)
         for book in books:
             book.close(t)
         for log in logs:

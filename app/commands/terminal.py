@@ -1,5 +1,6 @@
 """What a run shows in a terminal: progress on standard error, and a closing summary."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,13 +28,14 @@ class _Bar(Watcher):
         self._progress.update(self._task, description=printable(text), detail="")
 
     def advance(self, done: int, total: int, on_best_arm: float) -> None:
-        text, detail = f"Round {done:,} of {total:,}", f"{on_best_arm:.0%} on the best arm"
+        text = f"Round {done:,} of {total:,}"
+        detail = "" if math.isnan(on_best_arm) else f"{on_best_arm:.0%} on the best arm"
         self._progress.update(
             self._task, description=text, completed=done, total=total, detail=detail
         )
         tenths, self._tenths = self._tenths, 10 * done // total
         if not self._live and self._tenths > tenths:
-            print(f"{text}: {detail}", file=sys.stderr, flush=True)
+            print(f"{text}: {detail}" if detail else text, file=sys.stderr, flush=True)
 
     def note(self, text: str) -> None:
         self._progress.console.print(
@@ -91,6 +93,8 @@ def closing_summary(result: Result) -> str:
         "Wrong": _wrong_choices(s) if contexts else "",
         "Regret": f"{regret['mean']:.4f} on average, {regret['max']:.4f} for the worst agent",
         "": f"({paid} against {rival} best arm; uniform play has {regret['uniform']:.4f})",
+        "Dynamic": _dynamic(regret),
+        "Reacting": _reacting(s),
         "In all": _in_all(s) if result.requests is not None or s["environment"] == "clicks" else "",
         "Counted": f"only {whom}" * (whom != "all"),
         "Traffic": sent,
@@ -116,6 +120,24 @@ def _wrong_choices(summary: dict[str, Any]) -> str:
     return (
         f"{summary['wrong_choices']:.1%} of the choices missed their request's best arm; in the "
         f"last tenth of the run, {1 - summary['last_tenth']['on_best_arm']:.1%}."
+    )
+
+
+def _dynamic(regret: dict[str, Any]) -> str:
+    """It is shown only where the best arm changes, since otherwise it equals the regret."""
+    dynamic = regret.get("dynamic", regret["mean"])
+    if dynamic - regret["mean"] < 1e-4:
+        return ""
+    uniform = dynamic + regret["uniform"] - regret["mean"]
+    return f"{dynamic:.4f} against the best arm of each round; uniform play has {uniform:.4f}"
+
+
+def _reacting(summary: dict[str, Any]) -> str:
+    if not summary.get("reacts"):
+        return ""
+    return (
+        f"the mean loss was {summary['played_mean']:.4f}; compare runs by that, since each "
+        "provokes other losses"
     )
 
 

@@ -50,7 +50,7 @@ def check_environment(
     arms: int = 4,
     rounds: int = 100,
 ) -> None:
-    """As `check_algorithm`. An environment may keep no state at all."""
+    """As `check_algorithm`. An environment may change its state only in `react`."""
     kind, plugin, values = _find(environment, Environment, parameters)
     world = _world(agents, kind.arms or arms, rounds)
     player = partial(EnvironmentPlayer, kind, plugin, values, world)

@@ -136,7 +136,7 @@ class AlgorithmPlayer:
 class EnvironmentPlayer:
     tolerance = 0.0
     dice = "site.dice"
-    cure_for_state = "an environment keeps none, so compute it from t"
+    cure_for_state = "compute it from t, or declare it with site.state and update it in react"
 
     def __init__(
         self,
@@ -151,13 +151,23 @@ class EnvironmentPlayer:
         site = custom.Site(agents, world.agents, world.arms, world.rounds, Dice(keys))
         self._checked = custom.CheckedEnvironment(kind, site, plugin, values)
         self.instance: object = self._checked.inner
-        self.memory: list[NDArray[Any]] = []
+        self.memory, self._plugin = site.states, plugin
 
     def next_inputs(self, luck: np.random.Generator) -> Inputs:
-        return [luck.integers(self._world.arms, size=self._world.agents)]
+        """Each agent's arm, and its pulls: a round under traffic may have several, or none."""
+        agents, arms = self._world.agents, self._world.arms
+        played = luck.integers(arms, size=agents)
+        busy = luck.poisson(1, (agents, arms)) * (luck.random((agents, 1)) < 0.5)
+        one_each = np.eye(arms, dtype=np.int64)[played]
+        return [played, np.where(luck.random((agents, 1)) < 0.7, one_each, busy)]
 
     def play(self, t: int, inputs: Inputs) -> Outputs:
-        # Losses come first: an agent's own copy is never asked for its means.
-        checked = self._checked
-        asked = {"the context": checked.contexts(t)} if checked.features else {}
-        return asked | {"the loss": checked.losses(t, inputs[0]), "the mean": checked.means(t)}
+        # Losses come first: a copy that is asked for losses may never be asked for its means.
+        checked, before = self._checked, [state.tobytes() for state in self.memory]
+        outputs = {"the context": checked.contexts(t)} if checked.features else {}
+        outputs |= {"the loss": checked.losses(t, inputs[0]), "the mean": checked.means(t)}
+        if before != [state.tobytes() for state in self.memory]:
+            fault = f" changes a site.state outside react, in round {t}; change it only there"
+            raise ConformanceError(str(self._plugin.fault(fault)))
+        checked.react(t, inputs[1].copy())
+        return outputs

@@ -147,7 +147,8 @@ def execute(
     plan = setup.plan
     for note in setup.notes:
         watcher.note(note)
-    _ = plan.best_arm  # a plug-in's bad means show before any actor starts
+    if not plan.reacts:
+        _ = plan.best_arm  # a plug-in's bad means show before any actor starts
     started = time.monotonic()
     with _engine(plan, watcher, resumed) as engine:
         outcome = Coordinator(plan, engine, watcher, folder, resumed, recovery_log).run(started)

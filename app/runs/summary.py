@@ -1,7 +1,7 @@
 """Turns what the coordinator gathered into a result: its summary and its tables."""
 
 import hashlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,15 @@ from fedftrl.topology.faults.kinds import KINDS as FAULTS
 
 
 def assemble(setup: Setup, outcome: Outcome) -> Result:
-    plan, tally = setup.plan, outcome.accounts.tally
     played = len(outcome.seconds)  # fewer than T while a run is watched
+    plan, tally = setup.plan.after(outcome.actions, played), outcome.accounts.tally
+    setup = replace(setup, plan=plan)
     regret, rounds = plan.regret(outcome.actions, played), np.arange(1, played + 1)
     links = links_table(tally)
     journalled = plan.engine.kind == "ray" and plan.engine.deadline_ms is not None
     summary, own = _summary(setup, outcome, regret, links), np.full(plan.world.agents, np.nan)
     if played == plan.world.rounds:
-        own, settled = own_regrets(plan, outcome.actions), settled_round(plan, outcome.actions)
+        own, settled = own_regrets(plan, outcome.actions), settled_round(regret)
         summary |= {"settled": settled is not None, "settled_round": settled}
     by_own = pl.Series("own_regret", own, nan_to_null=True)
     summary["regret"] |= {"own_mean": by_own.mean(), "own_per_agent": by_own.to_list()}
@@ -59,7 +60,6 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
     done = len(outcome.seconds)
     last_tenth = slice(done - max(1, done // 10), done)
     played = plan.pulls(outcome.actions, last_tenth)[1:]
-    wrong = 1 - plan.on_best_arm(outcome.actions, slice(0, done)) if plan.features else None
     favourite = plan.best_arm if played[plan.best_arm] == played.max() else int(played.argmax())
     records = None if plan.declared.flood is None else plan.mixing.records
     return {
@@ -76,7 +76,8 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "rounds": world.rounds,
         "requests": outcome.actions.size,
         "features": world.features,
-        "wrong_choices": wrong,
+        "wrong_choices": 1 - regret.share_on_best() if plan.features else None,
+        "reacts": plan.reacts,
         "edges": network.graph.edges,
         "directed": network.graph.arcs is not None,
         "changing": network.graph.contacts is not None,
@@ -87,6 +88,7 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
         "best_arm": plan.best_arm,
         "best_arm_name": plan.environment.arm_names[plan.best_arm],
         "best_arm_mean": plan.scale.from_loss(float(plan.global_losses[:, plan.best_arm].mean())),
+        "played_mean": plan.scale.from_loss(regret.mean_loss),
         "values": plan.scale.values,
         "range": [plan.scale.low, plan.scale.high],
         "last_tenth": {
@@ -99,8 +101,9 @@ def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame
             "max": float(regret.most[-1]),
             "per_agent": pl.Series(regret.per_agent, nan_to_null=True).to_list(),
             "uniform": float(regret.uniform[-1]),
-            "total": regret.totals[0],
-            "uniform_total": regret.totals[1],
+            "total": regret.total,
+            "uniform_total": regret.uniform_total,
+            "dynamic": regret.dynamic,
         },
         "traffic": {
             "measured": plan.sends_messages,

@@ -18,10 +18,11 @@ def curves_table(regret: Regret, tally: Tally, x: Floats | None) -> pl.DataFrame
         "regret_max": regret.most,
         "regret_uniform": regret.uniform,
         "payload_bytes": tally.bytes_by_round[:played].cumsum(),
+        "share_on_best": pl.Series(regret.on_best_of_round) / pl.Series(regret.requests),
     }
     if x is not None:
         curves["disagreement"] = disagreement(x)
-    return pl.DataFrame(curves)
+    return pl.DataFrame(curves).with_columns(pl.col("share_on_best").fill_nan(None))
 
 
 def links_table(tally: Tally) -> pl.DataFrame:

@@ -104,16 +104,9 @@ def store(outcome: Result | str, folder: Path | None) -> Regrets | str:
     by_request = value_at(outcome.spec, "requests.rate") and outcome.spec["aim"] == "requests"
     regret = outcome.summary["regret"]
     mean, total = (regret["mean"], regret["uniform"]), (regret["total"], regret["uniform_total"])
-    dynamic = _dynamic(outcome)
+    dynamic = regret["dynamic"]
     # Whatever the comparator, the run and uniform play are the same distance apart.
     return Regrets(total if by_request else mean, (dynamic, dynamic + mean[1] - mean[0]))
-
-
-def _dynamic(result: Result) -> float:
-    losses, (low, high) = result.expected_losses, result.summary["range"]
-    assert losses is not None
-    switching = (losses.sum(axis=0).min() - losses.min(axis=1).sum()) * (high - low)
-    return float(result.summary["regret"]["mean"] + switching)
 
 
 def cause(error: BaseException) -> str:

@@ -44,11 +44,11 @@ def test_the_network_has_settled_from_its_last_lapse_if_that_was_early_enough():
     plan = plan_of({"rounds": 100, "topology": {"agents": 200}, "engine": {"kind": "local"}})
     actions = np.full((100, 200), plan.best_arm, dtype=np.int16)
     actions[:, :20] = -1
-    assert settled_round(plan, actions) == 1
+    assert settled_round(plan.regret(actions, 100)) == 1
     actions[[3, 41]] = -1
-    assert settled_round(plan, actions) == 43
+    assert settled_round(plan.regret(actions, 100)) == 43
     actions[95] = -1
-    assert settled_round(plan, actions) is None
+    assert settled_round(plan.regret(actions, 100)) is None
 
 
 def test_the_network_can_settle_where_the_best_arm_is_seldom_available():
