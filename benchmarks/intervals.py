@@ -1,8 +1,7 @@
 """How often the reports' 95% intervals hold the true mean, beside Student's.
 
 Each case is run under many seeds, and their mean stands for the truth. Studies of a few seeds are
-then drawn from that pool with replacement. The interval's constants were chosen on seeds from
-5,000 up, which are not used here.
+then drawn from that pool with replacement. The interval's constants were chosen on other seeds.
 """
 
 import argparse
@@ -13,17 +12,22 @@ from scipy import stats
 import fedftrl
 from fedftrl.base.arrays import Floats
 from fedftrl.reports.growth import log_log_slope
-from fedftrl.reports.intervals import band
+from fedftrl.reports.intervals import DIFFERENCE_TAILS, REGRET_TAILS, Tails, band
 
-SEEDS = 3, 5, 10, 30, 50
+SEEDS = 3, 5, 10, 30
+FIRST_SEED = 10_000
 STUDIES = 4000
 HORIZONS = np.array([250, 500, 1000, 2000])
 CASES = {
     "`fedftrl` on `phased`": ("phased", {"name": "fedftrl"}),
     "`fedftrl` on `switching`": ("switching", {"name": "fedftrl"}),
-    "`fedftrl` on `bernoulli`": ("bernoulli", {"name": "fedftrl"}),
+    "`fedexp3` on `switching`": ("switching", {"name": "fedexp3"}),
     "`adaptive` on `bernoulli`": ("bernoulli", {"name": "adaptive"}),
     "Greedy `gossip-ucb` on `bernoulli`": ("bernoulli", {"name": "gossip-ucb", "confidence": 1e-3}),
+}
+PAIRS = {
+    "`fedftrl` less `fedexp3` on `switching`": (1, 2),
+    "`adaptive` less greedy `gossip-ucb`": (3, 4),
 }
 
 
@@ -36,7 +40,7 @@ def pool(kind: str, algorithm: dict[str, object], seeds: int) -> Floats:
         "algorithm": algorithm,
         "engine": {"kind": "local"},
     }
-    runs = (fedftrl.run(spec | {"seed": seed}) for seed in range(seeds))
+    runs = (fedftrl.run(spec | {"seed": FIRST_SEED + seed}) for seed in range(seeds))
     return np.array([run.curves["regret_mean"].to_numpy()[HORIZONS - 1] for run in runs])
 
 
@@ -49,10 +53,11 @@ def covered(low: Floats, high: Floats, truth: float) -> str:
     return f"{100 * np.mean((low <= truth) & (truth <= high)):.0f}"
 
 
-def of_means(values: Floats, seeds: int) -> tuple[str, str]:
+def of_means(values: Floats, tails: Tails, seeds: int) -> tuple[str, str]:
     """The coverage with Student's in brackets, and the median width as a multiple of Student's."""
     samples, truth = studies(values, seeds), values.mean()
-    ours, students = band(samples)[1:], stats.ttest_1samp(samples, 0).confidence_interval()
+    ours = band(samples, tails)[1:]
+    students = stats.ttest_1samp(samples, 0).confidence_interval()
     widths = np.median(np.ptp(ours, axis=0)) / np.median(np.ptp(students, axis=0))
     return f"{covered(*ours, truth)} ({covered(*students, truth)})", f"{widths:.2f}"
 
@@ -76,16 +81,21 @@ def main() -> None:
     seeds = parser.parse_args().seeds
     pools = {name: pool(*case, seeds) for name, case in CASES.items()}
     finals = {name: regrets[:, -1] for name, regrets in pools.items()}
-    ours, theirs = (finals[f"`{name}` on `bernoulli`"] for name in ("adaptive", "fedftrl"))
+    listed = list(finals.values())
+    finals |= {name: listed[ours] - listed[theirs] for name, (ours, theirs) in PAIRS.items()}
     draws = np.random.default_rng(0)
     finals |= {
-        "`adaptive` less `fedftrl`, paired": ours - theirs,
         "Normal": draws.normal(size=100_000),
         "Lognormal": draws.lognormal(size=100_000),
         "One seed in ten is ten times worse": draws.normal(10, 2, 100_000)
         * draws.choice([1, 10], 100_000, p=[0.9, 0.1]),
     }
-    found = {name: [of_means(values, n) for n in SEEDS] for name, values in finals.items()}
+    found = {
+        name: [
+            of_means(values, DIFFERENCE_TAILS if name in PAIRS else REGRET_TAILS, n) for n in SEEDS
+        ]
+        for name, values in finals.items()
+    }
     for place, title in enumerate(["Coverage in %, and Student's", "Width against Student's"]):
         table(title, {name: [cell[place] for cell in row] for name, row in found.items()})
     # Where `switching` switches depends on the horizon, so its curve is not of shorter runs.

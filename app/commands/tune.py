@@ -42,7 +42,8 @@ def resume(folder: Path, sets: list[str]) -> None:
 def _close(folder: Path, found: "Tuned") -> None:
     from fedftrl.sweeps.naming import shown
 
-    score = f"{found.regret:.4g}" if found.ratio is None else f"{found.ratio:.3g} at worst,"
+    regret = f"{found.regret:.4g} (worst {found.regret_worst_seed:.4g})"
+    score = regret if found.ratio is None else f"{found.ratio:.3g} at worst,"
     rows = {
         "Best": ", ".join(f"{key} = {shown(value)}" for key, value in found.constants.items()),
         "Regret" if found.ratio is None else "Ratio": (
@@ -58,12 +59,12 @@ def _close(folder: Path, found: "Tuned") -> None:
 
 
 def _print_environments(found: "Tuned") -> None:
-    names = ["Environment", *map(printable, found.environments["environment"])]
-    width = max(map(len, names))
-    print(f"\n{names[0]:<{width}}    Regret  Its best   Uniform     Ratio")
-    for name, (_, regret, best, uniform, ratio) in zip(
-        names[1:], found.environments.rows(), strict=True
-    ):
-        verdict = "  worse than uniform play" * (name in map(printable, found.worse_than_uniform))
-        print(f"{name:<{width}}{regret:10.4g}{best:10.4g}{uniform:10.4g}{ratio:10.2f}{verdict}")
+    width = max(
+        len(printable(name)) for name in ["Environment", *found.environments["environment"]]
+    )
+    print(f"\n{'Environment':{width}}      Regret  Worst seed     Uniform    Its best   Ratio")
+    for name, *regrets, ratio in found.environments.rows():
+        cells = "".join(f"{regret:12.4g}" for regret in regrets)
+        verdict = "  worse than uniform play" * (name in found.worse_than_uniform)
+        print(f"{printable(name):{width}}{cells}{ratio:8.2f}{verdict}")
     print("Regret is against each round's best arm. Its best is the least of any trial.")

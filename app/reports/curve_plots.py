@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from fedftrl.plots.pens import Pens
 from fedftrl.plots.regret import shade_faults
 from fedftrl.reports.cases import one_problem
-from fedftrl.reports.intervals import band
+from fedftrl.reports.intervals import REGRET_TAILS, band
 from fedftrl.reports.panels import Panel, all_lines
 from fedftrl.reports.style import add_legend, grid, label_axes, level, spread_out
 
@@ -65,10 +65,11 @@ def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
 
 
 def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
+    tails = REGRET_TAILS if curve.column.startswith("regret") else (0, 0)
     for number, (name, case) in enumerate(panel.lines):
         # The median, since the first run in a process also loads the compiled kernels.
         across = np.median(case.curves("seconds"), axis=0) if curve.timed else case.rounds
-        mean, *limits = band(case.curves(curve.column))
+        mean, *limits = band(case.curves(curve.column), tails)
         # Staggered, so that lines which lie on one another each show their markers.
         marks = (np.arange(_MARKS) + (number + 0.5) / len(panel.lines)) / _MARKS
         pen = pens[name]

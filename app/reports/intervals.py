@@ -2,7 +2,8 @@
 
 Most seeds learn, and a few lock on a wrong arm. A sample with too few of those has both a low mean
 and a low spread, so Student's interval lies too low far more often than it should. Ours is
-Student's with a longer arm on the side of the sample's tail. `benchmarks/intervals.py` measures it.
+Student's with longer arms: one on the side of the sample's tail, and one where a tail may have been
+missed. `benchmarks/intervals.py` measures it.
 """
 
 import math
@@ -22,6 +23,11 @@ _STRETCH = 4
 _LONGEST_ARM = 3
 # With this many seeds, a mean is very seldom beyond all of them on the side away from the tail.
 _SEEDS_TO_BOUND = 8
+
+# A few seeds often miss the tail altogether. For that, the lower and the upper arm grow by these
+# numbers over the count of seeds. Regret has its tail above, and a difference on either side.
+Tails = tuple[float, float]
+REGRET_TAILS, DIFFERENCE_TAILS = (0, 4), (2, 2)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ def number(value: float) -> str:
     return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}").replace("-", "−")
 
 
-def band(samples: Floats) -> tuple[Floats, Floats, Floats]:
+def band(samples: Floats, tails: Tails = (0, 0)) -> tuple[Floats, Floats, Floats]:
     """The mean of (seeds, …) samples, and its lower and upper limits."""
     seeds, mean = len(samples), samples.mean(axis=0)
     if seeds < 2:
@@ -66,24 +72,25 @@ def band(samples: Floats) -> tuple[Floats, Floats, Floats]:
     # The adjusted skewness over √seeds. It is ±1 where one seed makes all the spread.
     cubes = (((samples - mean) / np.where(spread > 0, spread, 1)) ** 3).sum(axis=0)
     lean = cubes * math.sqrt(seeds) / ((seeds - 1) * (seeds - 2)) if seeds > 2 else 0 * cubes
-    low = mean - arm * np.clip(1 - _STRETCH * lean, 1, _LONGEST_ARM)
-    high = mean + arm * np.clip(1 + _STRETCH * lean, 1, _LONGEST_ARM)
+    below, above = (1 + tail / seeds for tail in tails)
+    low = mean - arm * np.clip(below - _STRETCH * lean, below, _LONGEST_ARM)
+    high = mean + arm * np.clip(above + _STRETCH * lean, above, _LONGEST_ARM)
     if seeds >= _SEEDS_TO_BOUND:
         low = np.where(lean > 0, np.clip(samples.min(axis=0), low, mean), low)
         high = np.where(lean < 0, np.clip(samples.max(axis=0), mean, high), high)
     return mean, low, high
 
 
-def interval(samples: ArrayLike) -> Interval:
+def interval(samples: ArrayLike, tails: Tails = (0, 0)) -> Interval:
     """The mean of one number for each seed, with its 95% interval."""
     values = np.asarray(samples, float)
-    mean, low, high = map(float, band(values))
+    mean, low, high = map(float, band(values, tails))
     return Interval(mean, low, high, len(values))
 
 
-def with_worst(regrets: ArrayLike) -> Interval:
+def with_worst(regrets: ArrayLike, tails: Tails = REGRET_TAILS) -> Interval:
     """The same with the largest of them, which prints as "18.4 (14.7 to 26.0, worst 31.2)"."""
-    return replace(interval(regrets), worst=float(np.max(regrets)))
+    return replace(interval(regrets, tails), worst=float(np.asarray(regrets).max()))
 
 
 def bars(found: Sequence[Interval]) -> Floats:
@@ -104,7 +111,7 @@ def is_tied(case: Case, best: Case) -> bool:
 def paired(*cases: Case) -> list[Floats]:
     """Each one's final regrets, under the seeds or tests that all of them have."""
     regrets = [dict(zip(case.samples, case.regrets(), strict=True)) for case in cases]
-    common = [sample for sample in regrets[0] if all(sample in own for own in regrets)]
+    common = sorted(sample for sample in regrets[0] if all(sample in own for own in regrets))
     return [np.array([own[sample] for sample in common]) for own in regrets]
 
 
@@ -114,4 +121,6 @@ def paired_difference(case: Case, reference: Case) -> Interval | None:
     None without a common seed, or where the two did not meet a like problem.
     """
     ours, theirs = paired(case, reference)
-    return with_worst(ours - theirs) if ours.size and case.is_like(reference) else None
+    if not ours.size or not case.is_like(reference):
+        return None
+    return with_worst(ours - theirs, DIFFERENCE_TAILS)

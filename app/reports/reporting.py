@@ -151,9 +151,10 @@ def _lead(cases: list[Case], panels: list[Panel]) -> list[str]:
 
 
 def _yardstick(case: Case) -> str:
-    if case.first.wrong_choices is None and case.value("requests.available") in (1, None):
-        return "always playing the arm that is best for all"
-    return "playing each request's own best arm"
+    if case.first.wrong_choices is not None:
+        return "playing each request's own best arm"
+    limited = case.value("requests.available") not in (1, None)
+    return "always playing the arm that is best for all" + ", of those available" * limited
 
 
 def _caveats(cases: list[Case], panels: list[Panel]) -> list[str]:

@@ -124,6 +124,8 @@ def _wrong_percent(summary: Summary) -> float | None:
 def regret_table(cases: list[Case]) -> Table:
     headings = {"mean": "Mean over agents", "max": "Worst agent", "uniform": "Uniform play"}
     headings["own_mean"] = "Against own best arm"
+    if any(_mean("regret.dynamic", case) > _mean("regret.mean", case) + 1e-4 for case in cases):
+        headings["dynamic"] = "Against each round's best"
     if cases[0].measure == "total" or any(case.value("requests.rate") for case in cases):
         headings |= {"total": "Total", "uniform_total": "Total of uniform play"}
     columns: dict[str, Column] = {

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from fedftrl.reports.cases import Case, identity
 from fedftrl.reports.final_plots import POINTS, regret_label
-from fedftrl.reports.intervals import Interval, bars, interval, paired, with_worst
+from fedftrl.reports.intervals import DIFFERENCE_TAILS, Interval, bars, interval, paired, with_worst
 from fedftrl.reports.page import Section
 from fedftrl.reports.style import add_legend, label_axes, picture, rows_of
 from fedftrl.reports.tables import Table, counted, reading
@@ -65,12 +65,12 @@ def worth(cases: list[Case]) -> list[Worth]:
             continue
         own, alone, central = paired(case, near[0][0], near[1][0])
         if own.size and all(case.is_like(each[0]) for each in near):
-            gap, saved, closed = interval(alone - central), alone - own, None
+            gap, saved, closed = interval(alone - central, DIFFERENCE_TAILS), alone - own, None
             if gap.mean > 0 and not gap.low <= 0:  # the delta method for a ratio of means
                 share = saved.mean() / gap.mean
                 closed = interval(100 * (share + (saved - share * (alone - central)) / gap.mean))
             regrets = with_worst(alone), with_worst(own), with_worst(central)
-            savings = replace(interval(saved), worst=float(saved.min()))
+            savings = replace(interval(saved, DIFFERENCE_TAILS), worst=float(saved.min()))
             found.append(Worth(case, *regrets, savings, closed))
     return found
 

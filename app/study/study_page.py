@@ -81,8 +81,12 @@ def _constants(tuned: Mapping[str, Tuned]) -> Table:
             "trials": "Trials",
             "constants": "Constants",
             "regret": "Regret",
+            "regret_worst_seed": "Worst seed",
         },
-        [(label, len(t.trials), shown(t.constants), t.regret) for label, t in tuned.items()],
+        [
+            (label, len(t.trials), shown(t.constants), t.regret, t.regret_worst_seed)
+            for label, t in tuned.items()
+        ],
     )
 
 

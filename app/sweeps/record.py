@@ -95,6 +95,7 @@ class Regret:
     total: float | None = None
     uniform_total: float | None = None
     own_mean: float | None = None
+    dynamic: float | None = None
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,12 @@ class Tuned:
     """The contents of `best.toml`."""
     regret: float
     """With several environments, in the one that has the worst ratio."""
+    regret_worst_seed: float
     trials: pl.DataFrame
     ratio: float | None
     """The worst over `tune.environments`, if the spec lists any."""
     environments: pl.DataFrame
-    """A row for each: `environment`, `regret`, `best`, `uniform` and `ratio`."""
+    """Rows of `environment`, `regret`, `regret_worst_seed`, `uniform`, `best`, `ratio`."""
 
     @property
     def worse_than_uniform(self) -> list[str]:
@@ -196,9 +197,10 @@ class Search:
             constants,
             with_constants(self.typed, constants) | {"tuned": self._tuned_on()},
             worst["regret"],
+            worst["regret_worst_seed"],
             self.table(),
             worst["ratio"],
-            pl.DataFrame(rows).select("environment", "regret", "best", "uniform", "ratio"),
+            pl.DataFrame(rows),
         )
 
     def _tuned_on(self) -> dict[str, Any]:

@@ -68,8 +68,8 @@ def _make_batch(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> N
             trial.regrets[run] = f"{outcome} (on {problem.label})" if problem.label else outcome
             failed += 1
         else:
-            pair = outcome.dynamic if search.environments else outcome.aimed
-            trial.uniform[run], trial.regrets[run] = pair[1], pair[0]
+            regret, uniform = outcome.dynamic if search.environments else outcome.aimed
+            trial.uniform[run], trial.regrets[run] = uniform, regret
         if time.monotonic() > saved + _SAVE_EVERY_S:
             write_json(folder / RECORD, asdict(search))
             saved = time.monotonic()

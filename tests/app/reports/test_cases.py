@@ -11,7 +11,13 @@ from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import gather
 from fedftrl.reports.exhibits import Exhibits
 from fedftrl.reports.final_plots import plot_differences
-from fedftrl.reports.intervals import Interval, interval, paired_difference, with_worst
+from fedftrl.reports.intervals import (
+    DIFFERENCE_TAILS,
+    Interval,
+    interval,
+    paired_difference,
+    with_worst,
+)
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.reporting import _lead
 from fedftrl.reports.tables import metric_table, regret_table, settling_table
@@ -76,7 +82,7 @@ def test_differences_pair_the_seeds_that_both_cases_have(stored):
     ]
     found = paired_difference(case, reference)
     assert found.seeds == 3
-    assert found == with_worst(np.subtract(*regrets))
+    assert found == with_worst(np.subtract(*regrets), DIFFERENCE_TAILS)
 
 
 @pytest.mark.parametrize(
@@ -164,6 +170,14 @@ def test_settling_and_a_plugins_metrics_are_shown_for_the_runs_that_have_them(st
     assert metric_table(cases).frame()["metric_left"].to_list() == [5, None]
     assert cases[0].curves("metric_arms_left")[0, -1] == 29
     assert [each.name for each in Exhibits(arrange(cases)).metrics()] == ["metric-arms_left"]
+
+
+def test_dynamic_regret_has_a_column_only_where_the_best_arm_changes(stored):
+    steady, _ = gather([stored("steady")])
+    cases, _ = gather([stored("switching", "environment.kind=switching")])
+    assert "regret_dynamic" not in regret_table(steady).headings
+    row = regret_table(cases).frame().row(0, named=True)
+    assert row["regret_dynamic"] > row["regret_mean"]
 
 
 def test_regret_with_contexts_is_said_to_be_against_each_requests_best_arm(stored):

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import fedftrl
-from fedftrl.reports.intervals import band, interval, with_worst
+from fedftrl.reports.intervals import DIFFERENCE_TAILS, REGRET_TAILS, band, interval, with_worst
 from fedftrl.reports.tables import regret_table
 
 STUDIES = 4000
@@ -29,6 +29,16 @@ def coverage(limits, truth):
 def test_skewed_regret_is_covered_where_students_interval_falls_short(law, seeds):
     samples = law.rvs((seeds, STUDIES), random_state=0)
     assert coverage(band(samples)[1:], law.mean()) > 0.93 > coverage(students(samples), law.mean())
+
+
+@pytest.mark.parametrize("seeds", [5, 10, 30])
+@pytest.mark.parametrize(
+    ("sign", "tails"), [(1, REGRET_TAILS), (1, DIFFERENCE_TAILS), (-1, DIFFERENCE_TAILS)]
+)
+def test_regrets_and_their_differences_are_covered_from_five_seeds_on(sign, tails, seeds):
+    law = SKEWED["lognormal"]
+    samples = sign * law.rvs((seeds, STUDIES), random_state=0)
+    assert coverage(band(samples, tails)[1:], sign * law.mean()) > 0.93
 
 
 @pytest.mark.parametrize(("seeds", "most"), [(5, 1.7), (10, 1.35), (30, 1.15)])

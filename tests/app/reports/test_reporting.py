@@ -14,7 +14,7 @@ from fedftrl.plots.pens import Pens
 from fedftrl.plots.regret import shade_faults
 from fedftrl.reports import curve_plots, exhibits
 from fedftrl.reports.cases import gather
-from fedftrl.reports.intervals import interval
+from fedftrl.reports.intervals import with_worst
 from fedftrl.reports.link_plots import Drawing, plot_links
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import MOST_LINES, grid, level
@@ -81,7 +81,7 @@ def test_the_tables_agree_with_the_runs(sweep):
     row = pl.read_csv(sweep / "tables/regret.csv").row(1, named=True)
     assert row["case"].startswith("'=1+1")
     assert row["regret_mean"] == pytest.approx(runs["regret_mean"].mean())
-    found, limits = interval(runs["regret_max"]), (row["regret_max_low"], row["regret_max_high"])
+    found, limits = with_worst(runs["regret_max"]), (row["regret_max_low"], row["regret_max_high"])
     assert limits == pytest.approx((found.low, found.high))
     shorter_arm = min(abs(limit - row["regret_max"]) for limit in limits)
     assert shorter_arm == pytest.approx(4.302653 * runs["regret_max"].std() / 3**0.5)

@@ -303,7 +303,7 @@ def test_the_least_worst_ratio_wins_and_not_the_least_regret(split, tmp_path, cl
     assert np.allclose(trials["ratio.first"], (1 - shares) / 0.1)
     assert np.allclose(trials["ratio.second"], shares / 0.1)
     assert np.allclose(trials["ratio"], np.maximum(shares, 1 - shares) / 0.1)
-    assert "second 16 3.2 16 5.00" in " ".join(said.split())
+    assert "second 16 16 16 3.2 5.00" in " ".join(said.split())
     assert "worse than uniform" not in said + err
 
 
