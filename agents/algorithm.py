@@ -102,6 +102,8 @@ class Feedback(NamedTuple):
     """The variance of the noise in a batch's sum."""
     moments: Floats | None = None
     """Under batch noise on contexts, these stand in for all outcomes. See `add_to`."""
+    held: Floats | None = None
+    """(rows, K) with `counts`, the outcomes that are still held back in open batches."""
 
     def where(self, chosen: Bools) -> "Feedback":
         fields: Any = (None if field is None else field[chosen] for field in self[:6])

@@ -7,6 +7,7 @@ from typing import Protocol, cast
 
 import numpy as np
 
+from fedftrl.agents import format_3
 from fedftrl.agents.algorithm import Block, Feedback, Requests, World
 from fedftrl.agents.awaited import Awaited
 from fedftrl.agents.format_1 import name_the_state
@@ -246,6 +247,8 @@ class Rounds(Host[Gossip]):
         state = unpack(saved)
         if isinstance(state, list):
             state = name_the_state(state, self.memory)
+        if format_3.is_thompson(state["algorithm"]):
+            state = format_3.upgraded(state, self.memory)
         restore(self.memory, self.memory | state)  # format 2 had no clock under a deadline
         if self.handshake:
             self.handshake.due = True

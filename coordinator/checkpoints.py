@@ -18,7 +18,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.files import write_whole
 from fedftrl.base.packing import pack_in_place, unpack
 
-FORMAT = 3
+FORMAT = 4
 _MAGIC = b"fedftrl checkpoint\n"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sI32s")
 

@@ -1,82 +1,149 @@
-"""An agent's own mean loss on each arm, which starts afresh when the arm changes.
+"""Two tests for changes that are too sudden for the estimates of `effects.py` to follow.
 
-Beside its sums over all pulls, an arm has sums that fade over a few lengths of window. It has
-changed when a window and the pulls before it are too unlike, by the likelihood ratio of Bernoulli
-laws. A normal test would take each rare click for a change.
+When an agent's losses jump, either the level has risen or the leading arm has failed. Only other
+arms can tell which, so the leader is blamed until they do. This test uses the likelihood ratio of
+Bernoulli laws, since a normal one would take each rare click for a change.
+
+An arm that is behind starts afresh when a CUSUM test says that it has caught up.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from fedftrl.agents.algorithm import Block
+from fedftrl.agents.maths.effects import IMPROVEMENT, NOW, WORTH, Estimates
+from fedftrl.agents.maths.offers import View
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 
-WINDOWS = (math.inf, 4.0, 16.0, 128.0, 1024.0)
-WEIGHT, LOSS, SAMPLING, NOISE = range(4)
-"""A window's sums. Its mean has the variance (σ²·SAMPLING + NOISE) / WEIGHT²."""
-WARINESS, BEFORE, SINCE = range(3)
-"""Of an arm's last alarms: how much higher the threshold stands, the mean before it got worse, and
-the agent's outcomes since then, or 0."""
+_WINDOWS = (math.inf, 4.0, 16.0, 128.0, 1024.0, 8192.0)
+"""In outcomes."""
+_KEPT = tuple(math.exp(-1 / length) for length in _WINDOWS)
+_LEADING = 0.3
+"""An arm with this share of recent play can be blamed."""
+_RESTART = 0.7
+"""The threshold for a restart, as a share of that for an alarm."""
+_CALMING = 1 - 1 / 2000
 
-_KEPT = tuple(math.exp(-1 / length) for length in WINDOWS)
-_NOISE_IN_PULLS = 64
-"""A batch of n is trusted n/(n + 64·noise). An estimated σ² would fix early errors for good."""
-_CALMING = 1 - 1 / 1000
+
+class Alarms(NamedTuple):
+    windows: Floats
+    """(rows, windows, 2) the fading weight and the loss of all outcomes."""
+    wariness: Floats
+    """(rows,) how much higher the threshold stands, after recent alarms."""
+    catching_up: Floats
+    """(rows, K) the CUSUM statistics."""
+    before: Floats
+    """(rows, K) an arm's effect before it was blamed."""
+    since: Floats
+    """(rows, K) 1 and the agent's outcomes since then, or 0 if it never was."""
+
+    @classmethod
+    def on(cls, block: Block) -> "Alarms":
+        state, arms = block.state, block.world.arms
+        windows = state(len(_WINDOWS), 2, fades=True)
+        own = cls(windows, state(), state(arms), state(arms), state(arms))
+        block.name(**own._asdict())
+        return own
 
 
 @kernel
-def take_in(
-    rows: Ints, arms: Ints, losses: Floats, counts: Floats, noise: float,
-    sums: Floats, spread: Floats, alarms: Floats, threshold: float,
+def watch(
+    own: Estimates, alarms: Alarms, view: View, chances: Floats, rows: Ints, arms: Ints,
+    losses: Floats, counts: Floats, noise: float, taken: Floats, agents: int, threshold: float,
 ) -> None:  # fmt: skip
-    """`sums` is (rows, K, windows, 4), `alarms` (rows, K, 3), and `spread` (rows, 2): the squared
-    deviations within arms, and their degrees of freedom."""
-    touched, heard = np.zeros(alarms.shape[:2], dtype=np.bool_), np.zeros(len(sums))
+    """Test one round's outcomes, for which `effects.py` returned `taken`.
+
+    An arm that is blamed loses its place in the (rows, K) `chances` at once.
+    """
+    windows, wariness, catching_up, _, since = alarms
+    heard = np.zeros(len(windows))
     for i, row in enumerate(rows):
-        own, trust = sums[row, arms[i]], counts[i] / (counts[i] + _NOISE_IN_PULLS * noise)
-        weight, whole = trust * counts[i], own[0, WEIGHT]
-        if whole and not noise:
-            spread[row, 0] += (losses[i] - own[0, LOSS] / whole) ** 2 * whole / (whole + 1)
-            spread[row, 1] += 1
-        for w in range(len(WINDOWS)):
-            kept = _KEPT[w] ** weight if noise else _KEPT[w]
-            own[w, WEIGHT] = kept * own[w, WEIGHT] + weight
-            own[w, LOSS] = kept * own[w, LOSS] + weight * losses[i]
-            own[w, SAMPLING] = kept * kept * own[w, SAMPLING] + trust * weight
-            own[w, NOISE] = kept * kept * own[w, NOISE] + trust * trust * noise
-        touched[row, arms[i]] = True
+        worth = taken[WORTH, i]
         heard[row] += counts[i]
-    for row, arm in np.ndindex(touched.shape):
-        own, alarm = sums[row, arm], alarms[row, arm]
-        alarm[WARINESS] *= _CALMING
-        alarm[SINCE] += heard[row] * (alarm[SINCE] > 0)
-        if touched[row, arm] and _evidence(own) > threshold * (1 + alarm[WARINESS]):
-            before, now = own[0, LOSS] / own[0, WEIGHT], own[1, LOSS] / own[1, WEIGHT]
-            if now > before:
-                alarm[BEFORE] = min(before, alarm[BEFORE]) if alarm[SINCE] else before
-                alarm[SINCE] = 1
-            # Timeouts that are reported in bunches raise alarm after alarm, until this ends them.
-            alarm[WARINESS] = 2 * alarm[WARINESS] + 1
-            for w, kind in np.ndindex(own.shape):
-                own[w, kind] = own[1, kind]
+        # One arm's losses may vary far more than the others', but never more than a coin.
+        improvement = taken[IMPROVEMENT, i] * view.randomness[row]
+        catching_up[row, arms[i]] = max(0.0, catching_up[row, arms[i]] + improvement)
+        for w, kept in enumerate(_KEPT):
+            kept = kept if worth == 1 else kept**worth
+            windows[row, w, 0] = kept * windows[row, w, 0] + worth
+            windows[row, w, 1] = kept * windows[row, w, 1] + worth * losses[i]
+    for row in range(len(heard)):
+        wariness[row] *= _CALMING
+        if not heard[row]:
+            continue
+        for arm in range(since.shape[1]):
+            if since[row, arm]:
+                since[row, arm] += heard[row]
+            if catching_up[row, arm] > _RESTART * threshold:
+                leaders = (own.mixes[row, NOW] * own.effects[row]).sum()
+                own.effects[row, arm] = min(own.effects[row, arm], leaders)
+                own.precisions[row, arm], catching_up[row, arm] = 2 / view.variances[row], 0
+        # At a fixed threshold, false alarms would come at a fixed rate for ever.
+        bar = threshold + 1.5 * math.log1p(windows[row, 0, 0] / 2000)
+        evidence, weight, now, earlier = _likeliest_change(windows[row], noise)
+        if evidence > bar * (1 + wariness[row]):
+            if now > earlier:
+                say = min(1.0, view.standing[row] / agents)
+                _blame(own, alarms, row, now, now - earlier, say, chances[row])
+            # Tides, and timeouts that are reported in bunches, raise alarms until this ends them.
+            wariness[row] = wariness[row] * (3 if now > earlier else 1) + 1
+            for w in range(len(_WINDOWS)):
+                windows[row, w, 0] = min(weight, windows[row, w, 0])
+                windows[row, w, 1] = now * windows[row, w, 0]
 
 
 @kernel
-def _evidence(own: Floats) -> float:
-    weight, loss, most = own[0, WEIGHT], own[0, LOSS], 0.0
+def _blame(
+    own: Estimates, alarms: Alarms, row: int, now: float, jump: float, say: float, chances: Floats
+) -> None:
+    effects, precisions, mix = own.effects[row], own.precisions[row], own.mixes[row, NOW]
+    before, since, blame = alarms.before[row], alarms.since[row], 1 / (1 + alarms.wariness[row])
+    precisions[mix <= _LEADING] /= 1 + 2 * blame  # any other arm may have changed too
+    for arm in np.flatnonzero((mix > _LEADING) & (precisions > 0)):
+        before[arm] = min(before[arm], effects[arm]) if since[arm] else effects[arm]
+        rise = jump * min(1.0, mix[arm])
+        effects[arm] += blame * rise
+        # Other agents may be making the same mistake, so the doubt must survive their average.
+        precisions[arm] = 1 / (1 / precisions[arm] + rise**2 / max(1e-3, say))
+        chances[arm] *= 1 - blame * min(1.0, 2 * jump)
+        since[arm], alarms.catching_up[row, arm] = 1, 0
+        own.mixes[row, :NOW, arm] = 0
+        own.covariances[row, :NOW, NOW] = own.covariances[row, NOW, :NOW] = 0
+    own.levels[row, NOW] = now - (mix * effects).sum()
+
+
+@kernel
+def _likeliest_change(windows: Floats, noise: float) -> tuple[float, float, float, float]:
+    """The log-likelihood ratio, the window's weight and mean, and the mean of what came before."""
+    weight, loss = windows[0, 0], windows[0, 1]
     # Noise can take a mean to 0 or 1, where the ratio has no bound.
-    whole = _entropy(weight, loss, own[0, NOISE])
-    for w in range(1, len(WINDOWS)):
-        earlier = weight - own[w, WEIGHT]
-        if earlier >= 1:
-            recent = _entropy(own[w, WEIGHT], own[w, LOSS], own[w, NOISE])
-            most = max(most, whole - recent - _entropy(earlier, loss - own[w, LOSS], own[0, NOISE]))
-    return most
+    doubt, likeliest = math.sqrt(noise), (0.0, 0.0, 0.0, 0.0)
+    for w in range(1, len(_WINDOWS)):
+        part, its_loss = windows[w, 0], windows[w, 1]
+        if weight - part < 1:
+            continue
+        now, earlier = its_loss / part, (loss - its_loss) / (weight - part)
+        if (now - earlier) ** 2 * part < 0.02:  # too slight to be worth three logarithms
+            continue
+        evidence = (
+            weight * _surprisal(loss / weight, _within(loss / weight, doubt / weight))
+            - part * _surprisal(now, _within(now, doubt / part))
+            - (weight - part) * _surprisal(earlier, _within(earlier, doubt / weight))
+        )
+        if evidence > likeliest[0]:
+            likeliest = evidence, part, now, earlier
+    return likeliest
 
 
 @kernel
-def _entropy(weight: float, loss: float, noise: float) -> float:
-    margin = min(0.5, 1e-12 + math.sqrt(noise) / weight)
-    mean = min(1 - margin, max(margin, loss / weight))
-    return -(loss * math.log(mean) + (weight - loss) * math.log(1 - mean))
+def _surprisal(mean: float, law: float) -> float:
+    return -(mean * math.log(law) + (1 - mean) * math.log(1 - law))
+
+
+@kernel
+def _within(mean: float, margin: float) -> float:
+    margin = min(0.5, margin + 1e-9)
+    return min(1 - margin, max(margin, mean))

@@ -20,7 +20,7 @@ from fedftrl.base.packing import Memory
 GRAINS = 1024
 """In a loss of 1."""
 _COUNT, _SUM, _INVERSE_CHANCES, _SIZE, _RELEASED = range(5)
-_REWARD_IN_A_BATCH = 64
+_REWARD_IN_A_BATCH = 40
 """At most, in units of 1/ε: an arm that stops paying shows in one batch."""
 
 
@@ -54,7 +54,8 @@ class BatchNoise:
                 held[row, _SIZE, arm] = self._size(row, arm)
         rows, arms, chances, means, counts = np.array(released).reshape(-1, 5).T.copy()
         places = rows.astype(np.int64), arms.astype(np.int64)
-        return Feedback(*places, chances, means, counts=counts, noise=self.variance)
+        waiting = held[:, _COUNT].copy()
+        return Feedback(*places, chances, means, counts=counts, noise=self.variance, held=waiting)
 
     def _release(self, row: int, arm: int) -> tuple[float, ...]:
         batch, totals = self._held[row, :, arm], self._totals[row]
@@ -68,11 +69,11 @@ class BatchNoise:
         return row, arm, count / inverse_chances, total / count, count
 
     def _size(self, row: int, arm: int) -> int:
-        """Half the arm's pulls so far, and enough that the dose is within the sampling error."""
+        """A third of the arm's pulls so far, and enough that the dose is within sampling error."""
         batches, count, total = self._totals[row].tolist()
         doubt = min(0.5, math.sqrt(self.variance * (batches + 1) + 1) / (count + 1))
         mean = min(1 - doubt, max(doubt, total / max(1, count)))
-        wanted = max(self.variance / (mean * (1 - mean)), self._held[row, _RELEASED, arm] / 2)
+        wanted = max(self.variance / (mean * (1 - mean)), self._held[row, _RELEASED, arm] / 3)
         return max(1, math.ceil(min(wanted, _REWARD_IN_A_BATCH / (self._epsilon * (1 - mean)))))
 
     def memory(self) -> Memory:

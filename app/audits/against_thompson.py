@@ -1,7 +1,8 @@
-"""`thompson`: an offer is s·m, s and s²/n for each arm, so it gives away a mean and a count.
+"""`thompson`: an offer has the agent's mean loss and a count, and a precision for each arm.
 
 An agent adds the changes in its offer, whose running sum is the offer. From one step to the next,
-n grows by an arm's pulls, and n·m by their losses. Under batch noise that shows a noisy batch.
+count times mean grows by the losses, and the arm that was pulled gains the most precision. Under
+batch noise that shows a noisy batch.
 """
 
 from collections.abc import Iterator
@@ -11,34 +12,38 @@ import numpy as np
 
 from fedftrl.audits.guessing import Guess, Guesser, unread
 from fedftrl.audits.unmasking import PartSums
-from fedftrl.audits.unmixing import EXACT, Tracks, plainest
+from fedftrl.audits.unmixing import EXACT, Tracks
 from fedftrl.audits.view import Reading, View
 from fedftrl.base.arrays import Floats, Ints
 
 _VAGUE = 1.0
 """The error of a reading that is only a mean."""
+_PLAIN_GAIN = 0.15
+"""In pulls. The leading arm gains less, since it is compared mostly with itself."""
 
 
 def read(view: View) -> Iterator[tuple[int, Reading]]:
-    tracks = [Tracks(view, channel) for channel in range(3)]
+    tracks = [Tracks(view, channel) for channel in range(5)]
     for link, neighbour in enumerate(view.earshot.tolist()):
-        added = [plainest(track.equation(link)) for track in tracks]
-        arms, pulls, losses, means = _steps(*added)
-        others = np.sort(np.abs(added[0]), axis=1)[:, -2]  # gossip that is not explained
-        alone = (np.abs(pulls - 1) < 0.5) & (others < EXACT)
-        reading = unread(view)
-        if 2 * (others < EXACT).sum() < len(others):  # its value then says more than its additions
-            with np.errstate(all="ignore"):
-                means = (tracks[0].values[1 + link] / tracks[1].values[1 + link])[:-1]
-            arms = reading.arms[:-1]
-            means = means[np.arange(len(arms)), arms]
+        equations = [track.equation(link) for track in tracks]
+        # Under the right weights, the degrees of freedom grow by whole numbers.
+        guesses = equations[3].guesses
+        freedoms = np.array([equations[3].added(weights)[:, 1] for weights in guesses])
+        explained = np.abs(freedoms - freedoms.round()) < EXACT
+        best = int(explained.sum(axis=1).argmax())
+        arms, pulls, losses, means = _steps(*(each.added(guesses[best]) for each in equations))
+        alone, reading = np.abs(pulls - 1) < EXACT, unread(view)
+        if 2 * explained[best].sum() < len(pulls):  # its value then says more than its additions
+            values = [track.values[1 + link, :-1] for track in tracks]
+            arms, alone = reading.arms[:-1], np.zeros_like(alone)
+            means = _means(values[0], values[1], values[4])[np.arange(len(arms)), arms]
         reading.arms[:-1], reading.losses[:-1] = arms, np.where(alone, losses, means)
         yield neighbour, replace(reading, errors=np.append(~alone * _VAGUE, 0))
 
 
 def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
     for _, agents, waves, sums in parts:
-        arms, pulls, losses, means = _steps(*sums[:3])
+        arms, pulls, losses, means = _steps(*sums)
         own = (len(agents) == 1) & (pulls > 0.5)
         centre = np.append(np.where(own, losses, means), np.nan)
         deviation = guesser.spread * np.sqrt(1 - own / pulls.clip(1))
@@ -47,16 +52,24 @@ def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess
 
 
 def _steps(*added: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    """For each step: the arm pulled most, its pulls, their mean loss, and its mean so far.
-
-    A step that changes nothing has the arm of the one before.
-    """
-    losses, says, errors = np.cumsum(added, axis=1)
+    """For each step: the arm pulled most, all pulls, their mean loss, and that arm's mean."""
+    effects, says, errors, spread, level = (np.cumsum(each, axis=0) for each in added)
     with np.errstate(all="ignore"):
         tried = (says > EXACT) & (errors > 0)
-        counts, means = np.where(tried, says**2 / errors, 0), np.where(tried, losses / says, 0)
-        pulls, summed = np.diff([counts, counts * means], axis=1, prepend=0)
-        steps = np.arange(len(pulls))
-        latest = np.maximum.accumulate(steps * (pulls.max(axis=1) > 0.5))
-        cells = steps, pulls.argmax(axis=1)[latest]
-        return cells[1], pulls[cells], summed[cells] / pulls[cells], means[cells]
+        precisions = np.where(tried, says**2 / errors, 0)
+        before = np.vstack([0 * precisions[:1], precisions[:-1]])
+        common = np.median(np.where(before > 0, precisions / before, 1), axis=1)
+        variance = (spread[:, :1] + 0.25) / (spread[:, 1:] + 1)
+        gains = (precisions - before * common[:, None]) * variance
+        gains[tried & (before == 0)] = np.inf
+        plain = gains.max(axis=1) > _PLAIN_GAIN
+        arms = np.where(plain, gains.argmax(axis=1), before.argmax(axis=1))
+        counts = spread[:, 1] + tried.sum(axis=1) * level[:, 1].round()
+        lost = counts * np.nan_to_num(level[:, 0] / level[:, 1])
+        pulls, summed = np.diff([counts, lost], prepend=0)
+        return arms, pulls, summed / pulls, _means(effects, says, level)[np.arange(len(arms)), arms]
+
+
+def _means(effects: Floats, says: Floats, level: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.where(says > EXACT, effects / says + level[:, :1] / level[:, 1:], np.nan)

@@ -11,8 +11,6 @@ from fedftrl.live.arms import arm_key
 from fedftrl.live.journal import END, REPORT, TICK, Entry
 from fedftrl.live.site import SiteFile
 
-UNSAID = {"aim": "agents", "algorithm.rate_scale": "1.0"}
-"""Terms that their greetings leave out."""
 TICKET = struct.Struct(">QHdd")
 _ENTRY = struct.Struct("<BQHdd")
 _COUNT_BITS = 42
@@ -22,7 +20,7 @@ def began_with(state: dict[str, Any]) -> dict[str, Any]:
     identity = state["identity"]
     local = identity["privacy.epsilon"] != "none"
     return {
-        "aim": UNSAID["aim"],
+        "aim": "agents",
         "name": identity["name"],
         "algorithm.name": identity["algorithm.name"],
         "noise": ["local", float(identity["privacy.epsilon"])] if local else None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.base.errors import InputError
-from fedftrl.live import format_1
+from fedftrl.live import format_1, format_2
 from fedftrl.live.site import SiteFile, SiteLike, read_site
 
 log = logging.getLogger("fedftrl.live")
@@ -37,7 +37,9 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
     if (now["delta"] or 1) < (before.get("delta") or 0):
         raise _refusal(site, "privacy.delta", before["delta"], now["delta"])
     _check_noise(site, before["noise"], now["noise"], released)
-    return site, format_1.upgraded(saved, site) if released else saved
+    if released:
+        return site, format_1.upgraded(saved, site)
+    return site, format_2.upgraded(saved) if saved["format"] == 2 else saved
 
 
 def _check_noise(

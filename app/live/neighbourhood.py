@@ -21,7 +21,7 @@ import numpy as np
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
-from fedftrl.live import format_1, protocol, session, site_counter
+from fedftrl.live import protocol, session, site_counter
 from fedftrl.live.holdings import Columns
 from fedftrl.live.protocol import Hello, News
 from fedftrl.live.session import Session
@@ -142,8 +142,7 @@ class Neighbourhood:
             self._greet(link, now)
 
     def _refuses(self, link: Link, hello: Hello) -> bool:
-        own, arms = self._terms, self._host.arms
-        theirs = {key: term for key, term in format_1.UNSAID.items() if key in own} | hello.terms
+        own, theirs, arms = self._terms, hello.terms, self._host.arms
         link.other_arms = theirs.get("arms") != own["arms"]
         keys = sorted(arms.numbers.keys() & hello.arms) if link.other_arms else arms.keys
         differing = [key for key in own | theirs if own.get(key) != theirs.get(key)]
@@ -151,11 +150,13 @@ class Neighbourhood:
         refusal = key and printable(
             f"it has {key} = {theirs.get(key)}, and this site has {own.get(key)}"
         )
+        if key == "protocol":
+            refusal = "it runs a release of fedftrl that this one cannot talk to; upgrade both"
         if refusal:
             link.theirs = 0
             self._end(link, "it is refused")
             if key == "arms" and not hello.arms:
-                refusal += "; unless it is of release 0.1, it will now offer those in common"
+                refusal += "; it will now offer those in common"
             elif refusal != link.refusal:
                 log.warning("%s refuses %s: %s", self._site.name, link.neighbour.name, refusal)
         elif link.session is None:
@@ -230,7 +231,7 @@ class Neighbourhood:
             link.theirs,
             self._host.age,
             link.session is not None,
-            {key: term for key, term in self._terms.items() if format_1.UNSAID.get(key) != term},
+            self._terms,
             protocol.write_values(values) if link.theirs else None,
             self.site_counter.ages if link.theirs else {},
             self._recount,

@@ -2,7 +2,6 @@
 
 Each end of a link draws a *nonce* whenever it starts or ends a session. A frame bears its sender's
 nonce and the last that the sender heard, so nothing of one session can count in another.
-A greeting leaves out its last two fields unless it needs them, as sites of release 0.1 expect.
 """
 
 from typing import Annotated, NamedTuple
@@ -66,8 +65,7 @@ _READERS: dict[tuple[int, int], TypeAdapter[Hello | News]] = {
 
 
 def write(frame: Hello | News) -> bytes:
-    usual = isinstance(frame, Hello) and not (frame.recount or frame.arms)
-    return msgpack.packb([VERSION, _KINDS.index(type(frame)), *(frame[:-2] if usual else frame)])
+    return msgpack.packb([VERSION, _KINDS.index(type(frame)), *frame])
 
 
 def read(data: bytes) -> Hello | News:

@@ -32,6 +32,8 @@ from fedftrl.spec.sections import Spec, parse
 T = TypeVar("T")
 SiteLike = str | os.PathLike[str] | Mapping[str, Any]
 
+_PROTOCOL = 3
+"""Raised whenever the numbers that sites send come to mean something else."""
 DEFAULTS = {"algorithm.name": "thompson", "privacy.epsilon": 1.0, "privacy.noise": "batch"}
 """Where a site's differ from an experiment's."""
 WITH_FEATURES = {"algorithm.name": "linear"}
@@ -120,6 +122,7 @@ class SiteFile:
             arms = f"{len(self.arms):,} names of digest {hashlib.sha256(arms.encode()).hexdigest()}"
         local = self.noise is not None and self.noise.kind == "local"
         terms = {
+            "protocol": _PROTOCOL,
             "arms": arms,
             "algorithm.name": self.algorithm,
             **{f"algorithm.{key}": value for key, value in self.parameters.items()},

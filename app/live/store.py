@@ -17,7 +17,7 @@ from fedftrl.base.files import write_whole
 from fedftrl.base.packing import pack, unpack
 from fedftrl.live.journal import Entry, Journal
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Store:

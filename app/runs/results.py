@@ -8,7 +8,7 @@ import polars as pl
 
 from fedftrl.base.arrays import Actions, Floats, Ints
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True, eq=False)

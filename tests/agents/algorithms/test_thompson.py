@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,14 +7,19 @@ from hypothesis import strategies as st
 
 from fedftrl.agents.algorithm import Block, Feedback, Requests, World
 from fedftrl.agents.gossip.alone import Alone
-from fedftrl.agents.host import Host
+from fedftrl.agents.host import Host, Noise
 from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.agents.recipe import Recipe
 from fedftrl.coordinator.local_engine import local_host
 from strategies import plan_of
-from support import local, on, shared
+from support import ROOT, local, on, shared
 
 THOMPSON = {"algorithm": {"name": "thompson"}}
+WORLDS = runpy.run_path(str(ROOT / "benchmarks/world_specs.py"))
+MOST_REGRET = {
+    "gaussian": 7, "bernoulli": 25, "phased": 70, "switching": -150, "tides": 45, "zones": 45,
+    "trend": 35, "corrupted": 60, "clicks": 48, "days": 250,
+}  # fmt: skip
 ONE = np.zeros(1, dtype=np.int64)
 
 
@@ -25,27 +32,41 @@ def test_chances_of_being_best_match_a_sample(laws):
     assert chances[0] == pytest.approx(expected, abs=0.02)
 
 
-def test_the_estimate_is_the_mean_of_the_agents_own_means_however_they_pulled():
-    plan = plan_of(on("local", {"topology": {"kind": "complete", "agents": 2}, **THOMPSON}))
-    host = local_host(plan)
-    rows, losses = np.array([0] * 90 + [1] * 10), np.array([0.1, 0.3] * 45 + [0.7, 0.9] * 5)
-    feedback = Feedback(rows, np.zeros_like(rows), np.ones(100), losses)
-    for t, come in enumerate([feedback, *[Feedback(*(f[:0] for f in feedback[:4]))] * 2], 1):
-        host.learn(t, come)
+def test_a_difference_is_the_mean_of_the_agents_own_however_they_pulled():
+    """Pooled pulls would make arm 0 the better, since the agent that loses less favours it."""
+    spec = {"topology": {"kind": "complete", "agents": 2}, "environment": {"arms": 2}}
+    host, draws = local_host(plan_of(on("local", spec | THOMPSON))), np.random.default_rng(0)
+    means, rows = np.array([[0.3, 0.2], [0.9, 0.6]]), np.repeat([0, 1], 10)
+    for t in range(1, 101):
+        arms = draws.permuted([[0] * 9 + [1], [0] + [1] * 9], axis=1).ravel()
+        losses = draws.normal(means[rows, arms], 0.02)
+        host.learn(t, Feedback(rows, arms, np.ones(20), losses))
         host.gossip.finish(t, None)
-    means, deviations = host.algorithm.beliefs()
-    variance = (0.25 + 100 * 0.1**2) / (1 + 98)
-    assert means[:, 0] == pytest.approx(0.5, abs=1e-3)
-    assert deviations[:, 0] == pytest.approx(np.sqrt(variance * (1 / 90 + 1 / 10)) / 2, rel=0.01)
+    estimates, deviations = host.algorithm.beliefs()
+    assert estimates == pytest.approx(np.array([[0.6, 0.4]] * 2), abs=0.005)
+    assert deviations.max() < 0.005
 
 
-def alone(name, arms):
+@pytest.mark.parametrize("privacy", [None, Noise("batch", 1.0)])
+def test_an_arm_is_not_blamed_for_the_times_at_which_it_was_played(privacy, seeded_secrets):
+    """Arm 1 loses 0.1 less, but most of its pulls come when the level is high."""
+    host, draws = alone("thompson", 2, privacy), np.random.default_rng(0)
+    for t in range(1, 2001):
+        tide = np.sin(2 * np.pi * t / 500)
+        arms = (draws.random(10) < 0.5 + 0.4 * tide).astype(np.int64)
+        losses = 1.0 * (draws.random(10) < 0.55 + 0.3 * tide - 0.1 * arms)
+        host.learn(t, Feedback(arms * 0, arms, np.ones(10), losses))
+        host.gossip.finish(t, None)
+    assert np.diff(host.algorithm.beliefs()[0][0]) == pytest.approx(-0.1, abs=0.03)
+
+
+def alone(name, arms, noise=None, **keys):
     block = Block(World(1, arms, 10_000, 0, 0.0, one_pull=False), ONE, None)
-    return Host(block, Recipe(name, {}), None, Alone)
+    return Host(block, Recipe(name, keys), noise, Alone)
 
 
 def test_without_the_best_arm_it_plays_the_second_best_and_not_the_floor():
-    host, arms = alone("thompson", 3), np.arange(300) % 3
+    host, arms = alone("thompson", 3, floor=0.005), np.arange(300) % 3
     host.learn(1, Feedback(arms * 0, arms, np.ones(300), np.array([0.1, 0.5, 0.9])[arms]))
     host.gossip.finish(1, None)
     chances = host.decide(2, Requests(ONE, np.array([[False, True, True]])))
@@ -112,16 +133,37 @@ def test_the_offer_of_an_agent_that_has_left_washes_out():
     assert (local(spec | THOMPSON).actions[-100:, :3] == 0).mean() > 0.9
 
 
-def test_a_message_has_three_numbers_an_arm_and_two_more():
+def test_a_message_has_three_numbers_an_arm_and_four_more():
     largest = local({"rounds": 5, **THOMPSON}).summary["traffic"]["largest_message"]
-    assert 0 < largest - 8 * (3 * 20 + 2) < 16
+    assert 0 < largest - 8 * (3 * 20 + 4) < 16
+
+
+@pytest.mark.parametrize("world", ["phased", "zones", "corrupted", "switching"])
+@pytest.mark.parametrize("privacy", [{}, {"epsilon": 1, "noise": "batch"}], ids=["open", "noise"])
+def test_it_ends_on_the_best_arm_of_a_world_that_changes(world, privacy, seeded_secrets):
+    spec = WORLDS["WORLDS"][world](0) | THOMPSON | {"privacy": privacy}
+    best = plan_of(spec).global_losses[-1].argmin()
+    assert (local(spec).actions[-300:] == best).mean() > 0.8
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("kind", "most"), [("gaussian", 7), ("bernoulli", 25), ("switching", 0)])
-def test_its_regret_on_the_default_grid(kind, most):
-    runs = (local({"seed": seed, "environment": {"kind": kind}, **THOMPSON}) for seed in range(30))
-    assert np.mean([run.summary["regret"]["mean"] for run in runs]) <= most
+@pytest.mark.parametrize(("world", "most"), MOST_REGRET.items())
+def test_its_regret_in_each_world(world, most):
+    paths = (shared(f"data/clicks/{name}.csv") for name in ("upworthy", "asos-days"))
+    worlds = WORLDS["worlds"](*paths) if world in ("clicks", "days") else WORLDS["WORLDS"]
+    seeds = range(50, 200) if world == "clicks" else range(30)
+    runs, score = [local(worlds[world](seed) | THOMPSON).summary for seed in seeds], WORLDS["score"]
+    assert np.mean([score(run) for run in runs]) <= most
+    assert world == "clicks" or all(score(run) < score(run, uniform=True) for run in runs)
+
+
+@pytest.mark.long
+def test_its_regret_on_steady_losses_grows_slowly():
+    short, long = (
+        sum(local({"seed": s, "rounds": t, **THOMPSON}).summary["regret"]["mean"] for s in range(8))
+        for t in (12_000, 192_000)
+    )
+    assert long / short < 16**0.35
 
 
 @pytest.mark.long

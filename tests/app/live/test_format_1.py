@@ -4,14 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
-import msgpack
 import numpy as np
 import polars as pl
 import pytest
 
 from fedftrl import InputError, read_decisions
 from fedftrl.base.packing import unpack
-from fedftrl.live import neighbourhood
 from live_sites import OPEN, Network, odds, reason
 
 FOLDER = Path(__file__).with_name("format-1")
@@ -82,28 +80,14 @@ def test_its_tickets_name_the_same_arms_after_the_arms_change(tmp_path):
     assert [arm["reports"] for arm in agent.status()["arms"]] == [0, 0, 1]
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_an_upgraded_site_greets_as_before_and_takes_a_released_neighbours_mass(
-    case, tmp_path, monkeypatch
-):
-    """The frames are those that two released sites traded, once this one had restarted."""
-    folder, expected = copy_of(case, tmp_path)
-    monkeypatch.setattr(neighbourhood.secrets, "randbits", lambda _: 6)
+def test_a_neighbour_of_that_release_is_refused_by_name(tmp_path, caplog):
+    folder, expected = copy_of("adaptive", tmp_path)
     network, agent = upgraded(folder, expected)
-    arriving = []
     for frames in expected["frames"]:
-        network.flying = [(0, "s0", bytes.fromhex(frame)) for frame in arriving]
+        network.flying = [(0, "s0", bytes.fromhex(frame)) for frame in frames["s0"]]
         network.tick()
-        sent = [msgpack.unpackb(frame, strict_map_key=False) for *_, frame in network.flying]
-        then = [msgpack.unpackb(bytes.fromhex(f), strict_map_key=False) for f in frames["s1"]]
-        assert [(len(frame), frame[:5]) for frame in sent] == [(len(f), f[:5]) for f in then]
-        assert [f[7] for f in sent if f[1] == 0] == [f[7] for f in then if f[1] == 0]
-        arriving = frames["s0"]
-    assert agent.status()["neighbours"][0]["state"] == "linked"
-    assert agent.status()["rejected_frames"] == 0
-    assert agent._worker.host.gossip[0].value == pytest.approx(
-        expected["values_after"][0], rel=0.02
-    )
+    assert "s0 refuses s1: it runs a release of fedftrl that this one cannot" in caplog.text
+    assert agent.status()["neighbours"][0]["state"] == "refused"
 
 
 def test_an_impossible_loss_in_its_journal_is_named(tmp_path):

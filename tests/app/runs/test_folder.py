@@ -197,8 +197,8 @@ def test_resume_refuses_changed_data_and_other_keys(tmp_path):
 def test_resume_refuses_a_newer_format_and_a_folder_without_a_run(tmp_path):
     with pytest.raises(InputError, match="no run or sweep here"):
         fedftrl.resume(tmp_path)
-    (tmp_path / "run.json").write_text('{"format": 4}')
-    with pytest.raises(InputError, match=r"run.json: format 4 is newer"):
+    (tmp_path / "run.json").write_text('{"format": 5}')
+    with pytest.raises(InputError, match=r"run.json: format 5 is newer"):
         fedftrl.resume(tmp_path)
 
 

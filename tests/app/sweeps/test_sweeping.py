@@ -121,7 +121,7 @@ def test_overwriting_keeps_no_run_of_the_old_sweep(out):
 @pytest.mark.parametrize(
     ("change", "arguments", "cause"),
     [
-        ({"format": 4}, [], "format 4 is newer"),
+        ({"format": 5}, [], "format 5 is newer"),
         ({"cases": 3}, [], "damaged: cases"),
         ({}, ["--set", "rounds=5"], "can change only these keys"),
     ],

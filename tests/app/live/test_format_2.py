@@ -1,0 +1,52 @@
+"""What sites stored when `thompson` held mean losses. `format-2/make.py` made it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fedftrl import read_decisions
+from live_sites import Network, odds, reason
+
+ARMS = ["north", "central", "south"]
+
+
+@pytest.fixture(params=["default", "open"])
+def upgraded(request, tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format-2") / request.param, tmp_path / "s0")
+    expected, network = json.loads((folder / "expected.json").read_text()), Network()
+    network.clock.now, network.keys = expected["now"], {"arms": ARMS} | expected["keys"]
+    return network, {"state": folder / "state", "log": folder / "decisions.csv"}, expected
+
+
+def test_a_state_folder_opens_with_the_networks_estimates_its_tickets_and_its_log(upgraded):
+    network, files, expected = upgraded
+    logged = len(read_decisions(files["log"]))
+    for start in range(2):
+        agent = network.start(0, [1], **files)
+        status = agent.status()
+        assert (status["age"], status["troubles"]) == (expected["age"], [])
+        for arm, before in zip(status["arms"], expected["arms"], strict=True):
+            assert arm["estimate"] == pytest.approx(before["estimate"], abs=0.03)
+            assert arm["probability"] == pytest.approx(before["probability"], abs=0.03)
+        assert reason(agent, expected["spent"]) == "repeated"
+        if start:
+            agent.report(expected["kept"]["ticket"], 0.5)
+        agent.close()
+    assert len(read_decisions(files["log"])) >= logged > 100
+
+
+def test_an_upgraded_site_teaches_a_new_neighbour_and_goes_on_learning(upgraded):
+    network, files, _ = upgraded
+    agent, newcomer = network.start(0, [1], **files), network.start(1, [0])
+    network.play(60, [[0.5, 0.3, 0.7]] * 2, [0.3, 0])
+    assert min(odds(agent)[1], odds(newcomer)[1]) > 0.6
+    network.play(300, [[0.5, 0.9, 0.7]] * 2, [3, 3])
+    assert min(odds(agent)[0], odds(newcomer)[0]) > 0.8
+
+
+def test_its_arms_may_change_in_the_same_start(upgraded):
+    network, files, _ = upgraded
+    status = network.start(0, [1], **files, arms=["south", "central"]).status()
+    assert status["arms"][1]["probability"] > 0.9
