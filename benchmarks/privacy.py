@@ -17,7 +17,7 @@ from side_by_side import command
 import fedftrl
 from fedftrl.audits.scoring import PLACES
 from fedftrl.plots.pens import Pens
-from fedftrl.reports.intervals import interval
+from fedftrl.reports.intervals import bars, interval
 from fedftrl.reports.style import add_legend, grid, paper_style
 
 EPSILONS = [0.25, 0.5, 1, 2, 4, 8]
@@ -154,8 +154,8 @@ def plot(prices: dict[str, list[dict[str, Any]]], path: Path) -> None:
     labels, baseline = list(NAMES.values()), "Uniform play (left); blind guess (right)"
     pens, first = Pens([*labels, baseline]), prices["fedftrl"]
     for label, found in zip(labels, prices.values(), strict=True):
-        means, bars = zip(*((p["regret"].mean, p["regret"].half_width) for p in found), strict=True)
-        cost.errorbar(across, means, bars, capsize=2, **pens[label])
+        regrets = [p["regret"] for p in found]
+        cost.errorbar(across, [r.mean for r in regrets], bars(regrets), capsize=2, **pens[label])
         leak.plot(across, [p["neighbour"] for p in found], **pens[label])
     cost.plot(across, [p["uniform"] for p in first], **pens[baseline])
     leak.plot(across, [p["blind"] for p in first], **pens[baseline])

@@ -1,14 +1,11 @@
-"""Mean regret of every algorithm on every kind of environment: the tables of docs/algorithms.md.
+"""Two small tables of docs/algorithms.md: FedExp3 on its authors' test, and `adaptive`'s weights.
 
-    fedftrl reproduce --movielens FOLDER --out runs/study
-    python benchmarks/regret.py [--study runs/study] [--seattle CSV] [PART…]
+    python benchmarks/regret.py [fedexp3 | adaptive]
 
-The tuned constants and the seeds are the study's. Intervals are 95% t-intervals over seeds 0, 1, ….
-Rows whose data are not given are left out.
+Intervals are 95% t-intervals over seeds 0, 1, ….
 """
 
-import argparse
-from collections.abc import Mapping
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +15,9 @@ from scipy import stats
 import fedftrl
 from fedftrl.base.arrays import Floats
 from fedftrl.environments.custom import Environment
-from fedftrl.study.parts import AS_PUBLISHED, parts
-from fedftrl.study.reproducing import stored_study, tune_all
 
 Spec = dict[str, Any]
 
-ROWS: dict[str, tuple[str, Spec]] = {
-    "gaussian, complete": ("synthetic", {"topology.kind": "complete"}),
-    "gaussian, grid": ("synthetic", {"topology.kind": "grid"}),
-    "bernoulli, grid": ("bernoulli", {}),
-    "phased, grid": ("adversarial", {"environment.kind": "phased"}),
-    "switching, grid": ("adversarial", {"environment.kind": "switching"}),
-    "Seattle, 3×4 grid": ("seattle", {}),
-    "MovieLens, complete": ("movielens", {"topology.kind": "complete"}),
-    "MovieLens, 9×12 grid": ("movielens", {"topology.kind": "grid"}),
-}
 UNWEIGHTED = {"name": "adaptive", "recency": 0.0, "variance_scale": 2.0, "clip": 0.15}
 
 
@@ -69,47 +54,7 @@ def heading(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
-def table(paths: argparse.Namespace, name: str, column: Mapping[str, Spec]) -> None:
-    """The study's own sweeps are only read. The others are made beside them."""
-    study = stored_study(paths.study)
-    specs = parts(study.size, Path(study.movielens) if study.movielens else None, column)
-    sweep = {key: specs["synthetic"]["sweep"][key] for key in ("seeds", "variants")}
-    specs["bernoulli"] = {"sweep": sweep, "environment": {"kind": "bernoulli"}}
-    if paths.seattle:
-        seattle = {"environment": {"path": paths.seattle}, "topology": {"rows": 3}}
-        specs["seattle"] = {"sweep": sweep} | seattle
-    heading("Environment, graph", "Uniform", *column)
-    for title, (part, where) in ROWS.items():
-        if part in specs:
-            runs = fedftrl.sweep(
-                specs[part], paths.study / name / part, jobs=paths.jobs, resume=True
-            )
-            own = [runs.filter(label=label, **where) for label in column]
-            cells = (interval(each["regret_mean"].to_numpy()) for each in own)
-            row(title, f"{own[0]['regret_uniform'].to_numpy().mean():.0f}", *cells)
-
-
-def published(paths: argparse.Namespace) -> None:
-    table(paths, "paper", AS_PUBLISHED)
-
-
-def tuned(paths: argparse.Namespace) -> None:
-    found = tune_all(paths.study, stored_study(paths.study).size, paths.jobs, fedftrl.Watcher())
-    heading("Algorithm", "Tuned constants")
-    for label, own in found.items():
-        row(label, ", ".join(f"`{key}` {value:g}" for key, value in own.constants.items()))
-    table(paths, "tuned", {label: own.spec["algorithm"] for label, own in found.items()})
-
-
-def defaults(paths: argparse.Namespace) -> None:
-    names, seeds = ("fedftrl", "adaptive", "thompson"), stored_study(paths.study).size.seeds
-    heading("Environment, on the grid", *(f"`{name}`" for name in names))
-    for kind in "gaussian", "bernoulli", "phased", "switching":
-        specs = ({"environment": {"kind": kind}, "algorithm": {"name": name}} for name in names)
-        row(kind, *(interval(regrets(spec, seeds)[0]) for spec in specs))
-
-
-def fedexp3(_: argparse.Namespace) -> None:
+def fedexp3() -> None:
     heading("Graph", "Its authors", "Here, 10 seeds")
     for graph, reported in ("complete", "33"), ("grid", "34"):
         spec = {
@@ -120,7 +65,7 @@ def fedexp3(_: argparse.Namespace) -> None:
         row(graph, reported, interval(regrets(spec, 10)[0]))
 
 
-def adaptive(_: argparse.Namespace) -> None:
+def adaptive() -> None:
     labels = {"`adaptive`": {"name": "adaptive"}, "unweighted": UNWEIGHTED}
     heading("Environment, graph", "Rounds", "Seeds", *(f"{label} (worst run)" for label in labels))
     for kind, rounds, seeds in ("switching", 3000, 60), ("gaussian", 48_000, 20):
@@ -130,19 +75,6 @@ def adaptive(_: argparse.Namespace) -> None:
         row(f"{kind}, grid", f"{rounds:,}", str(seeds), *cells)
 
 
-def main() -> None:
-    known = {part.__name__: part for part in (published, tuned, defaults, fedexp3, adaptive)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seattle", type=Path, help="the Seattle round trips, as a loss table")
-    parser.add_argument("--jobs", type=int, help="at most this many runs at once")
-    parser.add_argument("--study", type=Path, default="runs/study", help="the study's folder")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)}")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(known):
-        parser.error(f"unknown part: {', '.join(sorted(unknown))}")
-    for name in arguments.parts or known:
-        known[name](arguments)
-
-
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ["fedexp3", "adaptive"]:
+        {"fedexp3": fedexp3, "adaptive": adaptive}[part]()
