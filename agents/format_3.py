@@ -32,7 +32,7 @@ def with_effects(old: Memory) -> Memory:
         "before": before,
         "since": since,
         "pulls": pulls,
-        "lost": old["heard"] * loss.sum(axis=1) / pulls.sum(axis=1).clip(1e-300),
+        "lost": loss,
         "noise": noise.sum(axis=1),
         "offered_totals": np.stack([old["offered_spread"], np.zeros((len(x), 2))], axis=1),
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Le
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import generator
@@ -39,7 +39,7 @@ class Changes:
     corruption_rounds: Round | None = None
     days: Path | None = None
     days_test: str | int | None = None
-    days_baseline: Annotated[float, Gt(0), Le(1)] | None = None
+    days_baseline: Annotated[float, Ge(1e-9), Le(1)] | None = None
     change: Literal["auto", "add", "scale"] | None = None
 
     @property

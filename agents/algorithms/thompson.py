@@ -61,7 +61,7 @@ class Thompson(Algorithm):
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 4."""
         view, rows, available = self._read(t), requests.rows, requests.available
-        effects, deviations = view.effects, view.deviations * self.parameters.caution
+        effects, deviations = view.effects, view.deviations * self.parameters.caution + 1e-12
         _ease(self.eased, self.last_eased, chances_of_best(effects, deviations, self._all), t)
         self.x[:] = self.eased
         self._explore(self.x, self.block.rows, self._all)
@@ -165,7 +165,7 @@ def _explore(
                 least, offered = min(least, shared[row, k]), offered + 1
         floor = fixed_floor
         if math.isnan(floor):  # losses that vary less than a coin need fewer second looks
-            floor = min(_FIRST_FLOOR, _FLOOR_OUTCOMES * randomness[row] / outcomes[row])
+            floor = min(_FIRST_FLOOR, _FLOOR_OUTCOMES * max(0.3, randomness[row]) / outcomes[row])
         # An agent with little say need not hurry.
         trial = max(1 / arms, _FIRST_TRIAL) * min(1.0, view.standing[row])
         eagerness = retry * (_RETRIES_UNDER_NOISE if noise[row] else 1)

@@ -28,11 +28,11 @@ class Totals(NamedTuple):
     """An agent's sums over all its outcomes, and its last offer."""
 
     pulls: Floats
-    """(rows, K)"""
-    heard: Floats
     lost: Floats
+    """(rows, K) each arm's outcomes, and their loss."""
+    heard: Floats
     noise: Floats
-    """(rows,) the outcomes, their loss, and the variance that privacy noise has added to it."""
+    """(rows,) all outcomes, and the variance that privacy noise has added to their loss."""
     own_spread: Floats
     """(rows, 2) squared residuals, and their degrees of freedom."""
     offered: Floats
@@ -42,7 +42,7 @@ class Totals(NamedTuple):
     @classmethod
     def on(cls, block: Block) -> "Totals":
         arms = block.world.arms
-        shapes = (arms,), (), (), (), (2,), (3, arms), (2, 2)
+        shapes = (arms,), (arms,), (), (), (2,), (3, arms), (2, 2)
         own = cls(*(block.state(*shape, fades=True) for shape in shapes))
         block.name(**own._asdict())
         return own
@@ -73,11 +73,11 @@ class View(NamedTuple):
 
 @kernel
 def count(own: Totals, rows: Ints, arms: Ints, losses: Floats, counts: Floats, dose: float) -> None:
-    pulls, heard, lost, noise = own[:4]
+    pulls, lost, heard, noise = own[:4]
     for i, row in enumerate(rows):
         pulls[row, arms[i]] += counts[i]
         heard[row] += counts[i]
-        lost[row] += counts[i] * losses[i]
+        lost[row, arms[i]] += counts[i] * losses[i]
         noise[row] += dose
 
 
@@ -87,11 +87,12 @@ def offer(
     values: Channels, added: Channels,
 ) -> None:  # fmt: skip
     """A full say is the agent's outcomes a round over `rounds`, or 1 if that is 0."""
-    pulls, heard, lost, noise, spread, offered, offered_totals = own
+    pulls, lost, heard, noise, spread, offered, offered_totals = own
     for row, outcomes in enumerate(heard):
         full = outcomes / rounds if rounds else 1.0
         # Effects are known only up to a constant, so each agent counts them from its mean loss.
-        centre = (pulls[row] * effects[row]).sum() / max(1e-300, pulls[row].sum())
+        pulled = max(1e-300, pulls[row].sum())
+        centre, mean = (pulls[row] * effects[row]).sum() / pulled, lost[row].sum() / pulled
         enough = 1 / (_TASTES * coins[row]) ** 2
         for k in range(effects.shape[1]):
             error = full / (precisions[row, k] + enough)
@@ -101,7 +102,7 @@ def offer(
                 added[j][row, k] += number - offered[row, j, k] + renewal
                 offered[row, j, k] = number
         squares, freedom = spread[row, 0], spread[row, 1]
-        mean, say = (lost[row] / outcomes, full) if outcomes else (0.0, 0.0)
+        say = full if pulled > 1e-9 else 0.0
         if noise[row]:  # single losses are not seen, and Bernoulli ones would spread most
             squares = max(outcomes * mean * (1 - mean), min(math.sqrt(noise[row]), outcomes / 4))
             freedom = outcomes

@@ -1,10 +1,11 @@
 """A sweep's folder: claiming it, and opening it again. Use these while it is `locked`."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fedftrl.base.errors import InputError
 from fedftrl.runs.files import outputs, write_json
@@ -12,7 +13,7 @@ from fedftrl.runs.overwriting import claim
 from fedftrl.runs.typed_json import read_as
 from fedftrl.sweeps.record import RECORD, Job, Record
 from fedftrl.tuning.record import FILES, with_constants
-from fedftrl.workers.resuming import refuse_changed_inputs, resumed
+from fedftrl.workers.resuming import as_asked_then, refuse_changed_inputs, resumed
 
 
 def begin(folder: Path, record: Record, spec_file: Path | None, overwrite: bool) -> None:
@@ -33,6 +34,7 @@ def same_sweep(folder: Path, record: Record) -> Record:
     """The stored sweep, if it is this one. Runs of two sweeps must never end up in one folder."""
     stored = reopen(folder, ())
     if stored.format < record.format:
+        record = _with_specs(record, partial(as_asked_then, format=stored.format))
         record = _brought_up_to_date(replace(record, format=stored.format), folder, [])
     if _identity(stored) != _identity(record):
         raise InputError(f"{folder}: this folder holds a different sweep; choose another")
@@ -47,10 +49,14 @@ def reopen(folder: Path, sets: Iterable[str]) -> Record:
 
 def _brought_up_to_date(record: Record, folder: Path, sets: list[str]) -> Record:
     today = partial(resumed, sets=sets, record=folder / RECORD, format=record.format)
+    return _with_specs(record, today)
+
+
+def _with_specs(record: Record, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Record:
     return replace(
         record,
-        cases=[replace(case, spec=today(case.spec)) for case in record.cases],
-        searches={at: own.with_specs(today) for at, own in record.searches.items()},
+        cases=[replace(case, spec=change(case.spec)) for case in record.cases],
+        searches={at: own.with_specs(change) for at, own in record.searches.items()},
     )
 
 

@@ -25,6 +25,7 @@ from fedftrl.sweeps.record import RECORD, Job, Record, finished
 from fedftrl.sweeps.results_table import results_table
 from fedftrl.sweeps.searches import tuned
 from fedftrl.workers.pool import Pool, check_jobs
+from fedftrl.workers.resuming import note_changed_rules
 from fedftrl.workers.tasks import Task
 
 _FAILURES_SHOWN = 5
@@ -85,6 +86,7 @@ def _compare(
     refuse_to_replace(folder, sorted(writes), ours=writes - strays)
     if before := total - len(left):
         watcher.note(f"{before:,} of the {total:,} runs in {folder} are already finished")
+        note_changed_rules((job.case.spec for job in left), record.format, watcher.note)
     for job in left:
         if (summary := folder / job.place / "summary.json").exists():
             watcher.note(f"{summary} is damaged, so that run is made again")

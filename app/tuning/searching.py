@@ -11,6 +11,7 @@ from fedftrl.runs.files import write_json, write_toml
 from fedftrl.runs.noise import noised_losses
 from fedftrl.tuning.record import BEST, RECORD, TRIALS, Search, Tuned, with_constants
 from fedftrl.workers.pool import Pool
+from fedftrl.workers.resuming import note_changed_rules
 from fedftrl.workers.tasks import Task
 
 _PATIENCE = 8
@@ -24,6 +25,8 @@ def carry_out(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> Tun
             "every trial draws its own privacy noise for the same losses, and the constants are "
             "chosen by regret, which is not private; tune on data that need no privacy"
         )
+    if len(search.ended) < search.budget:
+        note_changed_rules([search.spec], search.format, watcher.note)
     watcher.stage(f"Tuning {search.label}")
     while len(search.ended) < search.budget:
         try:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from fedftrl.base.errors import InputError
@@ -21,7 +22,7 @@ from fedftrl.tuning.environments import over_environments
 from fedftrl.tuning.record import FILES, RECORD, Search, Tuned
 from fedftrl.tuning.searching import carry_out
 from fedftrl.workers.pool import Pool, check_jobs
-from fedftrl.workers.resuming import refuse_changed_inputs, resumed
+from fedftrl.workers.resuming import as_asked_then, refuse_changed_inputs, resumed
 from fedftrl.workers.tasks import local_by_default
 
 
@@ -47,6 +48,7 @@ def tune(
     with locked(folder, watcher.note):
         if resume and not overwrite and (folder / RECORD).exists():
             asked, search = search, _reopen(folder, [])
+            asked = asked.with_specs(partial(as_asked_then, format=search.format))
             if search.identity() != asked.identity():
                 raise InputError(f"{folder}: this folder holds a different search; choose another")
         else:

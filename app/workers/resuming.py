@@ -1,10 +1,11 @@
 """What a sweep or a search checks before it goes on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fedftrl.agents.algorithms.thompson import Thompson
 from fedftrl.base.errors import InputError
 from fedftrl.runs.folder import fingerprints
 from fedftrl.runs.results import FORMAT
@@ -19,6 +20,26 @@ def refuse_changed_inputs(folder: Path, inputs: Mapping[str, str]) -> None:
     for name, digest in fingerprints([Path(name) for name in inputs]).items():
         if inputs.get(name) != digest:
             raise changed_input(name, folder)
+
+
+def as_asked_then(spec: dict[str, Any], format: int) -> dict[str, Any]:
+    """A spec that is asked for today, with the defaults that `thompson` had up to format 3."""
+    keys = spec["algorithm"]
+    if format > 3 or keys["name"] != "thompson":
+        return spec
+    caution = 0.75 if keys["caution"] == Thompson.Parameters.caution else keys["caution"]
+    floor = 0.005 if keys.get("floor") is None else keys["floor"]
+    return spec | {"algorithm": keys | {"floor": floor, "caution": caution}}
+
+
+def note_changed_rules(
+    specs: Iterable[dict[str, Any]], format: int, note: Callable[[str], None]
+) -> None:
+    if format <= 3 and any(spec["algorithm"]["name"] == "thompson" for spec in specs):
+        note(
+            "thompson has changed since this began, so runs that had finished followed its old "
+            "rules and the rest will not; to compare like with like, start again with --overwrite"
+        )
 
 
 def resumed(

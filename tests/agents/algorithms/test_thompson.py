@@ -146,6 +146,12 @@ def test_it_ends_on_the_best_arm_of_a_world_that_changes(world, privacy, seeded_
     assert (local(spec).actions[-300:] == best).mean() > 0.8
 
 
+def test_it_recovers_from_a_misleading_start_where_losses_hardly_vary():
+    world = {"noise": 0.01, "means": [0.5, 0.4, 0.5, 0.55], "corruption": 0.5}
+    spec = {"topology": {"kind": "ring", "agents": 4}, "environment": world, **THOMPSON}
+    assert (local(spec).actions[-300:] == 1).mean() > 0.9
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(("world", "most"), MOST_REGRET.items())
 def test_its_regret_in_each_world(world, most):

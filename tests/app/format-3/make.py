@@ -30,11 +30,17 @@ CASES = {
     "members": {"faults": [{"kind": "leave", "agents": [3], "round": 120}]},
     "adaptive": {"algorithm": {"name": "adaptive"}, "requests": {"rate": 5}},
 }
+SWEEP = BASE | {"rounds": 20, "sweep": {"seeds": 2}}
+SEARCH = BASE | {"rounds": 20, "tune": {"trials": 3, "seeds": 1}}
 
 
 class Impatient(fedftrl.Watcher):
     def advance(self, done, total, on_best_arm):
         if done == STOP:
+            raise KeyboardInterrupt
+
+    def ended(self, done, total, failed):
+        if done == 1:
             raise KeyboardInterrupt
 
 
@@ -43,6 +49,9 @@ if __name__ == "__main__":
         for name, keys in CASES.items():
             with suppress(KeyboardInterrupt):
                 fedftrl.run(BASE | keys, f"stored/{name}", watcher=Impatient())
+        for name, spec in ("sweep", SWEEP), ("tune", SEARCH):
+            with suppress(KeyboardInterrupt):
+                getattr(fedftrl, name)(spec, f"stored/{name}", jobs=1, watcher=Impatient())
         resumed = fedftrl.resume(shutil.copytree("stored/adaptive", "stored/finished"))
         Path("stored/finished/regret.png").write_bytes(b"")
         Path("stored/hash.json").write_text(json.dumps(resumed.summary["actions_sha256"]))
