@@ -3,7 +3,7 @@
     python benchmarks/worlds.py CLICKS DAYS [table | growth] [--jobs N]
 
 The worlds are those of `world_specs.py`. Seeds 0 to 29 are reported, or for clicks tests 50 to 199.
-No constant was chosen on those. Growth takes the first 20.
+No constant was chosen on those. Growth takes the first 12.
 """
 
 import argparse
@@ -63,7 +63,7 @@ def table(pool, every):
 
 def growth(pool, every):
     for name in "gaussian", "bernoulli":
-        specs = [every[name](seed) | ROWS["`thompson`"] for seed in range(20)]
+        specs = [every[name](seed) | ROWS["`thompson`"] for seed in range(12)]
         short, long = (
             np.mean([run[0] for run in pool.map(played, (s | {"rounds": t} for s in specs))])
             for t in (12_000, 192_000)

@@ -25,6 +25,8 @@ from fedftrl.base.ranges import Range
 _FADING, _FADING_BY_GAP = 0.3, 0.6
 _DISCARDED, _DISCARDED_UNDER_NOISE = 4.0, 3.5
 """In standard errors, as `caution` scales them. A whole batch must fill before a retrial shows."""
+_EARLY_BOLDNESS, _EARLY_BOLDNESS_UNDER_NOISE = 0.18, 0.28
+"""A short run cannot repay much exploring, so `caution` starts lower by this share."""
 _EASING = 0.12
 _FIRST_FLOOR, _FLOOR_OUTCOMES = 0.005, 100
 _FIRST_TRIAL, _MOST_RETRIES, _RETRIES_UNDER_NOISE = 0.25, 0.05, 2.5
@@ -35,7 +37,7 @@ class Thompson(Algorithm):
     class Parameters:
         floor: Annotated[Probability | None, Range(1e-4, 0.05)] = None
         """This share of play is uniform. By default it is 0.5%, and shrinks as outcomes come."""
-        caution: Annotated[Positive, Range(0.2, 3)] = 0.65
+        caution: Annotated[Positive, Range(0.2, 3)] = 0.7
         """Scales the standard errors. At 1, it explores more than pays."""
         threshold: Annotated[Positive, Range(4, 100)] = 10.0
         """The log-likelihood ratio at which the losses count as changed."""
@@ -57,11 +59,12 @@ class Thompson(Algorithm):
         self._values = tuple(channel.value for channel in block.channels)
         self._added = tuple(channel.pending for channel in block.channels)
         self._view, self._all = View.on(block), np.ones(self.x.shape, dtype=bool)
+        self._deviations = np.empty_like(self.x)
 
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 4."""
         view, rows, available = self._read(t), requests.rows, requests.available
-        effects, deviations = view.effects, view.deviations * self.parameters.caution + 1e-12
+        effects, deviations = view.effects, self._deviations
         _ease(self.eased, self.last_eased, chances_of_best(effects, deviations, self._all), t)
         self.x[:] = self.eased
         self._explore(self.x, self.block.rows, self._all)
@@ -89,7 +92,7 @@ class Thompson(Algorithm):
         limits = world.agents, self.parameters.threshold
         watch(own, self.alarms, view, self.last_eased, *outcomes, counts, noise, taken, *limits)
         discarded = _DISCARDED_UNDER_NOISE if noise else _DISCARDED
-        _fade(own.precisions, view, self.parameters.caution, discarded, t)
+        _fade(own.precisions, view, self._deviations, discarded, t)
         # The offers of an agent that has left must wash out, so the others keep renewing theirs.
         renewed = min(0.005, 0.02 * (1 - world.sigma2)) if world.leavers else 0.0
         terms = view.coins, self._rounds(t), renewed
@@ -104,6 +107,7 @@ class Thompson(Algorithm):
 
     def _read(self, t: int) -> View:
         offers.read(self._view, self.totals, self._values, self._rounds(t), self.block.world.agents)
+        _scale(self._deviations, self._view, self.totals.noise, self.parameters.caution)
         return self._view
 
     def _explore(self, chances: Floats, rows: Ints, available: Bools) -> None:
@@ -116,19 +120,27 @@ class Thompson(Algorithm):
 
 
 @kernel
-def _fade(precisions: Floats, view: View, caution: float, discarded: float, t: int) -> None:
+def _scale(deviations: Floats, view: View, noise: Floats, caution: float) -> None:
+    for row, maturity in enumerate(view.maturity):
+        boldness = (1 - maturity) * (_EARLY_BOLDNESS_UNDER_NOISE if noise[row] else _EARLY_BOLDNESS)
+        for k in range(deviations.shape[1]):
+            deviations[row, k] = max(1e-12, caution * (1 - boldness) * view.deviations[row, k])
+
+
+@kernel
+def _fade(precisions: Floats, view: View, deviations: Floats, discarded: float, t: int) -> None:
     """So every discarded arm is tried again, ever more rarely.
 
     An arm that is far behind fades faster, since few pulls will discard it again. Evidence beyond
     what discards an arm fades faster still, since it only delays the discovery of a change.
     """
-    effects, deviations = view.effects, view.deviations
+    effects = view.effects
     for row, coin in enumerate(view.coins):
         least, scale = effects[row].min(), 1 / math.sqrt(coin)
-        usual = _FADING * view.randomness[row]
+        usual = _FADING * view.randomness[row] * view.maturity[row]
         for k in range(effects.shape[1]):
             gap = effects[row, k] - least
-            excess = min(4.0, max(0.0, gap / (caution * deviations[row, k]) - discarded))
+            excess = min(4.0, max(0.0, gap / deviations[row, k] - discarded))
             rate = usual + _FADING_BY_GAP * min(0.9, gap * scale) + excess
             if precisions[row, k] > 1e-3:
                 precisions[row, k] *= 1 - rate / (t + 100)

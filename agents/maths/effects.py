@@ -75,7 +75,7 @@ def take_outcomes(
     variances, taken, steps = view.variances, np.ones((2, len(rows))), np.empty(effects.shape[1])
     holds, counts, gains = np.zeros((3, len(effects)))
     for row, assumed in enumerate(own.assumed):
-        holds[row] = min(_FIRST_HOLD + heard[row], _HOLD / (4 * view.coins[row]) ** 1.5)
+        holds[row] = min(_FIRST_HOLD + heard[row], _HOLD / (4 * view.coins[row]) ** 2)
         for k in range(effects.shape[1] if assumed else 0):  # σ² is better known in hindsight
             precisions[row, k] *= assumed / variances[row]
         own.assumed[row] = variances[row]

@@ -62,13 +62,15 @@ class View(NamedTuple):
     """(rows,) that variance over m(1 − m): 1 for coin flips, and 0 for losses that never vary."""
     outcomes: Floats
     """(rows,) about how many all agents have had."""
+    maturity: Floats
+    """(rows,) from 0 to 1 as those come to hold some thousands of the rarer outcome."""
     standing: Floats
     """(rows,) the row's full say, over the mean say on the best-known arm."""
 
     @classmethod
     def on(cls, block: Block) -> "View":
         rows = len(block.rows)
-        return cls(*np.empty((2, rows, block.world.arms)), *np.empty((6, rows)))
+        return cls(*np.empty((2, rows, block.world.arms)), *np.empty((7, rows)))
 
 
 @kernel
@@ -115,7 +117,9 @@ def offer(
 
 @kernel
 def read(view: View, own: Totals, values: Channels, rounds: int, agents: int) -> None:
-    effects, deviations, means, coins, variances, randomness, all_outcomes, standing = view
+    effects, deviations, means, coins, variances, randomness, all_outcomes, maturity, standing = (
+        view
+    )
     losses, says, errors, spread, level = values
     offered, totals, arms = own.offered, own.offered_totals, losses.shape[1]
     for row, outcomes in enumerate(own.heard):
@@ -149,4 +153,5 @@ def read(view: View, own: Totals, values: Channels, rounds: int, agents: int) ->
                 effects[row, k], deviations[row, k] = total / max(1, known), 0.5
         means[row], coins[row], variances[row] = mean, mean * (1 - mean), variance
         randomness[row], all_outcomes[row] = min(1.0, variance / coins[row]), 1 + freedom
+        maturity[row] = freedom * coins[row] / (freedom * coins[row] + 1000)
         standing[row] = (outcomes / rounds if rounds else 1.0) / most
