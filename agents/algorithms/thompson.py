@@ -25,7 +25,7 @@ from fedftrl.base.ranges import Range
 _FADING, _FADING_BY_GAP = 0.3, 0.6
 _DISCARDED, _DISCARDED_UNDER_NOISE = 4.0, 3.5
 """In standard errors, as `caution` scales them. A whole batch must fill before a retrial shows."""
-_EARLY_BOLDNESS, _EARLY_BOLDNESS_UNDER_NOISE = 0.18, 0.28
+_EARLY_BOLDNESS, _EARLY_BOLDNESS_UNDER_NOISE = 0.12, 0.23
 """A short run cannot repay much exploring, so `caution` starts lower by this share."""
 _EASING = 0.12
 _FIRST_FLOOR, _FLOOR_OUTCOMES = 0.005, 100
@@ -37,7 +37,7 @@ class Thompson(Algorithm):
     class Parameters:
         floor: Annotated[Probability | None, Range(1e-4, 0.05)] = None
         """This share of play is uniform. By default it is 0.5%, and shrinks as outcomes come."""
-        caution: Annotated[Positive, Range(0.2, 3)] = 0.7
+        caution: Annotated[Positive, Range(0.2, 3)] = 0.65
         """Scales the standard errors. At 1, it explores more than pays."""
         threshold: Annotated[Positive, Range(4, 100)] = 10.0
         """The log-likelihood ratio at which the losses count as changed."""
