@@ -26,7 +26,7 @@ _FADING, _FADING_BY_GAP = 0.3, 0.6
 _DISCARDED, _DISCARDED_UNDER_NOISE = 4.0, 3.5
 """In standard errors, as `caution` scales them. A whole batch must fill before a retrial shows."""
 _EARLY_BOLDNESS, _EARLY_BOLDNESS_UNDER_NOISE = 0.12, 0.23
-"""A short run cannot repay much exploring, so `caution` starts lower by this share."""
+"""A few hundred rewards cannot repay much exploring, so `caution` is then lower by this share."""
 _EASING = 0.12
 _FIRST_FLOOR, _FLOOR_OUTCOMES = 0.005, 100
 _FIRST_TRIAL, _MOST_RETRIES, _RETRIES_UNDER_NOISE = 0.25, 0.05, 2.5

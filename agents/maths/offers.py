@@ -63,7 +63,7 @@ class View(NamedTuple):
     outcomes: Floats
     """(rows,) about how many all agents have had."""
     maturity: Floats
-    """(rows,) from 0 to 1 as those come to hold some thousands of the rarer outcome."""
+    """(rows,) 1, or less while rewards are rare and there have been under some thousands."""
     standing: Floats
     """(rows,) the row's full say, over the mean say on the best-known arm."""
 
@@ -153,5 +153,5 @@ def read(view: View, own: Totals, values: Channels, rounds: int, agents: int) ->
                 effects[row, k], deviations[row, k] = total / max(1, known), 0.5
         means[row], coins[row], variances[row] = mean, mean * (1 - mean), variance
         randomness[row], all_outcomes[row] = min(1.0, variance / coins[row]), 1 + freedom
-        maturity[row] = freedom * coins[row] / (freedom * coins[row] + 1000)
+        maturity[row] = 1 - (1 - 4 * coins[row]) * 1000 / (freedom * coins[row] + 1000)
         standing[row] = (outcomes / rounds if rounds else 1.0) / most
