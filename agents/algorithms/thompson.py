@@ -35,8 +35,8 @@ _FIRST_TRIAL, _MOST_RETRIES, _RETRIES_UNDER_NOISE = 0.25, 0.05, 2.5
 class Thompson(Algorithm):
     @dataclass(frozen=True)
     class Parameters:
-        floor: Annotated[Probability | None, Range(1e-4, 0.05)] = None
-        """This share of play is uniform. By default it is 0.5%, and shrinks as outcomes come."""
+        floor: Probability = 0.0
+        """The share of uniform play starts at 0.5%, and shrinks to this as outcomes come."""
         caution: Annotated[Positive, Range(0.2, 3)] = 0.65
         """Scales the standard errors. At 1, it explores more than pays."""
         threshold: Annotated[Positive, Range(4, 100)] = 10.0
@@ -111,11 +111,10 @@ class Thompson(Algorithm):
         return self._view
 
     def _explore(self, chances: Floats, rows: Ints, available: Bools) -> None:
-        own, alarms, floor = self.own, self.alarms, self.parameters.floor
+        own, alarms, keys = self.own, self.alarms, self.parameters
         _explore(
             chances, rows, available, self._view, own.effects, own.precisions, alarms.before,
-            alarms.since, self.totals.noise, math.nan if floor is None else floor,
-            self.parameters.retry,
+            alarms.since, self.totals.noise, keys.floor, keys.retry,
         )  # fmt: skip
 
 
@@ -164,7 +163,7 @@ def _ease(eased: Floats, last: Floats, chances: Floats, t: int) -> None:
 @kernel
 def _explore(
     chances: Floats, rows: Ints, available: Bools, view: View, effects: Floats, precisions: Floats,
-    before: Floats, since: Floats, noise: Floats, fixed_floor: float, retry: float,
+    before: Floats, since: Floats, noise: Floats, least_floor: float, retry: float,
 ) -> None:  # fmt: skip
     """Mix in the floor, the arms that the agent has yet to try, and those that have failed."""
     shared, randomness, outcomes = view.effects, view.randomness, view.outcomes
@@ -175,9 +174,9 @@ def _explore(
         for k in range(arms):
             if available[i, k]:
                 least, offered = min(least, shared[row, k]), offered + 1
-        floor = fixed_floor
-        if math.isnan(floor):  # losses that vary less than a coin need fewer second looks
-            floor = min(_FIRST_FLOOR, _FLOOR_OUTCOMES * max(0.3, randomness[row]) / outcomes[row])
+        # Losses that vary less than a coin need fewer second looks.
+        shrinking = _FLOOR_OUTCOMES * max(0.3, randomness[row]) / outcomes[row]
+        floor = max(least_floor, min(_FIRST_FLOOR, shrinking))
         # An agent with little say need not hurry.
         trial = max(1 / arms, _FIRST_TRIAL) * min(1.0, view.standing[row])
         eagerness = retry * (_RETRIES_UNDER_NOISE if noise[row] else 1)

@@ -34,7 +34,11 @@ def same_sweep(folder: Path, record: Record) -> Record:
     """The stored sweep, if it is this one. Runs of two sweeps must never end up in one folder."""
     stored = reopen(folder, ())
     if stored.format < record.format:
-        record = _with_specs(record, partial(as_asked_then, format=stored.format))
+        own, then = record.searches, stored.searches
+        record = replace(
+            _with_specs(record, partial(as_asked_then, format=stored.format)),
+            searches={at: own[at].as_asked_then(then.get(at, own[at])) for at in own},
+        )
         record = _brought_up_to_date(replace(record, format=stored.format), folder, [])
     if _identity(stored) != _identity(record):
         raise InputError(f"{folder}: this folder holds a different sweep; choose another")

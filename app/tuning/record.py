@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from annotated_types import Len
 
 from fedftrl.base.ranges import Range
 from fedftrl.runs.results import FORMAT
+from fedftrl.workers.resuming import as_asked_then
 
 FILES = RECORD, TRIALS, BEST = "tune.json", "trials.csv", "best.toml"
 
@@ -120,6 +122,13 @@ class Search:
         runs = {each.label: each.spec | {"seed": None, "report": None} for each in self.problems}
         plan = replace(self, spec=runs, environments=[], typed={}, memory_bytes=0, trials=[])
         return json.dumps(asdict(plan) | {"format": None}, sort_keys=True)
+
+    def as_asked_then(self, stored: "Search") -> "Search":
+        """Up to format 3, `thompson` had other defaults, and its `floor` was searched too."""
+        asked = self.with_specs(partial(as_asked_then, format=stored.format))
+        was_searched = asked.spec != self.spec and stored.ranges.keys() - self.ranges == {"floor"}
+        floor = {"floor": stored.ranges["floor"]} if was_searched else {}
+        return replace(asked, ranges=floor | self.ranges)
 
     def constants(self, trial: Trial) -> dict[str, Any]:
         defaults = self.spec["algorithm"]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 
 from fedftrl.base.errors import InputError
@@ -22,7 +21,7 @@ from fedftrl.tuning.environments import over_environments
 from fedftrl.tuning.record import FILES, RECORD, Search, Tuned
 from fedftrl.tuning.searching import carry_out
 from fedftrl.workers.pool import Pool, check_jobs
-from fedftrl.workers.resuming import as_asked_then, refuse_changed_inputs, resumed
+from fedftrl.workers.resuming import refuse_changed_inputs, resumed
 from fedftrl.workers.tasks import local_by_default
 
 
@@ -48,8 +47,7 @@ def tune(
     with locked(folder, watcher.note):
         if resume and not overwrite and (folder / RECORD).exists():
             asked, search = search, _reopen(folder, [])
-            asked = asked.with_specs(partial(as_asked_then, format=search.format))
-            if search.identity() != asked.identity():
+            if search.identity() != asked.as_asked_then(search).identity():
                 raise InputError(f"{folder}: this folder holds a different search; choose another")
         else:
             reads = [document.path, *map(Path, search.inputs)]

@@ -28,7 +28,7 @@ def as_asked_then(spec: dict[str, Any], format: int) -> dict[str, Any]:
     if format > 3 or keys["name"] != "thompson":
         return spec
     caution = 0.75 if keys["caution"] == Thompson.Parameters.caution else keys["caution"]
-    floor = 0.005 if keys.get("floor") is None else keys["floor"]
+    floor = keys["floor"] or 0.005
     return spec | {"algorithm": keys | {"floor": floor, "caution": caution}}
 
 

@@ -32,6 +32,11 @@ CASES = {
 }
 SWEEP = BASE | {"rounds": 20, "sweep": {"seeds": 2}}
 SEARCH = BASE | {"rounds": 20, "tune": {"trials": 3, "seeds": 1}}
+STUDIES = {
+    "sweep": (fedftrl.sweep, SWEEP),
+    "tune": (fedftrl.tune, SEARCH),
+    "tuned-sweep": (fedftrl.sweep, SWEEP | SEARCH),
+}
 
 
 class Impatient(fedftrl.Watcher):
@@ -49,9 +54,9 @@ if __name__ == "__main__":
         for name, keys in CASES.items():
             with suppress(KeyboardInterrupt):
                 fedftrl.run(BASE | keys, f"stored/{name}", watcher=Impatient())
-        for name, spec in ("sweep", SWEEP), ("tune", SEARCH):
+        for name, (call, spec) in STUDIES.items():
             with suppress(KeyboardInterrupt):
-                getattr(fedftrl, name)(spec, f"stored/{name}", jobs=1, watcher=Impatient())
+                call(spec, f"stored/{name}", jobs=1, watcher=Impatient())
         resumed = fedftrl.resume(shutil.copytree("stored/adaptive", "stored/finished"))
         Path("stored/finished/regret.png").write_bytes(b"")
         Path("stored/hash.json").write_text(json.dumps(resumed.summary["actions_sha256"]))

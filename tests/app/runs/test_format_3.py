@@ -30,9 +30,10 @@ def test_a_stored_run_goes_on_with_what_it_had_learnt(stored, name, monkeypatch)
     assert (next_30_rounds[next_30_rounds >= 0] == 2).mean() > 0.85
 
 
-@pytest.mark.parametrize(("name", "spec"), [("sweep", "SWEEP"), ("tune", "SEARCH")])
-def test_a_sweep_or_a_search_goes_on_and_says_that_the_rules_changed(stored, name, spec, caplog):
-    getattr(fedftrl, name)(MADE[spec], stored / name, jobs=1, resume=True)
+@pytest.mark.parametrize("name", MADE["STUDIES"])
+def test_a_sweep_or_a_search_goes_on_and_says_that_the_rules_changed(stored, name, caplog):
+    call, spec = MADE["STUDIES"][name]
+    call(spec, stored / name, jobs=1, resume=True)
     assert "thompson has changed since this began" in caplog.text
 
 
