@@ -32,8 +32,8 @@ class Features:
         self.width = 0
         # In order of names, so that two sites need not list their features in one order.
         for name, values in sorted(self.declared.items()):
-            if isinstance(values[0], str):
-                places = enumerate(sorted(values), self.width)
+            if not _is_range(values):
+                places = enumerate(sorted(map(_spelt, values)), self.width)
                 self._categories[name] = {category: place for place, category in places}
                 self.width += len(values)
             else:
@@ -101,10 +101,28 @@ class Features:
 
     def _place(self, name: str, value: object) -> int:
         places = self._categories[name]
-        if not (isinstance(value, str) and value in places):
+        if isinstance(value, str) and value in places:
+            return places[value]
+        same = [place for category, place in places.items() if _is_spelling(value, category)]
+        if len(same) != 1:
             hint = suggestion(str(value), places)
             raise InputError(f"context.{name}: there is no category {value!r:.40}; {hint}")
-        return places[value]
+        return same[0]
+
+
+def _spelt(category: object) -> str:
+    if isinstance(category, bool | np.bool_):
+        return str(category).lower()
+    return str(category).removesuffix(".0") if _is_finite(category) else str(category)
+
+
+def _is_spelling(value: object, category: str) -> bool:
+    """A table holds its categories as text, and a program may give them as numbers or booleans."""
+    if isinstance(value, bool | np.bool_):
+        return category.lower() in (_spelt(value), str(int(value)))
+    with suppress(ArithmeticError):
+        return _is_finite(value) and Decimal(_spelt(value)) == Decimal(category)
+    return False
 
 
 def _finite(name: str, value: Any) -> float:
@@ -119,15 +137,28 @@ def _is_finite(value: object) -> bool:
     return False
 
 
+def _is_range(values: Any) -> bool:
+    booleans = all(isinstance(value, bool) for value in values)
+    # [false, true] is the range from 0 to 1, which tells them apart with one number.
+    return len(values) == 2 and all(map(_is_finite, values)) and not (booleans and values[0])
+
+
 def _checked(name: str, values: Any) -> Any:
     listed = values if isinstance(name, str) and isinstance(values, list | tuple) else ()
-    if listed and all(isinstance(value, str) for value in listed):
-        if len(set(listed)) < len(listed):
-            raise InputError(f"features.{name}: a category appears twice")
-    elif len(listed) != 2 or not all(map(_is_finite, listed)):
+    if _is_range(listed):
+        if listed[0] > listed[1]:
+            raise InputError(
+                f"features.{name}: {list(listed)} ends before it starts; give [low, high]"
+            )
+    elif not _are_categories(listed):
         raise InputError(
             f'features.{name}: give a range, as [18, 90], or categories, as ["phone", "desktop"]'
         )
-    elif listed[0] > listed[1]:
-        raise InputError(f"features.{name}: {list(listed)} ends before it starts; give [low, high]")
+    elif len(set(map(_spelt, listed))) < len(listed):
+        raise InputError(f"features.{name}: a category appears twice")
     return listed
+
+
+def _are_categories(values: Any) -> bool:
+    words = all(isinstance(value, str) for value in values)
+    return bool(values) and (words or (len(values) > 1 and all(map(_is_finite, values))))

@@ -31,6 +31,7 @@ _COLUMNS = "time", "arm", "name", "probability", "loss", "id", "available", "con
 _HEADER = ",".join(_COLUMNS).encode() + b"\n"
 _FIRST_LINE = re.compile(rb"time,arm,name,probability,loss[,\n]|[\d-]{10}T[\d:.]{15}\+00:00,\d+,")
 """Of format 1, which had five columns, and no header after a rotation by copy and truncate."""
+_FORMULA = r"'*[=+\-@\t\r]"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _Choice = tuple[Arms, int, float, float, Distribution | None, Mapping[str, Any] | None]
 
@@ -127,8 +128,9 @@ def _row(serial: int, choice: _Choice, loss: str) -> str:
 
 @lru_cache(1024)
 def _cell(text: str) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    return _line(["'" * text.startswith(tuple("=+-@\t\r")) + text])
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front. So does text
+    that only looks as if it had got one, so that reading can always take one off."""
+    return _line([f"'{text}" if re.match(_FORMULA, text) else text])
 
 
 def _line(cells: list[str]) -> str:
@@ -167,7 +169,7 @@ def read_decisions(*paths: str | os.PathLike[str]) -> "pl.DataFrame":
         .drop("choice")
         .with_columns(
             pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", time_zone="UTC"),
-            pl.col("name").str.replace(r"^'([=+\-@\t\r])", "$1"),
+            pl.col("name").str.replace(f"^'({_FORMULA})", "$1"),
             pl.col("available").str.json_decode(pl.List(pl.String)),
         )
         .sort("time", maintain_order=True)

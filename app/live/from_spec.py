@@ -66,7 +66,7 @@ def write_sites(
         | _changed(spec.learner.parameters)
         | (shape if spec.learner.name == "fedftrl" else {})
         | ({"mixing": "none"} if spec.algorithm.mixing == "none" else {}),
-        "features": plan.features and plan.features.declared,
+        "features": spec.recipe.kind.takes_contexts and plan.features and plan.features.declared,
         "messages": _changed(spec.messages, every=spec.recipe.kind.talks_every),
         "privacy": filled(spec.privacy) if spec.privacy.epsilon else _changed(spec.privacy),
     }

@@ -194,6 +194,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         kept,
         spec.notes,
     )
+    _refuse_unused_features(site, named="name" in values.get("algorithm", {}))
     refuse_too_wide("features", len(names), site.learnt_features)
     site.recipe.build(declared := site.block(len(names), Dice(np.zeros(1, dtype=np.uint64))))
     refuse_what_is_not_live(spec, declared)
@@ -201,6 +202,22 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         return replace(site, listen=None, neighbours=())
     _check_links(site)
     return site
+
+
+def _refuse_unused_features(site: SiteFile, named: bool) -> None:
+    """Only a site that names its algorithm and hides nothing may just log its contexts."""
+    if not site.features or site.learnt_features:
+        return
+    if not named:
+        raise InputError(
+            f"features: the state in {site.settings.state} was learnt by {site.algorithm}, which "
+            "cannot use them; remove [features], or remove that folder to start afresh"
+        )
+    if site.noise:
+        raise InputError(
+            f"features: {site.algorithm} ignores them, and its noise does not hide the arms that "
+            'are chosen; remove [features], or write algorithm.name = "linear"'
+        )
 
 
 def _features(table: dict[str, Any]) -> Features:

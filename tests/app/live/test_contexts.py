@@ -9,6 +9,7 @@ import pytest
 from live_contexts import FEATURES, serve
 
 import fedftrl
+from fedftrl.base.features import Features
 from fedftrl.live.from_spec import write_sites
 from fedftrl.spec.document import Document
 from live_sites import OPEN, TICK, Network
@@ -107,7 +108,7 @@ def test_a_state_keeps_its_features(start, tmp_path):
 
 @pytest.mark.parametrize("name", ["linear", "thompson"])
 def test_the_log_has_the_context_as_it_was_given(start, tmp_path, name):
-    agent, context = start(log=str(tmp_path / "log"), algorithm={"name": name}), dict(USER)
+    agent, context = start(log=str(tmp_path / "log"), algorithm={"name": name}, **OPEN), dict(USER)
     choice = agent.choose(context=context, arms=[0, 2])
     context["age"] = 99
     agent.report(choice.ticket, 0.5)
@@ -173,3 +174,33 @@ def test_when_a_batch_closes_does_not_tell_who_got_an_arm_since_removed(start, t
         agent.report(ticket, 0.0)
     start.clock.advance(TICK)
     assert noise.releases
+
+
+@pytest.mark.parametrize(
+    ("declared", "given"),
+    [
+        (["1", "2", "3"], [1, 2.0, np.int64(3)]),
+        ([1, 2, 3], ["1", 2, 3.0]),
+        (["0.5", "1.50"], [0.5, 1.5]),
+        (["False", "True"], [False, np.True_]),
+        (["0", "1"], [False, True]),
+        ([True, False], [False, True]),
+    ],
+    ids=str,
+)
+def test_categories_may_be_numbers_or_booleans(declared, given):
+    features = Features({"zone": declared})
+    assert [features.one({"zone": value}) for value in given] == np.eye(len(given)).tolist()
+    with pytest.raises(fedftrl.InputError, match="there is no category 7"):
+        features.one({"zone": 7})
+
+
+def test_features_that_would_be_ignored_are_refused(tmp_path):
+    plain, features = {"name": "paris", "arms": 2}, {"features": {"age": [18, 80]}}
+    stored = plain | {"state": tmp_path, "privacy": {"epsilon": False}}
+    fedftrl.Agent(stored, clock=fedftrl.ManualClock()).close()
+    with pytest.raises(fedftrl.InputError, match="was learnt by thompson, which cannot use them"):
+        fedftrl.Agent(stored | features)
+    with pytest.raises(fedftrl.InputError, match="its noise does not hide the arms"):
+        fedftrl.Agent(plain | features | {"algorithm": {"name": "thompson"}})
+    fedftrl.Agent(stored, clock=fedftrl.ManualClock()).close()

@@ -81,3 +81,12 @@ def test_inverse_propensity_intervals_cover_each_arms_mean(tmp_path, runs):
             covered.append(abs(terms.mean() - mean) / (terms.std() / np.sqrt(len(terms))))
     print(f"within 1.96 standard errors: {np.mean(np.array(covered) < 1.96):.0%}")
     assert np.mean(np.array(covered) < (3 if runs == 1 else 1.96)) >= 0.88
+
+
+def test_every_name_comes_back_as_it_was(tmp_path):
+    names, path = ["=h", "'=h", "''=h", "'h", "-1", "NA", 'a,"b"'], tmp_path / "log.csv"
+    with Agent(SITE | {"arms": names, "log": path}, clock=ManualClock()) as agent:
+        for name in names:
+            agent.choose(arms=[name])
+    assert read_decisions(path)["name"].to_list() == names
+    assert ",=h" not in path.read_text()
