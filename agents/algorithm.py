@@ -118,11 +118,11 @@ class Feedback(NamedTuple):
             add_outcomes(moments, self.rows, self.arms, contexts, self.losses)
 
     def singly(self) -> "Feedback":
-        """Batches as that many outcomes, each with its batch's mean."""
+        """Batches as that many outcomes, each with its batch's mean. Clipping would bias it."""
         assert self.counts is not None
         each = np.arange(len(self.rows)).repeat(self.counts.astype(np.int64))
-        losses = self.losses.clip(0, 1)
-        return Feedback(self.rows[each], self.arms[each], self.probabilities[each], losses[each])
+        fields: Any = (field[each] for field in self[:4])
+        return Feedback(*fields)
 
 
 class Metric(NamedTuple):

@@ -54,8 +54,9 @@ class Host(Generic[G]):
         return self.algorithm.decide(t, requests)
 
     def learn(self, t: int, feedback: Feedback) -> None:
-        if self.noise:
-            feedback = self.noise.hide(t, feedback)
+        self._teach(t, self.noise.hide(t, feedback) if self.noise else feedback)
+
+    def _teach(self, t: int, feedback: Feedback) -> None:
         # Without contexts to model, a batch's mean does as well as its outcomes.
         whole = self.algorithm.takes_batches and not self.algorithm.takes_contexts
         if feedback.counts is not None and not whole:

@@ -6,6 +6,7 @@ earlier noisy sums alone. So whatever the agent does next is ε-differentially p
 """
 
 import hashlib
+import itertools
 import math
 import os
 import struct
@@ -52,9 +53,16 @@ class BatchNoise:
                 place += 1
             else:
                 held[row, _SIZE, arm] = self._size(row, arm)
+        return self._as_feedback(released)
+
+    def close(self) -> Feedback:
+        """Every batch that is open, however small."""
+        return self._as_feedback([self._release(*at) for at in np.argwhere(self._held[:, _COUNT])])
+
+    def _as_feedback(self, released: list[tuple[float, ...]]) -> Feedback:
         rows, arms, chances, means, counts = np.array(released).reshape(-1, 5).T.copy()
         places = rows.astype(np.int64), arms.astype(np.int64)
-        waiting = held[:, _COUNT].copy()
+        waiting = self._held[:, _COUNT].copy()
         return Feedback(*places, chances, means, counts=counts, noise=self.variance, held=waiting)
 
     def _release(self, row: int, arm: int) -> tuple[float, ...]:
@@ -81,10 +89,30 @@ class BatchNoise:
 
 
 def laplace(secret: bytes, label: bytes, rate: float) -> int:
-    """P(n) ∝ e^(−rate·|n|): the difference of two geometric draws."""
-    words = struct.unpack("<2Q", hashlib.blake2b(label, key=secret, digest_size=16).digest())
-    one, other = (math.floor(-math.log((word + 1) * 2.0**-64) / rate) for word in words)
-    return one - other
+    """P(n) ∝ e^(−rate·|n|), by the method of Canonne, Kamath and Steinke (2020).
+
+    It works in whole numbers, so that no rounding cuts the tails or bends the guarantee.
+    """
+    draws = itertools.count()
+
+    def below(limit: int) -> int:
+        bits = (limit - 1).bit_length()
+        while True:
+            stream = hashlib.shake_256(secret + label + next(draws).to_bytes(8))
+            if (number := int.from_bytes(stream.digest(bits // 8 + 1)) % (1 << bits)) < limit:
+                return number
+
+    def survives(numerator: int, denominator: int) -> bool:
+        """True with the chance e^(−fraction), for a fraction of at most 1."""
+        return next(k for k in itertools.count(1) if below(denominator * k) >= numerator) % 2 == 1
+
+    numerator, denominator = rate.as_integer_ratio()
+    while True:
+        if survives(part := below(denominator), denominator):
+            wholes = next(n for n in itertools.count() if not survives(1, 1))
+            size, negative = (part + denominator * wholes) // numerator, below(2)
+            if size or not negative:
+                return -size if negative else size
 
 
 @kernel

@@ -90,6 +90,13 @@ class ContextNoise:
         self._hold(rest)
         return feedback.where(np.zeros(len(feedback.rows), dtype=bool))._replace(moments=released)
 
+    def close(self) -> Feedback:
+        """The moments of every batch that is open, however small."""
+        released, none = np.zeros_like(self._held), np.zeros(0, dtype=np.int64)
+        for row in np.flatnonzero(self._counts[:, 2]).tolist():
+            released[row] = self._release(row)
+        return Feedback(none, none, np.zeros(0), np.zeros(0), moments=released)
+
     def _hold(self, feedback: Feedback) -> None:
         """An outcome of arm −1, which has been removed, adds nothing. It still takes its place in
         the batch, or the time at which that closes would tell its arm."""

@@ -5,6 +5,8 @@ import math
 from typing import Any
 
 from fedftrl.agents.algorithms import ALGORITHMS
+from fedftrl.agents.host import Noise
+from fedftrl.agents.privacy.contexts import OnContexts
 from fedftrl.base.errors import InputError
 from fedftrl.live import format_1, format_2
 from fedftrl.live.site import SiteFile, SiteLike, read_site
@@ -40,6 +42,16 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
     if released:
         return site, format_1.upgraded(saved, site)
     return site, format_2.upgraded(saved) if saved["format"] == 2 else saved
+
+
+def stronger_promise(site: SiteFile, saved: dict[str, Any]) -> Noise | None:
+    """The batch noise that the state was saved with, if the site now has less."""
+    before, now = saved["identity"], identity(site)
+    kind, epsilon = before.get("noise") or ("", 0)
+    if kind != "batch" or (before["noise"], before["delta"]) == (now["noise"], now["delta"]):
+        return None
+    size = before["delta"] and OnContexts.calibrated(epsilon, before["delta"], len(site.features))
+    return Noise("batch", epsilon, size)
 
 
 def _check_noise(

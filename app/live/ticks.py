@@ -102,6 +102,13 @@ class Ticks(Host[Holdings]):
         self.age, self.ticks = age, self.ticks + ticks
         self._note_idleness(max(own, rounds), bool(reports))
 
+    def close_batches(self, reports: Reports) -> None:
+        """Learn from these reports and all that are held back, each under this host's noise."""
+        assert isinstance(self.noise, BatchNoise | ContextNoise)
+        self.pass_ticks(reports, 1, 0)
+        self._teach(self.t, self.noise.close())
+        self.gossip.collect()
+
     def _note_idleness(self, ticks: int, reported: bool) -> None:
         """A site whose traffic has gone elsewhere withdraws its offers, or they would keep the
         others on an arm that has failed."""

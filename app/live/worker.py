@@ -22,7 +22,7 @@ from fedftrl.live import format_1, journal, protocol
 from fedftrl.live.arms import Arms
 from fedftrl.live.decisions import DecisionLog
 from fedftrl.live.estimates import estimates
-from fedftrl.live.identity import identity, reconciled
+from fedftrl.live.identity import identity, reconciled, stronger_promise
 from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
 from fedftrl.live.report_queue import ReportQueue, Troubles
@@ -37,6 +37,8 @@ log = logging.getLogger("fedftrl.live")
 
 _REREAD_S = 1.0
 _FRAMES_AT_ONCE = 1000
+_UNSAVED = -1
+"""No host has made this many releases."""
 
 
 class Worker:
@@ -89,8 +91,14 @@ class Worker:
 
     def _recover(self, saved: dict[str, Any]) -> None:
         """The journal is played as if alone. A network that went on has heard of those reports, and
-        its values will replace these, so none counts twice."""
+        its values will replace these, so none counts twice.
+
+        Reports that came under more noise than the site now has still get that noise.
+        """
         assert self._store is not None
+        host = self.host
+        if promised := stronger_promise(self.site, saved):
+            self.host = Ticks(replace(self.site, noise=promised), host.arms)
         try:
             self.host.restore(saved["host"])
         except InputError as error:
@@ -111,6 +119,10 @@ class Worker:
             elif number > self.host.ticks:
                 self.host.pass_ticks(queue.hand_over(None), number - self.host.ticks, 0)
                 self.host.chances()
+        if promised:
+            self.host.close_batches(queue.hand_over(None))
+            host.restore(self.host.state())
+            self.host, self._saved_releases = host, _UNSAVED
 
     def _compile(self) -> None:
         """Kernels load on their first call, which would hold up every thread of the process."""

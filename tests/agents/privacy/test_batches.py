@@ -89,3 +89,14 @@ def test_algorithms_learn_from_batches(name):
     summary = local(spec | {"algorithm": {"name": name}}).summary
     assert summary["last_tenth"]["on_best_arm"] > 0.8
     assert (summary["privacy"]["noise"], summary["privacy"]["epsilon"]) == ("batch", 1)
+
+
+def test_a_dose_has_the_right_spread_at_a_rate_that_is_no_simple_fraction():
+    rate = 0.3 / batches.GRAINS
+    doses = [batches.laplace(b"key", n.to_bytes(4), rate) for n in range(5000)]
+    assert stats.kstest(np.multiply(doses, rate), "laplace").pvalue > 0.01
+
+
+def test_an_algorithm_that_takes_no_batches_sees_an_unbiased_mean():
+    seen = noise_for(1).hide(1, outcomes(1, np.zeros(40_000))).singly()
+    assert abs(seen.losses.mean()) < 0.003

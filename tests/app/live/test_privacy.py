@@ -3,6 +3,7 @@
 import shutil
 
 import networkx as nx
+import numpy as np
 import pytest
 
 from fedftrl import Agent, InputError, ManualClock
@@ -141,3 +142,24 @@ def test_sites_with_and_without_noise_learn_together():
     trusting, private = network.start(0, [1], **OPEN), network.start(1, [0])
     network.play(40, [[0.2, 0.8]] * 2, [5, 0])
     assert min(odds(trusting)[0], odds(private)[0]) > 0.9
+
+
+@pytest.mark.parametrize("features", [{}, {"age": [0, 1]}], ids=["losses", "contexts"])
+@pytest.mark.parametrize("later", [50, False])
+@pytest.mark.parametrize("killed", [False, True])
+def test_waiting_reports_keep_the_noise_they_were_promised(tmp_path, features, later, killed):
+    """One report is held in a batch, and one is only in the journal or the queue."""
+    keys, clock, totals = {"name": "paris", "arms": 2, "features": features}, ManualClock(), []
+    with Agent(keys | {"state": tmp_path / "first"}, clock=clock) as agent:
+        for wait_s in 0.1, 0:
+            agent.report(agent.choose([0], context={"age": 1} if features else None).ticket, 1)
+            clock.advance(wait_s)
+        shutil.copytree(tmp_path / "first", tmp_path / "killed")
+    for start in range(12):
+        state = shutil.copytree(tmp_path / ("killed" if killed else "first"), tmp_path / str(start))
+        with Agent(keys | {"state": state, "privacy": {"epsilon": later}}, clock=clock) as agent:
+            clock.advance(0.1)
+            algorithm = agent._worker.host.algorithm
+            totals.append(algorithm.own[0, 0, 0] if features else algorithm.totals.lost[0, 0])
+            assert features or algorithm.totals.pulls[0, 0] == 2
+    assert np.std(totals) > 0.2  # it is 1.4 or more at ε = 1, and under 0.03 for losses at 50
