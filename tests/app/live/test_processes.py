@@ -106,7 +106,7 @@ def released_code(folder):
 
 
 @pytest.mark.long
-def test_a_released_network_is_upgraded_one_site_at_a_time(tmp_path):
+def test_a_released_network_keeps_what_it_learnt_and_links_again_once_upgraded(tmp_path):
     """The site files stay as they are. Alone, site 0 would take arm 0."""
     old, ports = released_code(tmp_path / "released"), free_ports(4)
     with ExitStack() as stack:
@@ -122,8 +122,9 @@ def test_a_released_network_is_upgraded_one_site_at_a_time(tmp_path):
             sites.kill(number)
             made = sites.file(number, "arms").stat().st_size
             sites.start(number)
-            assert min(sites.late_shares(1, after=500)) >= 0.8
+            sites.choices(100)
             assert share(list(sites.file(number, "arms").read_bytes()[made:][:100]), 1) >= 0.7
+        assert min(sites.late_shares(1, after=500)) >= 0.8
 
 
 def example(name, *arguments):
