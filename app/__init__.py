@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from fedftrl.coordinator.barriers import Watcher as Watcher
     from fedftrl.environments.custom import Environment as Environment
     from fedftrl.environments.custom import Site as Site
+    from fedftrl.evaluation.logs import read_decisions as read_decisions
     from fedftrl.live.agent import Agent as Agent
     from fedftrl.live.agent import Choice as Choice
     from fedftrl.live.clock import ManualClock as ManualClock
-    from fedftrl.live.decisions import read_decisions as read_decisions
     from fedftrl.live.tickets import TicketError as TicketError
     from fedftrl.loading import load as load
     from fedftrl.reports.reporting import report as report
@@ -58,7 +58,7 @@ _HOMES = {
     "check_algorithm": "conformance",
     "check_environment": "conformance",
     "load": "loading",
-    "read_decisions": "live.decisions",
+    "read_decisions": "evaluation.logs",
     "report": "reports.reporting",
     "resume": "runs.running",
     "run": "runs.running",

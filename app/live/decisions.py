@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import replacing
@@ -24,14 +24,11 @@ from fedftrl.live.arms import Arms
 from fedftrl.live.policy import Distribution
 from fedftrl.live.tickets import Ticket
 
-if TYPE_CHECKING:
-    import polars as pl
-
-_COLUMNS = "time", "arm", "name", "probability", "loss", "id", "available", "context"
-_HEADER = ",".join(_COLUMNS).encode() + b"\n"
-_FIRST_LINE = re.compile(rb"time,arm,name,probability,loss[,\n]|[\d-]{10}T[\d:.]{15}\+00:00,\d+,")
+COLUMNS = "time", "arm", "name", "probability", "loss", "id", "available", "context"
+HEADER = ",".join(COLUMNS).encode() + b"\n"
+FIRST_LINE = re.compile(rb"time,arm,name,probability,loss[,\n]|[\d-]{10}T[\d:.]{15}\+00:00,\d+,")
 """Of format 1, which had five columns, and no header after a rotation by copy and truncate."""
-_FORMULA = r"'*[=+\-@\t\r]"
+FORMULA = r"'*[=+\-@\t\r]"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _Choice = tuple[Arms, int, float, float, Distribution | None, Mapping[str, Any] | None]
 
@@ -69,7 +66,7 @@ class DecisionLog:
             raise self.failure or RunError(f"{self._path}: cannot write")
         try:
             end = file.seek(0, os.SEEK_END) if file.seekable() else self._written
-            data = _HEADER * (end == 0) + rows.encode()
+            data = HEADER * (end == 0) + rows.encode()
             if file.write(data) < len(data):
                 file.truncate(end)
                 raise OSError(errno.ENOSPC, "the disk is full")
@@ -92,17 +89,17 @@ class DecisionLog:
 
     def _bring_up_to_date(self) -> None:
         with self._path.open("rb") as existing:
-            start = existing.read(len(_HEADER))
-        if start in (b"", _HEADER):
+            start = existing.read(len(HEADER))
+        if start in (b"", HEADER):
             return
-        if not _FIRST_LINE.match(start):
+        if not FIRST_LINE.match(start):
             raise RunError(f"{self._path}: this file is not a decision log")
         text = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
         with self._path.open(**text) as old, replacing(self._path.resolve(), 0o600) as new:  # type: ignore[call-overload]
-            new.write(_HEADER)
+            new.write(HEADER)
             for row in csv.reader(old):
                 if row and row[0] != "time":
-                    cells = row + [""] * (len(_COLUMNS) - len(row))
+                    cells = row + [""] * (len(COLUMNS) - len(row))
                     new.write(_line(cells).encode(errors="surrogateescape") + b"\n")
 
     def close(self) -> None:
@@ -130,47 +127,10 @@ def _row(serial: int, choice: _Choice, loss: str) -> str:
 def _cell(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front. So does text
     that only looks as if it had got one, so that reading can always take one off."""
-    return _line([f"'{text}" if re.match(_FORMULA, text) else text])
+    return _line([f"'{text}" if re.match(FORMULA, text) else text])
 
 
 def _line(cells: list[str]) -> str:
     row = io.StringIO()
     csv.writer(row).writerow(cells)
     return row.getvalue().removesuffix("\r\n")
-
-
-def read_decisions(*paths: str | os.PathLike[str]) -> "pl.DataFrame":
-    """The logs as one table with a row for each choice. Its loss is null if none was reported."""
-    import polars as pl
-
-    kinds = pl.String, pl.Int64, pl.String, pl.Float64, pl.Float64, pl.String, pl.String, pl.String
-    schema = dict(zip(_COLUMNS, kinds, strict=True))
-    tables = [pl.DataFrame(schema=schema)]
-    for path in map(Path, paths):
-        try:
-            with path.open("rb") as file:
-                start = file.read(len(_HEADER))
-            if start and start != _HEADER and not _FIRST_LINE.match(start):
-                raise InputError(f"{path}: this file is not a decision log")
-            header = start.startswith(b"time")
-            cells = pl.read_csv(
-                path, has_header=header, infer_schema=False, raise_if_empty=False, glob=False
-            )
-            cells.columns = list(_COLUMNS[: cells.width])
-            tables.append(cells.cast({name: schema[name] for name in cells.columns}))
-        except (OSError, pl.exceptions.PolarsError) as error:
-            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-            raise InputError(f"{path}: cannot read: {cause}") from None
-    rows = pl.concat(tables, how="diagonal")
-    identity = pl.col("id").fill_null(pl.row_index().cast(pl.String) + " without an id")
-    return (
-        rows.group_by(identity.alias("choice"), maintain_order=True)
-        .agg(pl.all().drop_nulls().first())
-        .drop("choice")
-        .with_columns(
-            pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", time_zone="UTC"),
-            pl.col("name").str.replace(f"^'({_FORMULA})", "$1"),
-            pl.col("available").str.json_decode(pl.List(pl.String)),
-        )
-        .sort("time", maintain_order=True)
-    )
