@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fedftrl.coordinator.barriers import Watcher as Watcher
     from fedftrl.environments.custom import Environment as Environment
     from fedftrl.environments.custom import Site as Site
+    from fedftrl.evaluation.evaluating import evaluate as evaluate
     from fedftrl.evaluation.logs import read_decisions as read_decisions
     from fedftrl.live.agent import Agent as Agent
     from fedftrl.live.agent import Choice as Choice
@@ -57,6 +58,7 @@ _HOMES = {
     "audit": "audits.auditing",
     "check_algorithm": "conformance",
     "check_environment": "conformance",
+    "evaluate": "evaluation.evaluating",
     "load": "loading",
     "read_decisions": "evaluation.logs",
     "report": "reports.reporting",

@@ -11,6 +11,7 @@ from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.printable import printable
 from fedftrl.commands import (
     audit,
+    evaluate,
     key,
     report,
     reproduce,
@@ -32,7 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _EXPERIMENTS = run, resume, sweep, tune, report, reproduce, topology, audit
-for module in *_EXPERIMENTS, sites, key, serve, status:
+for module in *_EXPERIMENTS, sites, key, serve, status, evaluate:
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 
