@@ -68,9 +68,8 @@ class _Judge:
         weights = chances / record.probabilities
         if not weights.any():
             return Finding(policy, None, *self._range, requests)
-        rows = {"user": record.users, "weight": weights, "weighted": weights * record.values}
-        users = pl.DataFrame(rows).filter(judged).group_by("user", maintain_order=True)
-        sums = users.agg(pl.sum("weight", "weighted"), rows=pl.len().cast(pl.Float64))
+        terms = {"rows": judged, "weight": weights, "weighted": weights * record.values}
+        sums = pl.DataFrame({name: np.bincount(record.users, own) for name, own in terms.items()})
         # The logged arm's probability bounds those of the others, and so the weights not seen.
         unseen = (1 - chances) / (1 - record.probabilities).clip(1e-12)
         unseen *= record.rivals if (weights != 1).any() else 0
@@ -80,7 +79,7 @@ class _Judge:
         high = min(max(means) + self._above, record.values.max())
         if low >= high:
             low, high = self._range
-        estimate, low, high = interval(sums, largest, low, high)
+        estimate, low, high = interval(sums.filter(pl.col("rows") > 0), largest, low, high)
         return Finding(policy, estimate, low, high, requests)
 
 

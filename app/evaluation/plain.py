@@ -139,12 +139,12 @@ def _times(cells: pl.Series) -> pl.Series:
 
 def _contexts(table: Headed, found: dict[str, int]) -> pl.Series:
     """The column `context` if it holds JSON objects, or else every column that has no role."""
-    taken = {column for role, column in found.items() if role != "context"}
     if "context" in found:
         cells = _unless_blank(table.body.column(found["context"]))
         if cells.str.starts_with("{").any():
             return cells
-    others = [column for column in table.columns.values() if column not in taken]
+    # A second column of outcomes, such as clicks beside revenue, would give the reward away.
+    others = [column for key, column in table.columns.items() if {*_roles([key])} <= {"context"}]
     if not others:
         return pl.Series([None] * len(table.body), dtype=pl.String)
     features = {table.heading(column): _feature(table.body, column) for column in others}

@@ -23,7 +23,7 @@ class Record:
         self.values: Floats = rows["value"].to_numpy()
         # A row without a user is a user of its own.
         user = pl.col("user").rank("dense").cast(pl.Int64) + len(rows)
-        self.users = rows.select(user.fill_null(pl.row_index())).to_series()
+        self.users = rows.select(user.fill_null(pl.row_index()).rank("dense"))["user"].to_numpy()
         places = rows.select("available").join(
             lists.to_frame().with_row_index(), on="available", how="left", maintain_order="left"
         )

@@ -41,7 +41,7 @@ class Replay:
             self.name, self._recipe = parsed.learner.label, parsed.recipe
             self._features = Features({})
         if not self._recipe.kind.takes_traffic():
-            cause = f"{self.name} needs the outcome of every choice, and a log has only some"
+            cause = f"{self.name} needs the outcome of every choice, so it cannot be replayed"
             with document.blamed():
                 raise InputError(f"algorithm.name: {cause}")
 

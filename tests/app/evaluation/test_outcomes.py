@@ -106,6 +106,11 @@ def test_a_table_is_read_as_a_spreadsheet_saved_it(save):
     assert outcomes.contexts(features)[1:].tolist() == [[1, -1], [-1, 1]]
 
 
+def test_a_second_column_of_outcomes_is_no_feature(save):
+    rows = read_outcomes(save("arm,click,revenue,p,age", "a,1,20,1,30")).rows
+    assert rows.select("value", "context").rows() == [(20, '{"age":30.0}')]
+
+
 def test_without_probabilities_each_arm_has_its_share_and_blank_last_rows_stay(save):
     path = save("arm,reward", "a,12.5", "b,3", "a,", "a,")
     outcomes = read_outcomes(path, need_probability=False)
