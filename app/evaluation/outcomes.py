@@ -31,6 +31,8 @@ class Outcomes:
     high: float
     source: str
     """The files, as a message names them."""
+    timed: bool
+    """Whether every row had a time. If not, they are in the order of the files."""
     notes: tuple[str, ...] = ()
 
     def distinct_contexts(self) -> Iterator[dict[str, Any]]:
@@ -41,17 +43,26 @@ class Outcomes:
                 cause = f"the context {shown(text)} is not a JSON object"
                 raise InputError(f"{self.source}: {cause}") from None
 
-    def contexts(self, features: Features) -> Floats:
-        """(rows, width), from the declared features alone. A row without a context has zeros."""
+    def contexts(self, features: Features, partial: bool = False) -> Floats:
+        """(rows, width), from the declared features alone. A row without a context has zeros, and
+        with `partial` so has a feature that a context lacks."""
         texts = self.rows["context"]
         distinct = texts.drop_nulls().unique(maintain_order=True)
         numbers = np.zeros((len(distinct) + 1, features.width))
         declared = {name_key(name): name for name in features.declared}
         names: dict[str, str | None] = {}
+        parts = {name: Features({name: own}) for name, own in sorted(features.declared.items())}
         for place, given in enumerate(self.distinct_contexts()):
             names |= {key: declared.get(name_key(key)) for key in given.keys() - names.keys()}
+            known = {names[k]: v for k, v in given.items() if names[k] and v is not None}
             try:
-                numbers[place] = features.one({names[k]: v for k, v in given.items() if names[k]})
+                if partial and len(known) < len(features):
+                    numbers[place] = np.hstack([
+                        part.one({name: known[name]}) if name in known else np.zeros(part.width)
+                        for name, part in parts.items()
+                    ])  # fmt: skip
+                else:
+                    numbers[place] = features.one(known)
             except InputError as error:
                 raise InputError(f"{self.source}: {error}") from None
         places = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
@@ -74,7 +85,7 @@ def read_outcomes(
     rows = pl.concat([_logged(logs), *tables], how="diagonal").drop_nulls("name")
     if rows.is_empty():
         raise InputError(f"{source}: there are no choices")
-    if not rows["time"].has_nulls():
+    if timed := not rows["time"].has_nulls():
         rows = rows.sort("time", maintain_order=True)
     share = pl.len().over("name") / pl.len()
     rows = _with_values(rows, silence).with_columns(pl.col("probability").fill_null(share))
@@ -90,7 +101,7 @@ def read_outcomes(
     listed = ", then ".join("{} from {:g} to {:g}".format(*scale) for scale in scales)
     changed = len(scales) > 1 and (logs or rows["unit"].n_unique() > 1)
     notes = (f"{source}: the outcomes are on several scales: {listed}",) if changed else ()
-    return Outcomes(rows.select(_COLUMNS), unit, low, high, source, notes)
+    return Outcomes(rows.select(_COLUMNS), unit, low, high, source, timed, notes)
 
 
 def _logged(paths: list[Path]) -> pl.DataFrame:

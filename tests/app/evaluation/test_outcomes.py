@@ -106,6 +106,14 @@ def test_a_table_is_read_as_a_spreadsheet_saved_it(save):
     assert outcomes.contexts(features)[1:].tolist() == [[1, -1], [-1, 1]]
 
 
+def test_partial_contexts_have_zeros_for_the_features_that_they_lack(save):
+    outcomes = read_outcomes(save("arm,reward,p,zone", "a,1,1,y"))
+    features = Features({"zone": ["x", "y"], "age": [0, 99]})
+    assert outcomes.contexts(features, partial=True).tolist() == [[0, 0, 1]]
+    assert not outcomes.timed
+    assert read_outcomes(save(NEW, row(1, "a"))).timed
+
+
 def test_a_second_column_of_outcomes_is_no_feature(save):
     rows = read_outcomes(save("arm,click,revenue,p,age", "a,1,20,1,30")).rows
     assert rows.select("value", "context").rows() == [(20, '{"age":30.0}')]
