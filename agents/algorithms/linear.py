@@ -17,6 +17,14 @@ from fedftrl.base.ranges import Range
 _AGAINST_NOISE = 100
 _PRIOR_SCORES = 0.25, 0.5
 """The personal part starts at half its size."""
+_GROWTH = 8.0
+"""How fast the bonus of a neglected arm grows. With none, an unlucky start would lock it out."""
+_WIDE = 1 / 16
+"""Losses with less variance than this get a smaller bonus."""
+_MOST_OUTCOMES = 30
+"""Where agents count equally, an agent's outcomes of an arm count as at most this many in all."""
+_NOISY_OUTCOMES = 30
+"""Under noise it needs this many more, for each standard deviation, to count for half of that."""
 
 
 class Linear(Algorithm):
@@ -43,6 +51,10 @@ class Linear(Algorithm):
         self.own, self.unsent, self.sent = (block.state(*moments, fades=True) for _ in range(3))
         self.scores = block.state(2, fades=True)
         self.count_when_sent, self.lessons = block.state(), block.state()
+        self.powers = block.state(shape[1], 3, fades=True)
+        """For each arm: the count, sum and sum of squares of the agent's losses without noise."""
+        self.weights = block.state(shape[1], start=1)
+        """For each arm: what one of the agent's outcomes counts for in the channel."""
         self._shared, self._personal = ridge.Models(*shape), ridge.Models(*shape)
         self._fitted: object = None
 
@@ -50,7 +62,8 @@ class Linear(Algorithm):
         """Step 4."""
         self._fit()
         bonus, asked = self.parameters.bonus, requests.in_full(self.block.world)
-        return ridge.optimistic(self._slopes, self._shared.factors, bonus, self._floors, *asked)
+        models = self._slopes, self._shared.factors, bonus, self._floors, *asked
+        return ridge.optimistic(*models, self._variances, _GROWTH)
 
     def learn(self, t: int, feedback: Feedback) -> None:
         """Step 1. What is added in this round leaves in the next."""
@@ -61,9 +74,13 @@ class Linear(Algorithm):
                 ridge.compare(new, self._shared.slopes, self._personal.slopes, self.scores)
             self.own += new
             self.unsent += new
+            if self.block.world.features:  # without them, a loss may be the mean of a batch
+                ridge.add_powers(self.powers, feedback.rows, feedback.arms, feedback.losses)
         self.lessons += 1
         self.sent[self._counts() != self.count_when_sent] = 0
         if (t + 1) % self.block.world.period == 0:
+            if self.block.world.aim == "agents":
+                self._weigh_equally()
             self.moments.add(self.unsent.transpose(0, 2, 1).reshape(len(self.unsent), -1))
             self.sent += self.unsent
             self.unsent[:], self.count_when_sent[:] = 0, self._counts()
@@ -74,6 +91,13 @@ class Linear(Algorithm):
         enough = (counts > to) & (counts > _AGAINST_NOISE * np.sqrt(noise).sum(axis=1))
         return super().forget(t, to if enough.all() else t)
 
+    def _weigh_equally(self) -> None:
+        """Turn `unsent` into the change that gives all of the agent's sums their new weights."""
+        before = _weighed(self.own - self.unsent, self.weights)
+        counts = self.own[:, :, 0].clip(0) + _NOISY_OUTCOMES * np.sqrt(self.own[:, :, -1])
+        self.weights[:] = 1 / (1 + counts / _MOST_OUTCOMES)
+        self.unsent[:] = _weighed(self.own, self.weights) - before
+
     def _fit(self) -> None:
         """Steps 2 and 3. A live site asks many times between two changes."""
         world, keys, value = self.block.world, self.parameters, self.moments.value
@@ -82,17 +106,20 @@ class Linear(Algorithm):
             return
         by_arm = value.reshape(len(value), -1, world.arms).transpose(0, 2, 1)
         moments = np.multiply(by_arm, world.agents, order="C")
-        prior = ridge.standard_prior(moments, world.features + 1)
-        moments += self.unsent
         # Under exact mixing, the channel shows what was sent only once a total has come.
         awaiting = self._counts() == self.count_when_sent
         moments[awaiting] += self.sent[awaiting]
+        if world.aim == "agents":
+            moments = _weighed(moments, 1 / self.weights)
+        prior = ridge.standard_prior(moments, world.features + 1)
+        moments += self.unsent
         self._shared.fit(moments, keys.ridge * prior)
+        self._variances, usual = ridge.variances(self.powers, moments, _WIDE)
         self._floors = np.where(moments[:, 0, -1] > 0, keys.floor_under_noise, keys.floor) * 1.0
         self._slopes, self._fitted = self._shared.slopes, now
         if self._is_personal:
             self._personal.fit(self.own, keys.personal_ridge * prior, around=self._shared)
-            explained, size = (self.scores + _PRIOR_SCORES).T[..., None, None]
+            explained, size = (self.scores / usual[:, None] + _PRIOR_SCORES).T[..., None, None]
             trust = (explained / size.clip(_PRIOR_SCORES[1])).clip(0, 1)
             self._slopes = self._slopes + trust * (self._personal.slopes - self._slopes)
 
@@ -103,3 +130,10 @@ class Linear(Algorithm):
     def _counts(self) -> Floats:
         """(rows,) the outcomes in the channel, summed in a fixed order."""
         return self.moments.value[:, : self.block.world.arms].cumsum(axis=1)[:, -1]
+
+
+def _weighed(moments: Floats, weights: Floats) -> Floats:
+    """The variance of the noise goes with the square of a weight."""
+    weighed: Floats = moments * weights[:, :, None]
+    weighed[:, :, -1] *= weights
+    return weighed

@@ -15,6 +15,10 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.kernels import inlined, kernel
 from fedftrl.base.limits import MAX_MOMENTS
 
+_NEGLECT = 3.0
+"""An arm is neglected where it has this many times less evidence than the mean arm."""
+_NOISE_GROWTH = 0.25
+"""The part of a bonus that is due to noise grows more slowly, as each retrial takes a batch."""
 _ROUNDING = 1e-9
 """Of an arm's count. This much more ridge outweighs the rounding in its sums, however long."""
 _AGAINST_NOISE = 2.0
@@ -55,6 +59,42 @@ def add_outcomes(moments: Floats, rows: Ints, arms: Ints, contexts: Floats, loss
 
 
 @kernel
+def add_powers(powers: Floats, rows: Ints, arms: Ints, losses: Floats) -> None:
+    """`powers` is (rows, K, 3): the count of the losses, their sum and the sum of their squares."""
+    for n, row in enumerate(rows):
+        for power in range(3):
+            powers[row, arms[n], power] += losses[n] ** power
+
+
+@kernel
+def variances(powers: Floats, moments: Floats, wide: float) -> tuple[Floats, Floats]:
+    """Of each arm's losses (rows, K), and of all (rows,), as shares of `wide` up to 1.
+
+    Losses that look steady may hide a rare large reward. So an arm's share is at least that of
+    all, and is 1 until it has the square root of the mean arm's count. All are 1 if
+    `moments` hold noise.
+    """
+    each, pooled = np.ones(moments.shape[:2]), np.ones(len(moments))
+    totals = powers.sum(axis=1)
+    for row in range(len(moments)):
+        own, variance = powers[row], _variance(totals[row])
+        if variance > 0 and moments[row, :, -1].max() <= 0:
+            pooled[row] = min(1.0, variance / wide)
+            for k in range(len(own)):
+                if own[k, 0] ** 2 >= totals[row, 0] / len(own):
+                    each[row, k] = min(1.0, max(variance, _variance(own[k])) / wide)
+    return each, pooled
+
+
+@kernel
+def _variance(powers: Floats) -> float:
+    """0 if it could be mere rounding."""
+    count, total, squares = powers[0], powers[1], powers[2]
+    variance: float = (squares - total**2 / count) / count
+    return variance if variance > 1e-13 * squares / count else 0.0
+
+
+@kernel
 def standard_prior(moments: Floats, d: int) -> Floats:
     """(rows, width): a ridge of 1 on standardised features, around the mean loss of all arms.
 
@@ -70,6 +110,8 @@ def standard_prior(moments: Floats, d: int) -> Floats:
         count = max(0.0, pooled[0]) + doubt
         for i in range(1, d + 1):
             x[i] = min(1.0, max(-1.0, pooled[i] / count))
+        if pooled[0] >= 1 and pooled[-1] <= 0:  # a pull towards ½ would swamp small differences
+            x[d] = min(1.0, max(-1.0, pooled[d] / pooled[0]))
         for i in range(d):
             _add(_row(prior, i, d), x[i], x[i:])
             if i:
@@ -121,6 +163,8 @@ def load_kernels() -> None:
         rows,
         np.zeros((1, 0)),
         np.ones((1, 1), bool),
+        np.ones((1, 1)),
+        0.0,
     )
 
 
@@ -128,13 +172,19 @@ def load_kernels() -> None:
 def optimistic(
     slopes: Floats, factors: Floats, bonus: float, floors: Floats,
     rows: Ints, contexts: Floats, available: Bools,
+    variances: Floats | None = None, growth: float = 0.0,
 ) -> Floats:  # fmt: skip
     """(n, K): a row's floor is spread over the available arms, and the rest over those whose
-    predicted loss, less `bonus` times √(xᵀA⁻¹x), is least."""
+    predicted loss, less `bonus` times √(xᵀA⁻¹x), is least.
+
+    The (rows, K) `variances` scale the square of that bonus. 1/xᵀA⁻¹x is the evidence on an arm
+    at x. Where an arm has m times too little, the square is multiplied by 1 + `growth`·log m.
+    """
     arms, d = slopes.shape[1:]
     chances, rest = np.zeros((len(rows), arms)), np.empty(d)
+    spreads = np.empty(arms)
     for n, row in enumerate(rows):
-        bounds, least, offered, tied = chances[n], np.inf, 0, 0
+        bounds, least, offered, tied, evidence = chances[n], np.inf, 0, 0, 0.0
         for k in range(arms):
             if not available[n, k]:
                 continue
@@ -148,10 +198,19 @@ def optimistic(
                 z = rest[i] / upper[0]
                 spread += z * z
                 _add(rest[i:], -z, upper)
-            bounds[k] = loss - bonus * math.sqrt(spread * factor[-1])
+            bounds[k], spreads[k] = loss, spread
+            offered, evidence = offered + 1, evidence + 1 / spread
+        for k in range(arms):
+            if not available[n, k]:
+                continue
+            square, noise = 1.0 if variances is None else variances[row, k], factors[row, k, -1]
+            neglect = spreads[k] * evidence / offered / _NEGLECT
+            if neglect > 1:
+                square += growth * math.log(neglect) * (square + _NOISE_GROWTH * noise)
+            bounds[k] -= bonus * math.sqrt(spreads[k] * (square + noise))
             bounds[k] = bounds[k] if bounds[k] < np.inf else np.inf  # or NaN, from a wild lie
             tied = 1 if bounds[k] < least else tied + (bounds[k] == least)
-            least, offered = min(least, bounds[k]), offered + 1
+            least = min(least, bounds[k])
         for k in range(arms):
             if available[n, k]:
                 bounds[k] = floors[row] / offered + (1 - floors[row]) * (bounds[k] == least) / tied
@@ -198,8 +257,8 @@ def _solve(sums: Floats, prior: Floats, start: Floats, factor: Floats, slopes: F
         if not extra < 1e30:
             _factorise(np.zeros(len(sums)), np.zeros(len(sums)), np.zeros(d), 1.0, factor)
             break
-    # Noise widens the bonus as it would widen the spread of the losses.
-    factor[-1] = 1 + 4 * noise / (extra + max(0.0, sums[0]) / 3)
+    # Noise widens the bonus as it would widen the spread of the losses, which `optimistic` adds.
+    factor[-1] = 4 * noise / (extra + max(0.0, sums[0]) / 3)
     for i in range(d - 1, -1, -1):
         upper = _row(factor, i, d)
         total = upper[d - i]
