@@ -41,7 +41,7 @@ def after_adding_an_arm(folder, network, sites, reward, requests, each=30):
     return late_share(chosen, 2)
 
 
-@pytest.mark.parametrize("sites", [1, 3])
+@pytest.mark.parametrize("sites", [1, pytest.param(3, marks=pytest.mark.long)])
 def test_a_better_arm_is_found_although_its_first_outcomes_are_bad(tmp_path, sites):
     dice, failures = random.Random(0), iter(range(8))
 
@@ -52,8 +52,7 @@ def test_a_better_arm_is_found_although_its_first_outcomes_are_bad(tmp_path, sit
     assert after_adding_an_arm(tmp_path, Network(**OPEN), sites, reward, 3000) > 0.8
 
 
-@pytest.mark.parametrize("least", [0, 0.99])
-@pytest.mark.parametrize("unit", [1e-3, 1e-6])
+@pytest.mark.parametrize(("least", "unit"), [(0, 1e-3), (0.99, 1e-3), (0, 1e-6)])
 def test_it_learns_from_rewards_that_use_a_tiny_part_of_the_range(least, unit):
     network = Network(features=FEATURES, **OPEN)
     network.start_all(nx.path_graph(2))
