@@ -58,6 +58,12 @@ class World:
     """Hashed from the seed, for the draws that all agents share."""
     period: int = 1
     """Messages leave in the rounds that are multiples of this."""
+    live: bool = False
+    """Whether it runs at a site, and not in an experiment."""
+    silence: float | None = None
+    """The loss of a choice that is not reported. None: it is left out."""
+    wait: float | None = None
+    """The rounds that silence is given. None: as long as most reports take."""
 
 
 class Requests(NamedTuple):
@@ -104,6 +110,8 @@ class Feedback(NamedTuple):
     """Under batch noise on contexts, these stand in for all outcomes. See `add_to`."""
     held: Floats | None = None
     """(rows, K) with `counts`, the outcomes that are still held back in open batches."""
+    unseen: Floats | None = None
+    """(rows, K) the share of each arm's rewards so far that its outcomes may have missed."""
 
     def where(self, chosen: Bools) -> "Feedback":
         fields: Any = (None if field is None else field[chosen] for field in self[:6])
@@ -116,6 +124,13 @@ class Feedback(NamedTuple):
         if len(self.rows):
             contexts = np.empty((len(self.rows), 0)) if self.contexts is None else self.contexts
             add_outcomes(moments, self.rows, self.arms, contexts, self.losses)
+
+    def add_late_to(self, moments: Floats) -> None:
+        """As `add_to`, where each loss is a change to that of an outcome which is there already."""
+        after, before = np.zeros((2, *moments.shape))
+        self.add_to(after)
+        self._replace(losses=np.zeros_like(self.losses)).add_to(before)
+        moments += after - before
 
     def singly(self) -> "Feedback":
         """Batches as that many outcomes, each with its batch's mean. Clipping would bias it."""
@@ -240,6 +255,8 @@ class Algorithm:
     """Why no agent can "join", or "leave", if that is so."""
     takes_batches = False
     """Whether `learn` reads `Feedback.counts`. If not, it gets a batch as single outcomes."""
+    revises = False
+    """Whether it reads `Feedback.unseen`, and gives `revise`."""
     takes_contexts = False
     """If not, it is given none. With `takes_batches` too, `learn` uses `Feedback.add_to`."""
     talks_every = 1
@@ -285,6 +302,15 @@ class Algorithm:
         for state in self.block.fading:
             state *= to / t
         return [to / t if isinstance(c, Average) else 1.0 for c in self.block.channels]
+
+    def revise(self, late: Floats, noise: float) -> None:
+        """If it `revises`: add late reports to each arm's total loss, (rows, K), where an agent has
+        no new outcomes to carry them. `noise` is the variance of the noise in each."""
+        raise NotImplementedError
+
+    def pooled_variance(self) -> Floats | None:
+        """(rows,) that of one loss, if `beliefs` takes it to be the same for every arm."""
+        return None
 
     def beliefs(self) -> tuple[Floats, Floats] | None:
         """Each arm's estimated loss and its standard error, both (rows, K), if it has them."""

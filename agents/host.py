@@ -8,7 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Literal, Protocol, TypeVar
 
+import numpy as np
+
 from fedftrl.agents.algorithm import Block, Feedback, Requests
+from fedftrl.agents.delays import SHARE_OF_EPSILON
+from fedftrl.agents.late import Arrears
 from fedftrl.agents.privacy.batches import BatchNoise
 from fedftrl.agents.privacy.contexts import ContextNoise, OnContexts
 from fedftrl.agents.privacy.local import LocalNoise
@@ -28,7 +32,9 @@ class Noise:
     def build(self, block: Block) -> LocalNoise | BatchNoise | ContextNoise:
         if self.on_contexts:
             return ContextNoise(block, self.on_contexts)
-        return (LocalNoise if self.kind == "local" else BatchNoise)(block, self.epsilon)
+        # Where silence counts, a part of ε is kept for learning how long to wait.
+        share = 1 if block.world.silence is None else 1 - SHARE_OF_EPSILON
+        return (LocalNoise if self.kind == "local" else BatchNoise)(block, share * self.epsilon)
 
 
 class Remembers(Protocol):
@@ -49,12 +55,62 @@ class Host(Generic[G]):
         self.memory: Memory = {"algorithm": block.named_memory(), "gossip": self.gossip.memory()}
         if self.noise:
             self.memory["privacy"] = self.noise.memory()
+        sums = self.algorithm.takes_batches and self.algorithm.takes_contexts
+        self.arrears = Arrears(block, moments=sums and not self.noise)
+        if block.world.silence is not None:
+            self.memory["owed"] = self.arrears.owed
 
     def decide(self, t: int, requests: Requests) -> Floats:
         return self.algorithm.decide(t, requests)
 
     def learn(self, t: int, feedback: Feedback) -> None:
-        self._teach(t, self.noise.hide(t, feedback) if self.noise else feedback)
+        if self.block.world.silence is not None:
+            feedback = self._with_late_rewards(t, feedback)
+        elif self.noise:
+            feedback = self.noise.hide(t, feedback)
+        self._teach(t, feedback)
+
+    def hold_late(self, late: Feedback) -> None:
+        """Its losses are changes to those of earlier outcomes. They count in later rounds."""
+        if isinstance(self.noise, BatchNoise | ContextNoise):
+            self.noise.hold_late(late)
+        else:
+            self.arrears.hold_late(self._in_whole_units(late))
+
+    def _with_late_rewards(self, t: int, feedback: Feedback) -> Feedback:
+        """The outcomes under any noise, with those that were held."""
+        unseen, noise = feedback.unseen, self.noise
+        if not isinstance(noise, BatchNoise | ContextNoise):
+            feedback = self.arrears.settle(self._in_whole_units(feedback))
+        if noise:
+            feedback = noise.hide(t, feedback)._replace(unseen=unseen)
+        if not isinstance(noise, BatchNoise):
+            return feedback
+        overdue = noise.overdue()
+        if self.algorithm.revises:
+            return feedback._replace(unseen=overdue if unseen is None else overdue + unseen)
+        feedback = self.arrears.settle(feedback)
+        noise.hasten((overdue > 0) | (abs(self.arrears.owed) > 1))
+        return feedback
+
+    def settle(self, t: int) -> None:
+        """Learn from all that is held back, since no outcome is coming to carry it. Under noise,
+        that costs a dose for each batch."""
+        late, noise = None, self.noise
+        if self.algorithm.revises and isinstance(noise, BatchNoise):
+            late = noise.close_late(), noise.variance
+        elif self.algorithm.revises and not noise:
+            late = self.arrears.owed.copy(), 0.0
+            self.arrears.owed[:] = 0
+        if isinstance(noise, BatchNoise | ContextNoise):
+            self._teach(t, noise.close())
+        if late:
+            self.algorithm.revise(*late)
+        self.learn(t, Feedback(*np.zeros((2, 0), dtype=np.int64), *np.zeros((2, 0))))
+
+    def _in_whole_units(self, feedback: Feedback) -> Feedback:
+        """Under local noise, a late reward must change one bit, and not several by a little."""
+        return self.noise.rounded(feedback) if isinstance(self.noise, LocalNoise) else feedback
 
     def _teach(self, t: int, feedback: Feedback) -> None:
         # Without contexts to model, a batch's mean does as well as its outcomes.

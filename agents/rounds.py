@@ -9,7 +9,7 @@ import numpy as np
 
 from fedftrl.agents import format_3
 from fedftrl.agents.algorithm import Block, Feedback, Requests, World
-from fedftrl.agents.awaited import Awaited
+from fedftrl.agents.awaited import Simulated
 from fedftrl.agents.format_1 import name_the_state
 from fedftrl.agents.gossip.alone import Alone
 from fedftrl.agents.gossip.changing import ChangingExchange, Stretch
@@ -86,8 +86,8 @@ class Rounds(Host[Gossip]):
         super().__init__(block, briefing.recipe, briefing.noise, gossip)
         self._messages: tuple[MessageExchange, Transport] | None = None
         self._stream, self._arm_keys = briefing.stream, Dice(briefing.keys).keys("arm")
-        self._awaited = Awaited()
         if briefing.traffic and not briefing.traffic.prompt:
+            self._awaited = Simulated(block, briefing.noise, self.algorithm.revises)
             self.memory["awaited"] = self._awaited.memory()
         self._reacting: MeanStream | None = None
         if isinstance(self._stream, MeanStream) and self._stream.reacts:
@@ -181,7 +181,10 @@ class Rounds(Host[Gossip]):
         losses = self._stream.observe(t, arms, arrivals)
         feedback = Feedback(rows, arms, probabilities, losses, contexts, available)
         if not traffic.prompt:
-            feedback = self._awaited.trade(t, feedback, traffic.due(arrivals), down)
+            due = traffic.due(arrivals, arms, losses)
+            feedback, late = self._awaited.trade(t, feedback, due, down)
+            if late is not None and len(late.rows):
+                self.hold_late(late)
         self.learn(t, feedback)
         return arms
 
@@ -249,6 +252,8 @@ class Rounds(Host[Gossip]):
             state = name_the_state(state, self.memory)
         if format_3.is_thompson(state["algorithm"]):
             state = format_3.upgraded(state, self.memory)
+        if "unsent" in state["algorithm"]:  # the first `linear` kept no `powers` or `weights`
+            state["algorithm"] = self.memory["algorithm"] | state["algorithm"]
         restore(self.memory, self.memory | state)  # format 2 had no clock under a deadline
         if self.handshake:
             self.handshake.due = True

@@ -68,6 +68,7 @@ def restore(memory: Memory, saved: Memory) -> None:
         if isinstance(container, dict):
             restore(container, saved[name])
         elif isinstance(container, Resizable):
-            container.array = np.array(saved[name], dtype=container.array.dtype)
+            array = saved[name].array if isinstance(saved[name], Resizable) else saved[name]
+            container.array = np.array(array, dtype=container.array.dtype)
         else:
             container[:] = saved[name]

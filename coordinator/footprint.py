@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fedftrl.agents.maths import ridge
 from fedftrl.base.errors import InputError
 from fedftrl.base.memory import shortage
@@ -33,7 +35,9 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     span = min(engine.barrier_every, T)
     lag = min(T, sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay)))
     requests = 0.0 if world.one_pull else V if plan.rates is None else float(plan.rates.sum())
-    awaited = min(T, plan.feedback.delay + plan.feedback.jitter)
+    feedback = plan.feedback
+    spread = feedback.jitter + max(np.max(feedback.success_delay), np.max(feedback.failure_delay))
+    awaited = min(T, feedback.delay + spread + (feedback.wait or 0))
     numbers = plan.recipe.kind.takes_contexts * K * ridge.width(world.features)
     return {
         "environment": (
@@ -46,7 +50,7 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
             "lower the rates or the rounds",
         ),
         "feedback.delay": (
-            here * awaited * (requests * (100 + K) + 600 * min(requests, plan.feedback.jitter + 1)),
+            here * awaited * (requests * (100 + K) + 600 * min(requests, spread + 1)),
             "shorten the delay or its jitter",
         ),
         "faults": (here * lag * links * (8 * K + 150), "shorten the delay"),

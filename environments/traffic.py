@@ -6,7 +6,7 @@ and the coordinator work out the same traffic without telling each other.
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, Len
@@ -14,11 +14,16 @@ from annotated_types import Ge, Gt, Le, Len
 from fedftrl.base.arrays import Bools, Floats, Ints, Keys
 from fedftrl.base.draws import agent_keys, branch, derive_key, place_labels, scramble, uniforms
 from fedftrl.base.kernels import inlined, kernel
-from fedftrl.base.limits import MAX_AGENTS, MAX_ROUNDS, Probability
+from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS, Probability
 
 NEVER = -1
 _Rate = Annotated[float, Ge(0), Le(100_000)]
 _Rounds = Annotated[int, Ge(0), Le(MAX_ROUNDS)]
+_Mean = Annotated[float, Ge(0), Le(MAX_ROUNDS)]
+_ByArm = _Mean | Annotated[list[_Mean], Len(1, MAX_ARMS)]
+Silence = Literal["failure", "success", "unknown"]
+_LOSS_OF_SILENCE = {"failure": 1.0, "success": 0.0, "unknown": None}
+_SILENCE_IF_REPORTED = {"all": "unknown", "successes": "failure", "failures": "success"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,15 @@ class FeedbackOptions:
     delay: _Rounds = 0
     jitter: _Rounds = 0
     missing: Probability = 0.0
+    success_delay: _ByArm = 0.0
+    failure_delay: _ByArm = 0.0
+    reported: Literal["all", "successes", "failures"] = "all"
+    silence: Silence | None = None
+    wait: _Rounds | None = None
+
+    @property
+    def loss_of_silence(self) -> float | None:
+        return _LOSS_OF_SILENCE[self.silence or _SILENCE_IF_REPORTED[self.reported]]
 
 
 class Arrivals(NamedTuple):
@@ -85,8 +99,8 @@ class Traffic:
         self._feedback = feedback
         self.prompt = feedback == FeedbackOptions()
         self._keys = keys = agent_keys(seed, "traffic", agents)
-        self._jitter, self._missing, self._sure = (
-            branch(keys, purpose) for purpose in ("jitter", "missing", "sure")
+        self._jitter, self._missing, self._sure, self._slow = (
+            branch(keys, purpose) for purpose in ("jitter", "missing", "sure", "slow")
         )
         self._by_arm = branch(keys[:, None], np.arange(arms * (requests.available < 1))).T.copy()
 
@@ -112,12 +126,19 @@ class Traffic:
         allowed[np.arange(len(sure)), sure] |= ~allowed.any(axis=1)
         return allowed
 
-    def due(self, arrivals: Arrivals) -> Ints:
+    def due(self, arrivals: Arrivals, arms: Ints, losses: Floats) -> Ints:
         """(n,) the round at whose end each outcome is heard, or `NEVER`."""
         feedback = self._feedback
         due = arrivals.rounds + feedback.delay
         if feedback.jitter:
             due += (arrivals.uniforms(self._jitter) * (feedback.jitter + 1)).astype(np.int64)
+        if feedback.success_delay or feedback.failure_delay:
+            delays = feedback.success_delay, feedback.failure_delay
+            success, failure = (np.broadcast_to(mean, self._arms)[arms] for mean in delays)
+            means = (1 - losses) * success + losses * failure
+            due += np.rint(-means * np.log(arrivals.uniforms(self._slow))).astype(np.int64)
+        if feedback.reported != "all":
+            due[losses == (1 if feedback.reported == "successes" else 0)] = NEVER
         if feedback.missing:
             due[arrivals.uniforms(self._missing) < feedback.missing] = NEVER
         return due

@@ -12,6 +12,7 @@ import fedftrl
 
 TICK = 0.1
 OPEN = {"privacy": {"epsilon": False}}
+NO_WAIT = {"tickets": {"wait_s": 0}}
 ADAPTIVE = OPEN | {"algorithm": {"name": "adaptive"}, "aim": "agents"}
 SITE = {"name": "paris", "arms": ["a", "b", "=c, d"]} | OPEN
 
@@ -25,6 +26,12 @@ def full_disk(room=0):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def kill(agent, clock):
+    """Leave its folder as SIGKILL would."""
+    clock.agents.remove(agent._work)
+    agent._worker._store.close()
 
 
 def reason(agent, ticket):
@@ -84,6 +91,8 @@ class Network:
         agent = fedftrl.Agent(source, clock=self.clock, sockets=self.sockets)
         if noise := agent._worker.host.noise:  # so that a test's noise is seeded too
             noise.memory()["secrets"][0] = self.random.randbytes(32)
+            if delays := agent._worker.host.waiting.delays:
+                delays.memory()["secrets"][0] = noise.memory()["secrets"][0][::-1]
         self.agents[number] = agent
         return agent
 
@@ -97,7 +106,7 @@ class Network:
         self.inboxes[own.name] = deque()
         return _Sockets(self, own.name)
 
-    def tick(self):
+    def tick(self, seconds=TICK):
         self.ticks += 1
         flying, self.flying = self.flying, []
         for due, name, frame in flying:
@@ -105,7 +114,7 @@ class Network:
                 self.flying.append((due, name, frame))
             elif name in self.inboxes:
                 self.inboxes[name].append((frame, None))
-        self.clock.advance(TICK)
+        self.clock.advance(seconds)
 
     def report(self, number, ticket, loss):
         self.agents[number].report(ticket, loss)

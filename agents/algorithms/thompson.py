@@ -44,7 +44,7 @@ class Thompson(Algorithm):
         retry: NonNegative = 1.0
         """An arm that failed n outcomes ago gets a share retry/√n, and at most 5%."""
 
-    takes_batches = True
+    takes_batches = revises = True
     x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
@@ -60,6 +60,8 @@ class Thompson(Algorithm):
         self._added = tuple(channel.pending for channel in block.channels)
         self._view, self._all = View.on(block), np.ones(self.x.shape, dtype=bool)
         self._deviations = np.empty_like(self.x)
+        self._faded_in = 0
+        """A live site may learn several times in one round, and evidence fades only once."""
 
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 4."""
@@ -87,16 +89,37 @@ class Thompson(Algorithm):
         else:
             assert feedback.held is not None
             taken = take_batches(own, view, *outcomes, counts, noise, feedback.held)
+        if feedback.unseen is not None and feedback.unseen.any():
+            assert world.silence is not None
+            # No estimate is surer than the rewards that it may have missed allow.
+            doubts = feedback.unseen * abs(view.means - world.silence)[:, None]
+            own.precisions[:] /= np.maximum(1, own.precisions * doubts**2)
         offers.count(totals, *outcomes, counts, noise)
         self.last_eased[:] = self.eased
         limits = world.agents, self.parameters.threshold
         watch(own, self.alarms, view, self.last_eased, *outcomes, counts, noise, taken, *limits)
         discarded = _DISCARDED_UNDER_NOISE if noise else _DISCARDED
-        _fade(own.precisions, view, self._deviations, discarded, t)
+        if not world.live or t != self._faded_in:
+            _fade(own.precisions, view, self._deviations, discarded, t)
+        self._faded_in = t
         # The offers of an agent that has left must wash out, so the others keep renewing theirs.
         renewed = min(0.005, 0.02 * (1 - world.sigma2)) if world.leavers else 0.0
-        terms = view.coins, self._rounds(t), renewed
+        terms = view, self._rounds(t), renewed
         offers.offer(totals, own.effects, own.precisions, *terms, self._values, self._added)
+
+    def revise(self, late: Floats, noise: float) -> None:
+        own, pulls = self.own, self.totals.pulls.clip(1)
+        self.totals.lost[:] += late
+        own.effects[:] += late / pulls
+        doubts = (abs(late) * self._read(1).widths[:, None] + noise) / pulls**2
+        own.precisions[:] /= 1 + own.precisions * doubts
+
+    def forget(self, t: int, to: int) -> list[float]:
+        self._faded_in = 0
+        return super().forget(t, to)
+
+    def pooled_variance(self) -> Floats:
+        return self._read(1).variances.copy()
 
     def beliefs(self) -> tuple[Floats, Floats]:
         view = self._read(1)
@@ -135,7 +158,7 @@ def _fade(precisions: Floats, view: View, deviations: Floats, discarded: float, 
     """
     effects = view.effects
     for row, coin in enumerate(view.coins):
-        least, scale = effects[row].min(), 1 / math.sqrt(coin)
+        least, scale = effects[row].min(), 1 / (math.sqrt(coin) * view.widths[row])
         usual = _FADING * view.randomness[row] * view.maturity[row]
         for k in range(effects.shape[1]):
             gap = effects[row, k] - least

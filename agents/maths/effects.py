@@ -118,7 +118,7 @@ def take_batches(
         opened[row], assumed[row] = opened[row] + held[row].sum() - waiting[row].sum(), 0
     for i, row in enumerate(rows):
         arm, level, covariance = arms[i], levels[row], covariances[row]
-        shares = waiting[row, :, arm] / counts[i]
+        shares = waiting[row, :, arm] / max(counts[i], waiting[row, :, arm].sum())
         shares[NOW] = max(0.0, 1 - shares[:NOW].sum())
         mix, gains = (shares[:, None] * mixes[row]).sum(axis=0), (shares * covariance).sum(axis=1)
         error = (view.variances[row] + dose / counts[i]) / counts[i]

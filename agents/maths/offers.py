@@ -12,7 +12,7 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.base.arrays import Floats, Ints
-from fedftrl.base.kernels import kernel
+from fedftrl.base.kernels import inlined, kernel
 
 Channels = tuple[Floats, ...]
 """For each arm: say times effect, say, and say squared times variance. Then the squared residuals
@@ -55,9 +55,11 @@ class View(NamedTuple):
     deviations: Floats
     """(rows, K) each arm's loss less the mean loss, and its standard error."""
     means: Floats
+    widths: Floats
+    """(rows,) the mean loss m; and 1, or less if losses keep to one end of their range."""
     coins: Floats
     variances: Floats
-    """(rows,) the mean loss m, m(1 − m), and the variance of one loss."""
+    """(rows,) m(1 − m), where m is measured in that width, and the variance of one loss."""
     randomness: Floats
     """(rows,) that variance over m(1 − m): 1 for coin flips, and 0 for losses that never vary."""
     outcomes: Floats
@@ -70,7 +72,7 @@ class View(NamedTuple):
     @classmethod
     def on(cls, block: Block) -> "View":
         rows = len(block.rows)
-        return cls(*np.empty((2, rows, block.world.arms)), *np.empty((7, rows)))
+        return cls(*np.empty((2, rows, block.world.arms)), *np.empty((8, rows)))
 
 
 @kernel
@@ -85,7 +87,7 @@ def count(own: Totals, rows: Ints, arms: Ints, losses: Floats, counts: Floats, d
 
 @kernel
 def offer(
-    own: Totals, effects: Floats, precisions: Floats, coins: Floats, rounds: int, renewed: float,
+    own: Totals, effects: Floats, precisions: Floats, view: View, rounds: int, renewed: float,
     values: Channels, added: Channels,
 ) -> None:  # fmt: skip
     """A full say is the agent's outcomes a round over `rounds`, or 1 if that is 0."""
@@ -95,7 +97,7 @@ def offer(
         # Effects are known only up to a constant, so each agent counts them from its mean loss.
         pulled = max(1e-300, pulls[row].sum())
         centre, mean = (pulls[row] * effects[row]).sum() / pulled, lost[row].sum() / pulled
-        enough = 1 / (_TASTES * coins[row]) ** 2
+        enough = 1 / (_TASTES * view.coins[row] * view.widths[row]) ** 2
         for k in range(effects.shape[1]):
             error = full / (precisions[row, k] + enough)
             say = precisions[row, k] * error
@@ -117,21 +119,23 @@ def offer(
 
 @kernel
 def read(view: View, own: Totals, values: Channels, rounds: int, agents: int) -> None:
-    effects, deviations, means, coins, variances, randomness, all_outcomes, maturity, standing = (
-        view
-    )
+    effects, deviations, means, widths, coins, variances, randomness = view[:7]
     losses, says, errors, spread, level = values
     offered, totals, arms = own.offered, own.offered_totals, losses.shape[1]
     for row, outcomes in enumerate(own.heard):
         squares, freedom = agents * max(0.0, spread[row, 0]), agents * max(0.0, spread[row, 1])
-        variance = min(_MOST_VARIANCE, (_MOST_VARIANCE + squares) / (1 + freedom))
         loss, say = level[row, 0], level[row, 1]
         if not say > totals[row, 1, 1] / (2 * agents):  # the network has yet to answer
             loss, say = totals[row, 1, 0], totals[row, 1, 1]
         mean = min(1.0, max(0.0, loss / say)) if say > 1e-12 else 0.5
-        mean = (mean * (freedom + 1) + 0.5) / (freedom + 2)
+        width = 1.0 if own.noise[row] else _width(mean, squares / max(1.0, freedom), freedom)
+        variance = min(_MOST_VARIANCE, (_MOST_VARIANCE * width**2 + squares) / (1 + freedom))
+        middle = width / 2 if mean < 0.5 else 1 - width / 2
+        mean = (mean * (freedom + 1) + middle) / (freedom + 2)
+        share = min(0.5, min(mean, 1 - mean) / width)
+        coin = share * (1 - share)
         # A few coin flips are less sure than a normal law says, as in Bernstein's bound.
-        skew = 3 + 0.5 / max(variance, mean * (1 - mean))
+        skew = (3 + 0.5 / max(variance / width**2, coin)) / width
         # Gossip overshoots while an offer spreads, but no arm has more than all the pulls.
         least = variance / (1 + freedom + agents * arms)
         known, total, most = 0, 0.0, 1e-300
@@ -151,7 +155,17 @@ def read(view: View, own: Totals, values: Channels, rounds: int, agents: int) ->
         for k in range(arms):
             if not deviations[row, k]:
                 effects[row, k], deviations[row, k] = total / max(1, known), 0.5
-        means[row], coins[row], variances[row] = mean, mean * (1 - mean), variance
-        randomness[row], all_outcomes[row] = min(1.0, variance / coins[row]), 1 + freedom
-        maturity[row] = 1 - (1 - 4 * coins[row]) * 1000 / (freedom * coins[row] + 1000)
-        standing[row] = (outcomes / rounds if rounds else 1.0) / most
+        means[row], widths[row], coins[row], variances[row] = mean, width, coin, variance
+        randomness[row], view.outcomes[row] = min(1.0, variance / width**2 / coin), 1 + freedom
+        view.maturity[row] = 1 - (1 - 4 * coin) * 1000 / (freedom * coin + 1000)
+        view.standing[row] = (outcomes / rounds if rounds else 1.0) / most
+
+
+@inlined
+def _width(mean: float, variance: float, outcomes: float) -> float:
+    """A range may be far wider than the losses in it, and the priors are then scaled down to them.
+    Their size is the mean square over the mean, from the nearer end, which is 1 for a coin."""
+    near = min(mean, 1 - mean)
+    if near < 1e-12 or outcomes < 10:
+        return 1.0
+    return min(1.0, 4 * (near + variance / near))

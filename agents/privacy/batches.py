@@ -3,10 +3,11 @@
 Each arm's losses are held back until they fill a batch. Their sum, in whole grains, then gets one
 dose of discrete Laplace noise. A loss enters one batch, once, and the sizes of batches follow from
 earlier noisy sums alone. So whatever the agent does next is ε-differentially private in each loss.
+
+Where silence counts, every choice is an outcome, so batches close on choices and not on reports. A
+late reward joins the batch that is open when it comes.
 """
 
-import hashlib
-import itertools
 import math
 import os
 import struct
@@ -14,13 +15,19 @@ import struct
 import numpy as np
 
 from fedftrl.agents.algorithm import Block, Feedback
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.agents.privacy.laplace import laplace
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
 
 GRAINS = 1024
 """In a loss of 1."""
 _COUNT, _SUM, _INVERSE_CHANCES, _SIZE, _RELEASED = range(5)
+_HIDDEN, _SHOWN, _LOOKS, _OPENED, _NEXT_LOOK = range(5)
+"""Of late rewards: the grains that are still exact, the noisy sum of the rest and its doses; and
+the agent's outcomes when the batch opened, and when it is next looked at."""
+_FIRST_LOOK, _SIGNIFICANT = 4, 2
+"""A batch is first looked at when even play would have filled it this often."""
 _REWARD_IN_A_BATCH = 40
 """At most, in units of 1/ε: an arm that stops paying shows in one batch."""
 
@@ -37,7 +44,9 @@ class BatchNoise:
         self._secrets = [os.urandom(32) for _ in range(rows)]
         self._held = np.zeros((rows, 5, block.world.arms))
         self._totals = np.zeros((rows, 3))
-        """Of all that was released: batches, losses, and their noisy sum."""
+        """Of all that was released: doses, losses, and their noisy sum."""
+        self._silence = block.world.silence
+        self._late = np.zeros((rows, 5, block.world.arms))
 
     @property
     def releases(self) -> int:
@@ -55,9 +64,54 @@ class BatchNoise:
                 held[row, _SIZE, arm] = self._size(row, arm)
         return self._as_feedback(released)
 
+    def hold_late(self, late: Feedback) -> None:
+        np.add.at(self._late[:, _HIDDEN], (late.rows, late.arms), np.rint(late.losses * GRAINS))
+
+    def overdue(self) -> Floats:
+        """For `Feedback.unseen`. An arm that is no longer played fills no batch, so its late
+        rewards get their noise each time that the batch has doubled in age. They stay in it."""
+        held, late = self._held, self._late
+        unseen = np.zeros_like(held[:, _COUNT])
+        outcomes = self._totals[:, 1] + held[:, _COUNT].sum(axis=1)
+        due = (outcomes[:, None] >= late[:, _NEXT_LOOK]) & (held[:, _RELEASED] > 0)
+        for row, arm in np.argwhere(due).tolist():
+            own, (_, count, total) = late[row, :, arm], self._totals[row]
+            own[_SHOWN] += self._noisy(row, -1, own[_HIDDEN])
+            own[_HIDDEN], own[_LOOKS] = 0, own[_LOOKS] + 1
+            own[_NEXT_LOOK] = 2 * outcomes[row] - own[_OPENED]
+            reward = total / count - self._silence
+            usual = abs(reward) * held[row, _COUNT, arm]
+            excess = math.copysign(1, reward) * own[_SHOWN] - usual
+            if excess > _SIGNIFICANT * math.sqrt(own[_LOOKS] * self.variance + usual):
+                unseen[row, arm] = excess / max(excess, abs(reward) * held[row, _RELEASED, arm])
+        return unseen
+
+    def hasten(self, overdue: Bools) -> None:
+        """Those arms' batches close with their next outcome."""
+        self._held[:, _SIZE][overdue] = 1
+
+    def close_late(self) -> Floats:
+        """(rows, K) each arm's late rewards, which then leave its batch."""
+        late = self._late
+        for row, arm in np.argwhere(self._held[:, _COUNT] + self._held[:, _RELEASED]).tolist():
+            late[row, _SHOWN, arm] += self._noisy(row, -1, late[row, _HIDDEN, arm])
+            late[row, _HIDDEN, arm] = 0
+        shown, late[:, _SHOWN], late[:, _LOOKS] = late[:, _SHOWN].copy(), 0, 0
+        self._totals[:, 2] += shown.sum(axis=1)
+        return shown
+
+    def _noisy(self, row: int, count: float, grains: float) -> float:
+        # One dose on two different sums would show their difference, so the sum picks the dose.
+        label = struct.pack("<3d", self._totals[row, 0], count, grains)
+        self._totals[row, 0] += 1
+        return (grains + laplace(self._secrets[row], label, self._epsilon / GRAINS)) / GRAINS
+
     def close(self) -> Feedback:
         """Every batch that is open, however small."""
         return self._as_feedback([self._release(*at) for at in np.argwhere(self._held[:, _COUNT])])
+
+    def drop(self) -> None:
+        self._held[:, :_SIZE] = self._late[:, :_OPENED] = 0
 
     def _as_feedback(self, released: list[tuple[float, ...]]) -> Feedback:
         rows, arms, chances, means, counts = np.array(released).reshape(-1, 5).T.copy()
@@ -68,12 +122,14 @@ class BatchNoise:
     def _release(self, row: int, arm: int) -> tuple[float, ...]:
         batch, totals = self._held[row, :, arm], self._totals[row]
         count, grains, inverse_chances = batch[:_SIZE].tolist()
-        # One dose on two different sums would show their difference, so the sum picks the dose.
-        label = struct.pack("<3d", totals[0], count, grains)
-        total = (grains + laplace(self._secrets[row], label, self._epsilon / GRAINS)) / GRAINS
+        late = self._late[row, :, arm]
+        total = self._noisy(row, count, grains + late[_HIDDEN]) + late[_SHOWN]
         batch[:_RELEASED] = 0
         batch[_RELEASED] += count
-        totals += 1, count, total
+        totals += 0, count, total
+        outcomes = totals[1] + self._held[row, _COUNT].sum()
+        patience = _FIRST_LOOK * self._held.shape[2] * self._size(row, arm)
+        late[:] = 0, 0, 0, outcomes, outcomes + patience
         return row, arm, count / inverse_chances, total / count, count
 
     def _size(self, row: int, arm: int) -> int:
@@ -85,34 +141,8 @@ class BatchNoise:
         return max(1, math.ceil(min(wanted, _REWARD_IN_A_BATCH / (self._epsilon * (1 - mean)))))
 
     def memory(self) -> Memory:
-        return {"secrets": self._secrets, "held": self._held, "totals": self._totals}
-
-
-def laplace(secret: bytes, label: bytes, rate: float) -> int:
-    """P(n) ∝ e^(−rate·|n|), by the method of Canonne, Kamath and Steinke (2020).
-
-    It works in whole numbers, so that no rounding cuts the tails or bends the guarantee.
-    """
-    draws = itertools.count()
-
-    def below(limit: int) -> int:
-        bits = (limit - 1).bit_length()
-        while True:
-            stream = hashlib.shake_256(secret + label + next(draws).to_bytes(8))
-            if (number := int.from_bytes(stream.digest(bits // 8 + 1)) % (1 << bits)) < limit:
-                return number
-
-    def survives(numerator: int, denominator: int) -> bool:
-        """True with the chance e^(−fraction), for a fraction of at most 1."""
-        return next(k for k in itertools.count(1) if below(denominator * k) >= numerator) % 2 == 1
-
-    numerator, denominator = rate.as_integer_ratio()
-    while True:
-        if survives(part := below(denominator), denominator):
-            wholes = next(n for n in itertools.count() if not survives(1, 1))
-            size, negative = (part + denominator * wholes) // numerator, below(2)
-            if size or not negative:
-                return -size if negative else size
+        late = {} if self._silence is None else {"late": self._late}
+        return {"secrets": self._secrets, "held": self._held, "totals": self._totals} | late
 
 
 @kernel

@@ -23,7 +23,10 @@ from fedftrl.base.packing import Memory
 SENSITIVITY = math.sqrt(4.5)
 """In units of L², the most that xᵀx can be. Weigh G's entries above the diagonal by √2 and b's by
 2L. Two outcomes of one arm, with u = xᵀx′, are then at a squared distance of at most
-4L⁴ − 2(u² − L²|u|) ≤ 4.5L⁴. Two of different arms are at most 4L⁴ apart."""
+4L⁴ − 2(u² − L²|u|) ≤ 4.5L⁴. Two of different arms are at most 4L⁴ apart.
+
+Where silence counts, a reward may enter a later batch than its choice. So b is released as what the
+reports add to silence, and is weighed by L. The bound is then the same, over all batches."""
 _FIRST, _LARGEST = 3, 64
 """The outcomes for each arm in a batch, in standard deviations of the noise in G."""
 _MOST_EPSILON = 100
@@ -60,7 +63,10 @@ class ContextNoise:
     def __init__(self, block: Block, size: OnContexts) -> None:
         world, rows = block.world, len(block.agents)
         i, j = ridge.places(world.features)
-        weights = np.where(j > world.features, 2 * math.sqrt(size.reach), np.sqrt(2 - (i == j)))
+        self._b = np.flatnonzero(j > world.features)
+        self._silence = 0.0 if world.silence is None else world.silence - 0.5
+        weights = np.sqrt(2 - (i == j))
+        weights[self._b] = math.sqrt(size.reach) * (2 if world.silence is None else 1)
         self.deviations = size.deviation / weights
         self._usual = size.deviation / math.sqrt(2)
         self._secrets = [os.urandom(KEY_BYTES) for _ in range(rows)]
@@ -90,12 +96,18 @@ class ContextNoise:
         self._hold(rest)
         return feedback.where(np.zeros(len(feedback.rows), dtype=bool))._replace(moments=released)
 
+    def hold_late(self, late: Feedback) -> None:
+        late.add_late_to(self._held)
+
     def close(self) -> Feedback:
-        """The moments of every batch that is open, however small."""
+        """The moments of each open batch, however small. It may hold only late rewards."""
         released, none = np.zeros_like(self._held), np.zeros(0, dtype=np.int64)
-        for row in np.flatnonzero(self._counts[:, 2]).tolist():
+        for row in np.flatnonzero(self._counts[:, 1:].any(axis=1)).tolist():
             released[row] = self._release(row)
         return Feedback(none, none, np.zeros(0), np.zeros(0), moments=released)
+
+    def drop(self) -> None:
+        self._held[:] = self._counts[:, 2] = 0
 
     def _hold(self, feedback: Feedback) -> None:
         """An outcome of arm −1, which has been removed, adds nothing. It still takes its place in
@@ -118,8 +130,10 @@ class ContextNoise:
         far, turn = (bits.reshape(2, len(held), -1) + 0.5) * 2.0**-64
         normals = np.sqrt(-2 * np.log(far)) * np.cos(2 * np.pi * turn)
         noisy: Floats = np.full_like(held, self._usual**2)
+        held[:, self._b] -= self._silence * held[:, : len(self._b)]
         grains = np.rint((held[:, :-1] / self.deviations + normals) * _GRAINS)
         noisy[:, :-1] = grains * self.deviations / _GRAINS
+        noisy[:, self._b] += self._silence * noisy[:, : len(self._b)]
         held[:], counts[:] = 0, (counts[0] + 1, counts[1] + counts[2], 0)
         return noisy
 

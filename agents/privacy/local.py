@@ -12,6 +12,7 @@ import os
 import numpy as np
 
 from fedftrl.agents.algorithm import Block, Feedback
+from fedftrl.agents.privacy.keystream import words
 from fedftrl.base.arrays import Keys
 from fedftrl.base.draws import branch
 from fedftrl.base.packing import Memory
@@ -35,8 +36,19 @@ class LocalNoise:
         self._heard = None if block.world.one_pull else np.zeros(rows, dtype=np.int64)
         self._flip = flip_chance(epsilon)
         self._secrets = [os.urandom(32) for _ in range(rows)]
+        self._roundings = np.zeros(1, dtype=np.int64)
+        self._memory: Memory = {"secrets": self._secrets}
+        if self._heard is not None:
+            self._memory["heard"] = self._heard
+        if block.world.silence is not None:
+            self._memory["roundings"] = self._roundings
         self._hashed: tuple[int, list[bytes]] | None = None
         self._keys: Keys = np.empty((0, rows), dtype=np.uint64)
+
+    @property
+    def releases(self) -> int:
+        assert self._heard is not None
+        return int(self._heard.sum())
 
     def hide(self, t: int, feedback: Feedback) -> Feedback:
         rows = feedback.rows
@@ -53,6 +65,16 @@ class LocalNoise:
         chance = self._flip + (1 - 2 * self._flip) * feedback.losses
         return feedback._replace(losses=(draws < chance).astype(np.float64))
 
+    def rounded(self, feedback: Feedback) -> Feedback:
+        """Each loss goes up or down to a whole number, at random and with the same mean."""
+        self._roundings += 1
+        bits = words(self._secrets[0], *divmod(int(self._roundings[0]), 2**32), len(feedback.rows))
+        draws = (bits.view(np.uint64) >> np.uint64(11)) * _GRAIN
+        return feedback._replace(losses=np.floor(feedback.losses + draws))
+
+    def drop(self) -> None:
+        """It holds nothing back."""
+
     def _round_keys(self, t: int) -> Keys:
         batch, place = divmod(t, _ROUNDS_AT_ONCE)
         if self._hashed != (batch, self._secrets):  # a checkpoint replaces the secrets in place
@@ -66,4 +88,4 @@ class LocalNoise:
         return keys
 
     def memory(self) -> Memory:
-        return {"secrets": self._secrets} | ({} if self._heard is None else {"heard": self._heard})
+        return self._memory.copy()

@@ -31,13 +31,16 @@ def command(
     body = _fetch(url, None if token_file is None else read_token(token_file))
     try:
         status = json.loads(body)
-        heading, arms, rest = _heading(status), _arms(status["arms"]), _rest(status)
+        heading, tables = _heading(status), (_arms(status), _lifts(status))
+        rest = _verdicts(status) + _rest(status)
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{url}: the answer is not the status of a live site") from None
     console = Console(markup=False, emoji=False, highlight=False)
     print(printable(heading), end="\n\n")
-    console.print(arms)
-    print("", *map(printable, rest), sep="\n")
+    for table in tables:
+        console.print(table)
+        print()
+    print(*map(printable, rest), sep="\n")
 
 
 def _fetch(url: str, token: str | None) -> bytes:
@@ -76,20 +79,50 @@ def _heading(status: dict[str, Any]) -> str:
     )
 
 
-def _arms(arms: list[dict[str, Any]]) -> Table:
-    titles = "Chosen now", "Mean loss", "95% interval", "Reports", "Chance of being best"
-    columns = (Column(title, justify="right") for title in titles)
-    table = Table(Column("Arm", overflow="fold"), *columns, box=None, pad_edge=False)
-    for arm in arms:
+def _arms(status: dict[str, Any]) -> Table:
+    mean = f"Mean {status['unit']}"
+    table = _table("Chosen now", mean, "95% interval", "Reports", "Chance of being best")
+    for arm in status["arms"]:
         table.add_row(
             printable(arm["name"]),
             f"{arm['probability']:.1%}",
-            f"{arm['estimate']:.4f}",
-            " to ".join(f"{end:.4f}" for end in arm["interval"]),
+            *_shown(arm["estimate"], arm["interval"]),
             f"{arm['reports']:,}",
             f"{arm['chance_best']:.1%}",
         )
     return table
+
+
+def _lifts(status: dict[str, Any]) -> Table:
+    table = _table(f"Lift over {printable(status['control'])}", "95% interval")
+    for arm in status["arms"]:
+        if arm["name"] != status["control"]:
+            table.add_row(printable(arm["name"]), *_shown(arm["lift"], arm["lift_interval"]))
+    return table
+
+
+def _table(*titles: str) -> Table:
+    columns = (Column(title, justify="right") for title in titles)
+    return Table(Column("Arm", overflow="fold"), *columns, box=None, pad_edge=False)
+
+
+def _shown(value: float, ends: list[float]) -> tuple[str, str]:
+    decimals = 4 if ends[1] - ends[0] <= 2 else 1
+    own, low, high = (f"{number:,.{decimals}f}" for number in (value, *ends))
+    return own, f"{low} to {high}"
+
+
+def _verdicts(status: dict[str, Any]) -> list[str]:
+    winner, holdout = status["winner"], status["holdout"]
+    lines = ["No arm is surely the best yet." if winner is None else f"The best arm is {winner}."]
+    if holdout and holdout["gain"] is not None:
+        gain, interval = _shown(holdout["gain"], holdout["gain_interval"])
+        held = f"the {100 * holdout['share']:g}% held out on {holdout['arm'] or 'uniform play'}"
+        lines.append(f"Gain over {held}: {gain} a request ({interval}).")
+    for key, what in ("clipped", "outside the range"), ("expired", "refused as too late"):
+        if status[key]:
+            lines.append(f"Reports {what}: {status[key]:,}.")
+    return lines
 
 
 def _rest(status: dict[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self, SupportsFloat
@@ -13,12 +13,13 @@ from typing import Any, NamedTuple, Self, SupportsFloat
 import numpy as np
 
 from fedftrl.base.errors import RunError
+from fedftrl.live.arms import KEY_BITS
 from fedftrl.live.clock import ManualClock
-from fedftrl.live.estimates import estimates, own_beliefs
+from fedftrl.live.estimates import holdout_gain, own_beliefs, standings
 from fedftrl.live.neighbourhood import Link
-from fedftrl.live.policy import check_user
 from fedftrl.live.site import SiteFile, SiteLike
 from fedftrl.live.sockets import SiteSockets, Sockets
+from fedftrl.live.tally import BUCKETS
 from fedftrl.live.worker import Worker
 
 _LONGEST_WAIT_S = 0.1
@@ -30,7 +31,7 @@ class Choice(NamedTuple):
     probability: float
     """That of this arm, at the time of the choice."""
     ticket: str
-    """Give it to `report`, with the loss."""
+    """Give it to `report`, with the outcome."""
 
 
 class Agent:
@@ -46,8 +47,6 @@ class Agent:
         clock: ManualClock | None = None,
         sockets: Callable[[SiteFile, int], Sockets] = SiteSockets,
     ) -> None:
-        self._choosing = threading.Lock()
-        """Never held for more than a count and a draw."""
         self._closing = threading.Lock()
         self._choices: dict[int, int] = defaultdict(int)
         """By the arm's key."""
@@ -55,12 +54,12 @@ class Agent:
         """None once closed."""
         self._time, steady = (time.time, time.monotonic) if clock is None else (clock, clock)
         with ExitStack() as stack:
-            worker = self._worker = Worker(site, sockets, stack)
+            worker = self._worker = Worker(site, sockets, self._time, stack)
             self.name, self._features = worker.site.name, worker.site.features
             self._learns_from_contexts = bool(worker.site.learnt_features)
             started = steady()
             self._uptime: Callable[[], float] = lambda: steady() - started
-            stack.callback(worker.save)
+            stack.callback(worker.save, closed=True)
             if clock is None:
                 thread = threading.Thread(target=self._run, name="fedftrl-live", daemon=True)
                 thread.start()
@@ -87,56 +86,67 @@ class Agent:
         features. It waits for neither the network nor the disk."""
         if self._process != os.getpid():
             raise self._unusable()
-        if user is not None:
-            check_user(user)
         worker = self._worker
-        policy, tickets = worker.policy, worker.tickets
+        policy, tickets, queue = worker.policy, worker.tickets, worker.report_queue
+        hashed = None if user is None else worker.salt.user(user)
         plain = context is None and not self._features.width
         numbers: Sequence[float] = () if plain else self._features.one(context)
         distribution = policy.overall if arms is None else policy.among(arms)
         if numbers := numbers if self._learns_from_contexts else ():
             distribution = policy.given(numbers, distribution)
-        if user is None:
-            arm = bisect_right(distribution.bounds, worker.dice.random())
+        if hashed or policy.holdout:
+            arm, probability, group = policy.assign(distribution, hashed, worker.dice.random)
         else:
-            arm = distribution.arm_of(user)
-        probability = distribution.probabilities[arm]
+            arm, group = bisect_right(distribution.bounds, worker.dice.random()), 0
+            probability = distribution.probabilities[arm]
         key, now = policy.arms.keys[arm], self._time()
-        with self._choosing:
+        marked = key | group << KEY_BITS
+        with queue.choosing:
             self._choices[key] += 1
             serial = tickets.next
             tickets.next = serial + 1
+            queue.waiting.choices.append((serial, marked, probability, now, *numbers))
         if worker.decisions:
+            who = "" if user is None else worker.salt.pseudonym(user)
             choice = policy.arms, arm, probability, now, distribution, context and dict(context)
-            worker.decisions.unwritten[serial] = choice
-        ticket = tickets.write(serial, key, probability, now, numbers)
+            held_out = "true" if group > BUCKETS else ""
+            worker.decisions.unwritten[serial] = *choice, f"{who},{held_out}"
+        ticket = tickets.write(serial, marked, probability, now, numbers)
         return tuple.__new__(Choice, (arm, policy.arms.names[arm], probability, ticket))
 
     def report(
-        self, ticket: str, loss: SupportsFloat | None = None, *, reward: SupportsFloat | None = None
+        self,
+        ticket: str,
+        loss: SupportsFloat | None = None,
+        *,
+        reward: SupportsFloat | None = None,
+        event: str | None = None,
     ) -> None:
-        """The loss of a choice, or its reward, which is 1 less the loss. A number that is not from
-        0 to 1 raises `InputError`, and a ticket that is unknown, expired or reported already raises
-        `TicketError`. Neither changes anything."""
+        """The loss of a choice, or its reward, in the site's units. Where a ticket takes several
+        rewards, `event` names this one. A bad value raises `InputError`, and a ticket that is
+        unknown, expired or reported already raises `TicketError`. Neither changes anything."""
         if self._process != os.getpid():
             raise self._unusable()
-        self._worker.report_queue.report(ticket, loss, reward, self._time())
+        self._worker.report_queue.report(ticket, loss, reward, event, self._time())
 
     def status(self) -> dict[str, Any]:
         """Plain data. Its counts are since this start."""
         worker = self._worker
         site, host, neighbourhood = worker.site, worker.host, worker.neighbourhood
-        policy, queue = worker.policy, worker.report_queue
-        reports, losses = Counter(queue.reports.copy()), queue.losses.copy()
-        keys, probabilities = policy.arms.keys, policy.overall.probabilities
+        policy, symptoms, scale = worker.policy, worker.report_queue.symptoms, site.scale
+        reports, keys = symptoms.reports.copy(), policy.arms.keys
+        probabilities = policy.probabilities().tolist()
         if self._learns_from_contexts and any(made := [self._choices.get(k, 0) for k in keys]):
             probabilities = (np.array(made) / sum(made)).tolist()
         size = site.noise and site.noise.on_contexts
-        shared = policy.beliefs()
-        beliefs = shared or own_beliefs(
-            [reports[k] for k in keys], [losses.get(k, 0) for k in keys]
-        )
-        arms = zip(policy.arms.names, keys, probabilities, estimates(*beliefs), strict=True)
+        shared, control = policy.beliefs(host.tally), policy.control or 0
+        beliefs = shared or own_beliefs(host.tally)
+        standing, winner = standings(beliefs, host.tally.offered.max(), control, scale)
+        arms = zip(policy.arms.names, keys, probabilities, standing, strict=True)
+        count, total = sum(reports.values()), symptoms.total
+        lost = count * scale.high - total if scale.unit == "reward" else total
+        held_on = None if policy.control is None else policy.arms.names[control]
+        held_out = {"share": policy.holdout, "arm": held_on}
         return {
             "name": self.name,
             "algorithm": site.algorithm,
@@ -145,14 +155,22 @@ class Agent:
             and {"noise": site.noise.kind, "epsilon": site.noise.epsilon}
             | ({"delta": size.delta} if size else {}),
             "estimates": "network" if shared else "site",
+            "unit": scale.unit,
+            "control": policy.arms.names[control],
+            "winner": None if winner is None else policy.arms.names[winner],
             "arms": [
                 {"name": name, "probability": p, "choices": self._choices.get(key, 0)}
-                | {"reports": reports[key], **estimate}
+                | {"reports": reports.get(key, 0), **estimate}
                 for name, key, p, estimate in arms
             ],
             "choices": worker.tickets.issued,
-            "reports": reports.total(),
-            "total_loss": sum(losses.values(), 0.0),
+            "reports": count,
+            "total_loss": lost,
+            **({"total_reward": total} if scale.unit == "reward" else {}),
+            "clipped": symptoms.clipped,
+            "expired": symptoms.expired,
+            "wait_s": host.wait_s,
+            "holdout": held_out | holdout_gain(host.tally, scale) if policy.holdout else None,
             "age": host.age,
             "sites": neighbourhood.site_counter.count,
             "counts": host.counts,

@@ -12,10 +12,14 @@ from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
 
+KEY_BITS = 52
+KEY_MASK = 2**KEY_BITS - 1
+"""Tickets and journals hold a choice's group, for the holdout, in the bits above its arm's key."""
+
 
 def arm_key(name: str) -> int:
     """Of 52 bits, which a float holds exactly."""
-    return derive_key("arm", name_key(name)) >> 12
+    return derive_key("arm", name_key(name)) >> (64 - KEY_BITS)
 
 
 class Arms:

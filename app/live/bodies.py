@@ -24,6 +24,7 @@ class Report(Body):
     ticket: str
     loss: Any = None
     reward: Any = None
+    event: Any = None
 
 
 def read(kind: type[Body], body: bytes) -> dict[str, Any] | list[dict[str, Any]]:

@@ -20,26 +20,36 @@ from typing import Any
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import replacing
-from fedftrl.live.arms import Arms
+from fedftrl.live.arms import KEY_MASK, Arms
 from fedftrl.live.policy import Distribution
+from fedftrl.live.scale import Scale
 from fedftrl.live.tickets import Ticket
 
-COLUMNS = "time", "arm", "name", "probability", "loss", "id", "available", "context"
+COLUMNS = (
+    *("time", "arm", "name", "probability", "loss", "id", "available", "context"),
+    *("reward", "event", "user", "holdout", "unit", "low", "high", "silence"),
+)
 HEADER = ",".join(COLUMNS).encode() + b"\n"
 FIRST_LINE = re.compile(rb"time,arm,name,probability,loss[,\n]|[\d-]{10}T[\d:.]{15}\+00:00,\d+,")
 """Of format 1, which had five columns, and no header after a rotation by copy and truncate."""
 FORMULA = r"'*[=+\-@\t\r]"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-_Choice = tuple[Arms, int, float, float, Distribution | None, Mapping[str, Any] | None]
+_Choice = tuple[Arms, int, float, float, Distribution | None, Mapping[str, Any] | None, str]
 
 
 class DecisionLog:
     """But for `unwritten`, it is for one thread at a time."""
 
-    def __init__(self, path: Path, arms: Arms) -> None:
-        self._path, self.arms = path, arms
+    def __init__(self, path: Path, arms: Arms, scale: Scale) -> None:
+        self._path, self.arms, self._scale = path, arms, scale
+        silence = ""
+        if scale.silent_loss is not None:
+            value = scale.as_value(scale.silent_loss)
+            silence = f"{value if scale.declared else 1 - value:.12g}"
+        self._terms = f"{scale.declared or 'reward'},{scale.low!r},{scale.high!r},{silence}\n"
         self.unwritten: dict[int, _Choice] = {}
-        """By serial: the arms, the one chosen, its probability, time, distribution and context."""
+        """By serial: the arms, the one chosen, its probability, time, distribution and context, and
+        the cells of its user and the holdout."""
         self._file: io.FileIO | None = None
         self._written = 0
         """Bytes, which a pipe cannot tell."""
@@ -51,14 +61,19 @@ class DecisionLog:
                 raise InputError(error) from None
             self.failure = error
 
-    def reported(self, ticket: Ticket, loss: float) -> None:
+    def reported(self, ticket: Ticket, value: float, event: str | None) -> None:
         serial, key, probability, time, _ = ticket
-        late = self.arms, self.arms.numbers.get(key, -1), probability, time, None, None
-        self._append(_row(serial, self.unwritten.pop(serial, late), repr(loss)))
+        late = self.arms, self.arms.numbers.get(key & KEY_MASK, -1), probability, time, None, None
+        declared = self._scale.declared
+        loss = "" if declared == "reward" else repr(value)
+        reward = "" if declared == "loss" else repr(value) if declared else f"{1 - value:.15g}"
+        choice = self.unwritten.pop(serial, (*late, ","))
+        self._append(_row(serial, choice, loss, reward, event) + self._terms)
 
     def write_choices(self) -> None:
         if serials := list(self.unwritten):
-            self._append("".join([_row(one, self.unwritten.pop(one), "") for one in serials]))
+            rows = [_row(one, self.unwritten.pop(one)) + self._terms for one in serials]
+            self._append("".join(rows))
 
     def _append(self, rows: str) -> None:
         """All of them, or none."""
@@ -111,8 +126,10 @@ class DecisionLog:
         return RunError(f"{self._path}: cannot write: {error.strerror or error}")
 
 
-def _row(serial: int, choice: _Choice, loss: str) -> str:
-    arms, arm, probability, time, distribution, context = choice
+def _row(
+    serial: int, choice: _Choice, loss: str = "", reward: str = "", event: str | None = None
+) -> str:
+    arms, arm, probability, time, distribution, context, user = choice
     when = datetime.fromtimestamp(time, UTC).isoformat(timespec="microseconds")
     named = f"{arm},{_cell(arms.names[arm])}" if arm >= 0 else ","  # it has been removed since
     available = ""
@@ -120,7 +137,8 @@ def _row(serial: int, choice: _Choice, loss: str) -> str:
         names = list(compress(arms.names, distribution.available))
         available = _cell(json.dumps(names, ensure_ascii=False))
     asked = _line([json.dumps(context, default=float)]) if context else ""
-    return f"{when},{named},{probability!r},{loss},{serial:016x},{available},{asked}\n"
+    first = f"{when},{named},{probability!r},{loss},{serial:016x},{available},{asked}"
+    return f"{first},{reward},{_cell(event) if event else ''},{user},"
 
 
 @lru_cache(1024)

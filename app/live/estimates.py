@@ -1,29 +1,116 @@
-"""Why this arm: each one's mean loss, with a 95% interval and its chance of being the least."""
+"""Why this arm: each one's mean outcome, its lift over the control, and what the holdout shows.
 
+People look at a status again and again, and act on the first that seems clear. So an interval here
+is a *confidence sequence*: one that is wide enough to hold at all times together.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 
 from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.base.arrays import Floats
+from fedftrl.live.scale import Scale
+from fedftrl.live.tally import BUCKETS, PLAIN, SQUARED, WEIGHTED, Tally
 
-_Z = 1.96
-
-
-def own_beliefs(reports: list[int], losses: list[float]) -> tuple[Floats, Floats]:
-    """Means and deviations from a site's own reports, by Agresti and Coull's rule. No loss from 0
-    to 1 varies more than a coin of the same mean."""
-    counts, totals = np.array(reports), np.array(losses)
-    centres = (totals + 2) / (counts + 4)
-    means = np.divide(totals, counts, out=centres.copy(), where=counts > 0)
-    return means, np.sqrt(centres * (1 - centres) / (counts + 4)) + abs(centres - means) / _Z
+_MISS, _UNSURE = 0.05, 0.949
+_OVERSTATED = 0.75
+"""Evidence that fades on purpose, to keep arms tried, leaves errors of about this share of those
+that the algorithm goes by. The tests of coverage check it."""
+Beliefs = tuple[Floats, Floats]
+"""Each arm's mean loss, and its standard error."""
 
 
-def estimates(means: Floats, deviations: Floats) -> list[dict[str, Any]]:
-    everyone = np.ones((1, len(means)), dtype=bool)
-    chances = chances_of_best(means[None], deviations[None].clip(1e-9), everyone)[0]
-    ends = np.clip([means, means - _Z * deviations, means + _Z * deviations], 0, 1)
-    return [
-        {"estimate": mean, "interval": [low, high], "chance_best": chance}
-        for mean, low, high, chance in zip(*ends.tolist(), chances.tolist(), strict=True)
-    ]
+def standard_errors(outcomes: float, comparisons: int) -> float:
+    """The half-width of a confidence sequence, by Robbins's normal mixture (Howard, Ramdas,
+    McAuliffe and Sekhon 2021). It is near 3, and grows very slowly with the outcomes."""
+    length = 10 + outcomes / 1000
+    return math.sqrt((1 + 1 / length) * math.log((1 + length) * (comparisons / _MISS) ** 2))
+
+
+def own_beliefs(tally: Tally) -> Beliefs:
+    """From a site's own outcomes, each weighted by 1/probability. So it does not matter when an
+    arm was played, or in which contexts."""
+    (weights, gains, _), squared = tally.sums[WEIGHTED], tally.sums[SQUARED]
+    tried, weights = weights > 0, weights.clip(1e-100)
+    means = gains / weights
+    spread = squared[2] - 2 * means * squared[1] + means**2 * squared[0]
+    # A few outcomes may have most of the weight and happen to agree. And an arm that has had less
+    # than its share of the weight has missed a part of the time.
+    variances, missed = _variances(tally), (1 - weights / tally.offered.clip(1)).clip(0)
+    errors = np.maximum(spread, variances * squared[0]) / weights**2 + variances * missed**2 / 4
+    errors += (_reach(tally) / tally.sums[PLAIN, 0].clip(1)) ** 2
+    return np.where(tried, tally.silence + means, 0.5), np.where(tried, errors**0.5, 0.5)
+
+
+def calibrated(beliefs: Beliefs, pooled: float, tally: Tally) -> Beliefs:
+    """Those of `thompson`, which takes every arm's outcomes to have the `pooled` variance."""
+    means, deviations = beliefs
+    return means, _OVERSTATED * deviations * np.sqrt(np.maximum(1, _variances(tally) / pooled))
+
+
+def _reach(tally: Tally) -> float:
+    """How far one outcome may be from the rest, going by the sizes of those so far."""
+    _, gains, squares = tally.sums[PLAIN].sum(axis=1)
+    return min(1.0, 4 * squares / abs(gains)) if gains else 1.0
+
+
+def _variances(tally: Tally) -> Floats:
+    """Of each arm's outcomes. One that has had few is taken to vary as a coin might."""
+    counts, gains, squares = tally.sums[PLAIN]
+    spread = squares - gains**2 / counts.clip(1e-100)
+    mean = abs(gains.sum()) / max(1, counts.sum())
+    coin = min(0.25, _reach(tally) * mean)
+    variances: Floats = (spread.clip(0) + 3 * coin) / (counts + 2)
+    return variances
+
+
+def standings(
+    beliefs: Beliefs, outcomes: float, control: int, scale: Scale
+) -> tuple[list[dict[str, Any]], int | None]:
+    """What a status says of each arm, and the one that is surely the best, if any is. Until one
+    is, no chance of being best reaches 95%."""
+    means, deviations = beliefs[0].clip(0, 1), beliefs[1].clip(1e-12)
+    z = standard_errors(outcomes, len(means) - 1)
+    ends = scale.as_value(np.clip([means - z * deviations, means + z * deviations], 0, 1))
+    lifts, margins = means[control] - means, z * np.hypot(deviations, deviations[control])
+    margins[control] = 0
+    lift_ends = scale.width * np.clip([lifts - margins, lifts + margins], -1, 1)
+    best, everyone = int(means.argmin()), np.ones((1, len(means)), dtype=bool)
+    leads = (means - means[best]) / np.hypot(deviations, deviations[best])
+    is_sure = np.delete(leads, best).min() > standard_errors(outcomes, 1)
+    chances = chances_of_best(means[None], deviations[None], everyone)[0]
+    if not is_sure and (excess := chances[best] - _UNSURE) > 0:
+        rivals = np.where(np.arange(len(means)) == best, 0, chances + 1e-300)
+        chances += excess * rivals / rivals.sum()
+        chances[best] = _UNSURE
+    columns = {
+        "estimate": scale.as_value(means),
+        "interval": np.sort(ends.T),
+        "lift": scale.width * lifts,
+        "lift_interval": lift_ends.T,
+        "chance_best": chances,
+    }
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows], best if is_sure else None
+
+
+def holdout_gain(tally: Tally, scale: Scale) -> dict[str, Any]:
+    """What the algorithm's users have gained over those who are held out, in a site's units."""
+    counts, gains = tally.groups[1:].reshape(2, BUCKETS, 2).transpose(2, 0, 1)
+    sizes = counts.sum(axis=1)
+    shown: dict[str, Any] = {"choices": round(sizes[1]), "gain": None, "gain_interval": None}
+    if (used := (counts > 0).sum(axis=1)).min() < 2:
+        return shown | {"total_gain": None}
+    means = gains.sum(axis=1) / sizes
+    spread = ((gains - means[:, None] * counts) ** 2).sum(axis=1) * used / (used - 1)
+    # The users who are held out are few, and one more of them could change much.
+    one_more = _reach(tally) * np.maximum(1, sizes / used**2)
+    z = standard_errors(sizes[1], 1)
+    z += (z**3 + z) / (4 * (used.min() - 1))  # from the normal law to Student's
+    margin = z * math.sqrt(((spread + 2 * one_more**2) / sizes**2).sum())
+    gain = float(means[1] - means[0])
+    ends = [scale.width * max(-1.0, gain - margin), scale.width * min(1.0, gain + margin)]
+    total = scale.width * gain * float(sizes[0])
+    return shown | {"gain": scale.width * gain, "gain_interval": ends, "total_gain": total}

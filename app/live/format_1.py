@@ -8,7 +8,7 @@ import numpy as np
 
 from fedftrl.base.errors import InputError
 from fedftrl.live.arms import arm_key
-from fedftrl.live.journal import END, REPORT, TICK, Entry
+from fedftrl.live.journal import END, OUTCOME, TICK, Entry
 from fedftrl.live.site import SiteFile
 
 TICKET = struct.Struct(">QHdd")
@@ -61,7 +61,7 @@ def read_journal(data: bytes, keys: list[int]) -> tuple[list[Entry], str | None]
             data[: len(data) - len(data) % _ENTRY.size]
         )
         if arm < len(keys)
-        and (kind == TICK or (kind == REPORT and 1e-30 < probability <= 1 and 0 <= loss <= 1))
+        and (kind == TICK or (kind == OUTCOME and 1e-30 < probability <= 1 and 0 <= loss <= 1))
     ]
     unsound = len(data) - len(entries) * _ENTRY.size
     return entries, f"is damaged in {unsound:,} bytes" if unsound else None

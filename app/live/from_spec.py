@@ -67,6 +67,7 @@ def write_sites(
         | (shape if spec.learner.name == "fedftrl" else {})
         | ({"mixing": "none"} if spec.algorithm.mixing == "none" else {}),
         "features": spec.recipe.kind.takes_contexts and plan.features and plan.features.declared,
+        "tickets": {"silence": "success"} if spec.feedback.loss_of_silence == 0 else {},
         "messages": _changed(spec.messages, every=spec.recipe.kind.talks_every),
         "privacy": filled(spec.privacy) if spec.privacy.epsilon else _changed(spec.privacy),
     }

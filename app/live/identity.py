@@ -19,11 +19,27 @@ def identity(site: SiteFile) -> dict[str, Any]:
     own = {"name": site.name, "algorithm.name": site.algorithm, "aim": site.aim, "noise": noise}
     size = site.noise and site.noise.on_contexts
     features = f"digest {site.features.digest}" if site.learnt_features else None
-    return own | {"features": features, "delta": size and size.delta}
+    contexts = {"features": features, "width": site.learnt_features, "delta": size and size.delta}
+    return own | contexts | {"range": site.scale.term, "silence": site.scale.silence}
 
 
 def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[str, Any]]:
-    """The site, with the state's keys where its file is silent, and the state in today's format."""
+    """The site, with the state's keys where its file is silent, and the state in today's format.
+
+    A site that has a `warm_start` may leave what it has learnt. The state then has no "host".
+    """
+    try:
+        return _continued(source, saved)
+    except InputError:
+        site = read_site(source)
+        if not site.warm_start or site.name != saved["identity"]["name"]:
+            raise
+    log.warning("%s cannot go on from its state, so it starts afresh from warm_start", site.name)
+    kept = format_1.upgraded(saved, site) if saved["format"] == 1 else saved
+    return site, {key: value for key, value in kept.items() if key not in ("host", "warm_start")}
+
+
+def _continued(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[str, Any]]:
     released = saved["format"] == 1
     before = format_1.began_with(saved) if released else saved["identity"]
     kept = {"aim": before["aim"]}
@@ -33,9 +49,11 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
         kept["privacy.noise"] = before["noise"][0]
     site = read_site(source, kept)
     now = identity(site)
-    for key in "name", "algorithm.name", "aim", "features":
+    for key in "name", "algorithm.name", "aim", "features", "range":
         if before.get(key) != now[key]:
             raise _refusal(site, key, before.get(key) or "none", now[key] or "none")
+    if before.get("silence", now["silence"]) != now["silence"]:  # formats 1 and 2 have none
+        raise _refusal(site, "tickets.silence", before["silence"], now["silence"])
     if (now["delta"] or 1) < (before.get("delta") or 0):
         raise _refusal(site, "privacy.delta", before["delta"], now["delta"])
     _check_noise(site, before["noise"], now["noise"], released)
@@ -72,5 +90,5 @@ def _check_noise(
 def _refusal(site: SiteFile, key: str, before: str, now: str) -> InputError:
     return InputError(
         f"{site.settings.state}: this state was saved with {key} = {before}, not {now}; remove it "
-        "to start afresh"
+        "to start afresh, or name the site's log in warm_start to keep what that holds"
     )

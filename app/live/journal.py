@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-REPORT, TICK = 1, 2
+OUTCOME, TICK, CHOICE, CHANGE = 1, 2, 3, 16
+"""A report is a `CHANGE`, plus its event's number, or an `OUTCOME` if its choice is uncounted."""
 END = b"\0end"
 _BODY = struct.Struct("<BQQdd")
 
@@ -15,11 +16,21 @@ _BODY = struct.Struct("<BQQdd")
 class Entry(NamedTuple):
     kind: int
     number: int
-    """A report's serial, or the tick that took the reports before it."""
+    """A ticket's serial, or the tick that took the entries before it."""
     arm: int
     probability: float
-    loss: float
+    value: float
+    """An outcome's loss, a change to the loss of silence, or the time of a choice or a tick."""
     context: Sequence[float] = ()
+
+
+def packed(
+    kind: int, number: int, arm: int, chance: float, value: float, context: Sequence[float] = ()
+) -> bytes:
+    body = _BODY.pack(kind, number, arm, chance, value)
+    if context:
+        body += struct.pack(f"<{len(context)}d", *context)
+    return body + zlib.crc32(body).to_bytes(4)
 
 
 class Journal:
@@ -36,19 +47,8 @@ class Journal:
             path.unlink()
             raise
 
-    def add(
-        self,
-        kind: int,
-        number: int,
-        arm: int,
-        probability: float,
-        loss: float,
-        context: Sequence[float] = (),
-    ) -> None:
-        body = _BODY.pack(kind, number, arm, probability, loss)
-        if context:
-            body += struct.pack(f"<{len(context)}d", *context)
-        data = body + zlib.crc32(body).to_bytes(4) + END
+    def add(self, entries: bytes) -> None:
+        data = entries + END
         try:
             if os.pwrite(self._file, data, self.size) < len(data):
                 raise OSError("the disk is full")
@@ -56,7 +56,7 @@ class Journal:
             os.ftruncate(self._file, self.size + len(END))
             os.pwrite(self._file, END, self.size)
             raise
-        self.size += len(body) + 4
+        self.size += len(entries)
 
     def close(self) -> None:
         os.close(self._file)
@@ -66,7 +66,7 @@ def read(data: bytes, features: int = 0) -> tuple[list[Entry], str | None]:
     """The entries that are sound, and what is wrong with the rest."""
     entries, place, unsound = [], 0, len(data) - len(END)
     while place < len(data):
-        numbers = features * (data[place] == REPORT)
+        numbers = features * (data[place] != TICK)
         end = place + _BODY.size + 8 * numbers + 4
         body = data[place : end - 4]
         if zlib.crc32(body).to_bytes(4) == data[end - 4 : end]:

@@ -27,6 +27,7 @@ from fedftrl.live.protocol import Hello, News
 from fedftrl.live.session import Session
 from fedftrl.live.site import Neighbour, SiteFile
 from fedftrl.live.ticks import Ticks
+from fedftrl.live.users import Salt
 
 log = logging.getLogger("fedftrl.live")
 
@@ -55,6 +56,7 @@ class Link:
     greeted_at: float = -_GREET_S
     told: frozenset[int] = frozenset()
     """The sites' hashes as they last went out."""
+    their_salt: bytes | None = None
     bytes_sent: int = 0
     bytes_received: int = 0
     intruders: deque[int] = field(default_factory=lambda: deque(maxlen=16))
@@ -65,8 +67,10 @@ class Link:
 class Neighbourhood:
     """Times are seconds on a clock that starts at 0 or later, and never goes back."""
 
-    def __init__(self, site: SiteFile, host: Ticks, send: Callable[[str, bytes], bool]) -> None:
-        self._site, self._host, self._send = site, host, send
+    def __init__(
+        self, site: SiteFile, host: Ticks, salt: Salt, send: Callable[[str, bytes], bool]
+    ) -> None:
+        self._site, self._host, self._salt, self._send = site, host, salt, send
         self._terms = site.terms
         self._lag = _MESSAGES_TO_WAIT * site.mixing.every
         self.timeout = max(site.settings.timeout_s, self._lag * site.settings.tick_ms / 1000)
@@ -185,6 +189,8 @@ class Neighbourhood:
         link.session.receive(news.entries)
         link.degree, link.heard_at = news.degree, now
         self.oldest = max(self.oldest, news.age)
+        self._salt.hear(news.salt)
+        link.their_salt = news.salt or link.their_salt
         if news.site_hashes is not None:
             self.site_counter.hear(news.site_hashes)
 
@@ -263,6 +269,7 @@ class Neighbourhood:
                 None if own.origins is None else protocol.write_values(own.origins),
                 self.site_counter.ages if due else None,
                 entries,
+                self._salt.value if due or link.their_salt != self._salt.value else None,
             )
             link.told = counted
             self._post(link, news)

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 import msgpack
 import numpy as np
-from annotated_types import Ge, Le, Lt, MaxLen
+from annotated_types import Ge, Le, Len, Lt, MaxLen
 from pydantic import ConfigDict, TypeAdapter
 
 from fedftrl.agents.wire.frames import Malformed
@@ -18,6 +18,7 @@ from fedftrl.live import site_counter
 from fedftrl.live.holdings import Columns
 from fedftrl.live.session import LARGEST
 from fedftrl.live.site import MAX_NAME, MAX_NEIGHBOURS
+from fedftrl.live.users import SALT_BYTES
 
 VERSION = 1
 _Name = Annotated[str, MaxLen(MAX_NAME)]
@@ -55,6 +56,7 @@ class News(NamedTuple):
     site_hashes: _SiteHashes | None
     entries: bytes
     """One message, as the codec writes it."""
+    salt: Annotated[bytes, Len(SALT_BYTES, SALT_BYTES)] | None = None
 
 
 _KINDS = Hello, News

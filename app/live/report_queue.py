@@ -1,109 +1,119 @@
-"""Where reports are taken, from any thread. Each is in the journal before it counts."""
+"""Where choices and reports are taken, from any thread, until the next tick.
 
-import logging
-import numbers
-import random
+A report is in the journal before it counts. Choices go there at the tick.
+"""
+
 import threading
-from collections import defaultdict
-from decimal import Decimal
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from fedftrl.agents.host import Noise
-from fedftrl.agents.privacy.local import flip_chance
-from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.errors import RunError
+from fedftrl.live import journal
 from fedftrl.live.decisions import DecisionLog
-from fedftrl.live.journal import REPORT, TICK
+from fedftrl.live.journal import CHANGE, CHOICE, OUTCOME, TICK, Entry
+from fedftrl.live.site import SiteFile
 from fedftrl.live.store import Store
-from fedftrl.live.tickets import Tickets
-from fedftrl.live.ticks import Reports
-
-log = logging.getLogger("fedftrl.live")
-
-
-class Troubles:
-    """What is going wrong in the background. Each is logged once, until it has been put right."""
-
-    def __init__(self) -> None:
-        self.now: dict[str, str] = {}
-
-    def note(self, what: str, error: Exception) -> None:
-        if self.now.get(what) != str(error):
-            self.now[what] = str(error)
-            log.warning("%s", error, exc_info=not isinstance(error, InputError | RunError))
-
-    def clear(self, what: str) -> None:
-        self.now.pop(what, None)
+from fedftrl.live.symptoms import Symptoms, Troubles
+from fedftrl.live.tickets import TicketError, Tickets
+from fedftrl.live.ticks import Events
 
 
 class ReportQueue:
     def __init__(
         self,
+        site: SiteFile,
         tickets: Tickets,
         store: Store | None,
         decisions: DecisionLog | None,
-        noise: Noise | None,
         troubles: Troubles,
     ) -> None:
         self._tickets, self._store, self._decisions = tickets, store, decisions
-        self._troubles = troubles
-        self._flip = flip_chance(noise.epsilon) if noise and noise.kind == "local" else None
-        self._secret_draw = random.SystemRandom().random
+        self._scale, self._troubles = site.scale, troubles
+        self._no_context = (0.0,) * site.learnt_features
+        self.symptoms = Symptoms(site)
         self.lock = threading.Lock()
+        self.choosing = threading.Lock()
+        """Never held for more than a count and an append."""
         self.open = True
-        self.waiting: Reports = []
-        """Since the last tick."""
-        self.reports: dict[int, int] = defaultdict(int)
-        self.losses: dict[int, float] = defaultdict(float)
-        """With `reports`, the totals of each arm since the start, by its key."""
+        self.waiting = Events([], [], [])
 
-    def report(self, text: str, loss: Any, reward: Any, now: float) -> None:
-        if type(loss) is not float or not 0 <= loss <= 1 or reward is not None:
-            loss = _loss(loss, reward)
-        seen = loss
-        if self._flip is not None:
-            seen = float(self._secret_draw() < self._flip + (1 - 2 * self._flip) * loss)
+    def report(self, text: str, loss: Any, reward: Any, event: Any, now: float) -> None:
+        scale = self._scale
+        number, value, clipped, change = scale.read(loss, reward, event)
         with self.lock:
             if not self.open:
                 raise RunError("this agent is closed")
-            ticket = self._tickets.read(text, now)
-            serial, arm, probability, _, context = ticket
+            try:
+                ticket = self._tickets.read(text, number, now)
+            except TicketError as error:
+                self.symptoms.refused(error)
+                raise
+            serial, arm, probability, chosen_at, context = ticket
+            kind, taught, era = CHANGE + number, change, self._tickets.era(serial)
+            if era == "void":
+                arm, taught, context = 0, 0.0, self._no_context
+            elif era == "uncounted" and not event:
+                kind, taught = OUTCOME, change + (scale.silent_loss or 0)
             if self._store:
-                self._store.note(REPORT, serial, arm, probability, seen, context)
-            self._tickets.spend(serial)
-            self.waiting.append((arm, probability, seen, *context))
-            self.reports[arm] += 1
-            self.losses[arm] += loss
+                self._store.note(journal.packed(kind, serial, arm, probability, taught, context))
+            self._tickets.spend(serial, number)
+            if kind == OUTCOME:
+                self.waiting.outcomes.append((arm, probability, taught, *context))
+            else:
+                report = serial, arm, probability, now - chosen_at, taught, *context
+                self.waiting.reports.append(report)
+            self.symptoms.reported(ticket[1], value, change, now - chosen_at, clipped, loss is None)
             if self._decisions:
                 try:
-                    self._decisions.reported(ticket, loss)
+                    self._decisions.reported(ticket, value, event)
                 except RunError as error:  # the report has counted, so it must not seem to fail
                     self._troubles.note("log", error)
 
-    def hand_over(self, tick: int | None) -> Reports:
-        """The reports for a tick. None for one that the journal already has."""
+    def hand_over(self, tick: int, now: float) -> Events:
+        """All that has come for this tick."""
         with self.lock:
-            if self._store and self.waiting and tick is not None:
+            with self.choosing:
+                taken, self.waiting = self.waiting, Events([], [], [])
+            if self._store and any(taken):
+                choices = [
+                    journal.packed(CHOICE, c[0], c[1], c[2], c[3], c[4:]) for c in taken.choices
+                ]
                 try:
-                    self._store.note(TICK, tick)
+                    self._store.note(b"".join(choices) + journal.packed(TICK, tick, 0, 0, now))
                 except RunError as error:
                     self._troubles.note("state", error)
-            taken, self.waiting = self.waiting, []
         return taken
 
+    def state(self) -> dict[str, Any]:
+        """Call it with `lock`."""
+        with self.choosing:
+            choices, reports, outcomes = (own.copy() for own in self.waiting)
+            tickets = self._tickets.state()
+        return {"choices": choices, "reports": reports, "waiting": outcomes, "tickets": tickets}
 
-def _loss(loss: Any, reward: Any) -> float:
-    if reward is None:
-        return _from_0_to_1("loss", loss)
-    if loss is not None:
-        raise InputError("give a loss or a reward, not both")
-    return 1 - _from_0_to_1("reward", reward)
 
-
-def _from_0_to_1(name: str, given: Any) -> float:
-    number: Any = np.asarray(given).item() if getattr(given, "ndim", None) == 0 else given
-    real = isinstance(number, numbers.Real) and not isinstance(number, bool)
-    if (real or (isinstance(number, Decimal) and number.is_finite())) and 0 <= number <= 1:
-        return float(number)
-    raise InputError(f"{name}: must be a number from 0 to 1, not {repr(given)[:60]}")
+def replayed(
+    saved: dict[str, Any], entries: Iterable[Entry], tickets: Tickets
+) -> Iterable[tuple[int | None, float, Events]]:
+    """What came after a save: the number, the time and the events of each tick, and then, with no
+    number, what no tick has taken. It spends the tickets that were reported."""
+    choices = {one[0]: tuple(one) for one in saved.get("choices", [])}
+    reports, outcomes = ([*map(tuple, saved.get(name, []))] for name in ("reports", "waiting"))
+    counted = saved["tickets"]["next"]
+    for kind, number, arm, probability, value, context in entries:
+        if kind == TICK:
+            yield number, value, Events(sorted(choices.values()), reports, outcomes)
+            choices, reports, outcomes = {}, [], []
+        elif kind == CHOICE:
+            choices[number] = number, arm, probability, value, *context
+            counted = max(counted, number + 1)
+        elif kind == OUTCOME:
+            tickets.spend(number, 0)
+            outcomes.append((arm, probability, value, *context))
+        else:
+            tickets.spend(number, kind - CHANGE)
+            reports.append((number, arm, probability, 0.0, value, *context))
+    # A kill loses the choices of the last tick. Those that were reported count all the same.
+    lost = {report[0]: report[:4] + report[5:] for report in reports if report[0] >= counted}
+    tickets.begin(max(counted, max(lost, default=0) + 1), "uncounted")
+    yield None, 0.0, Events(sorted((choices | lost).values()), reports, outcomes)

@@ -17,13 +17,15 @@ from fedftrl.agents.host import Noise
 from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.draws import Dice
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_ARMS, ArmCount, Seed
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
+from fedftrl.environments.traffic import Silence
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
+from fedftrl.live.scale import Scale
 from fedftrl.spec import combinations as can
 from fedftrl.spec import fields
 from fedftrl.spec.document import Document
@@ -40,6 +42,8 @@ WITH_FEATURES = {"algorithm.name": "linear"}
 MAX_NEIGHBOURS = 200
 MAX_NAME = 100
 _Seconds = Annotated[float, Gt(0), Le(1e9)]
+_Range = Annotated[list[Annotated[float, Ge(-1e15), Le(1e15)]], Len(2, 2)]
+_MOST_EVENTS = 16
 _BUDGET = "every", "bits", "top", "step"
 _AS_IN_A_SPEC = "aim", "algorithm", "messages", "privacy"
 _FOR_EXPERIMENTS = "topology", "environment", "engine", "rounds", "faults", "sweep", "requests"
@@ -61,9 +65,23 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Options:
+    """What the outcomes are, and what they are compared with."""
+
+    reward: _Range | Annotated[dict[str, _Range], Len(1, _MOST_EVENTS)] | None = None
+    loss: _Range | None = None
+    control: str | Annotated[int, Ge(0)] | None = None
+    holdout: Annotated[float, Ge(0), Lt(1)] = 0.0
+    salt: str | None = None
+    warm_start: Path | Annotated[list[str], Len(1)] | None = None
+
+
+@dataclass(frozen=True)
 class TicketLimits:
-    expire_s: _Seconds = 3600.0
-    pending: Annotated[int, Ge(1), Le(10**8)] = 1_000_000
+    expire_s: _Seconds = 7 * 86_400.0
+    pending: Annotated[int, Ge(1), Le(10**8)] = 10_000_000
+    wait_s: Annotated[float, Ge(0), Le(1e9)] | None = None
+    silence: Silence | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +110,9 @@ class SiteFile:
     path: Path | None
     settings: Settings
     """Its paths are absolute, and `state` is a path or None."""
+    options: Options
+    scale: Scale
+    warm_start: tuple[Path, ...]
     arms: tuple[str, ...]
     features: Features
     listen: Address | None
@@ -114,6 +135,20 @@ class SiteFile:
         return self.settings.name
 
     @property
+    def control(self) -> int | None:
+        """The arm that the file names, or else one that is called so."""
+        named = self.options.control
+        keys = [name_key(arm) for arm in self.arms]
+        key = name_key("control" if named is None else str(named))
+        return keys.index(key) if key in keys else None
+
+    @property
+    def holdout(self) -> str | None:
+        """Its terms, in words."""
+        arm = "uniform play" if self.control is None else name_key(self.arms[self.control])
+        return f"{self.options.holdout:g} on {arm}" if self.options.holdout else None
+
+    @property
     def terms(self) -> dict[str, str]:
         """What neighbours must have in common, but for the arms, or their sums would mean nothing.
         Batch noise has a mean of 0, so each site may choose its own."""
@@ -121,6 +156,7 @@ class SiteFile:
         if len(arms) > 200:
             arms = f"{len(self.arms):,} names of digest {hashlib.sha256(arms.encode()).hexdigest()}"
         local = self.noise is not None and self.noise.kind == "local"
+        salt = self.options.salt
         terms = {
             "protocol": _PROTOCOL,
             "arms": arms,
@@ -128,6 +164,9 @@ class SiteFile:
             **{f"algorithm.{key}": value for key, value in self.parameters.items()},
             **({"features": f"digest {self.features.digest}"} if self.learnt_features else {}),
             "aim": self.aim,
+            "range": self.scale.term,
+            "holdout": self.holdout,
+            "salt": salt and f"digest {hashlib.sha256(salt.encode()).hexdigest()[:8]}",
             "tick_ms": self.settings.tick_ms,
             "memory_ticks": self.settings.memory_ticks,
             **{f"messages.{key}": getattr(self.mixing, key) for key in _BUDGET},
@@ -143,6 +182,9 @@ class SiteFile:
     def block(self, arms: int, dice: Dice) -> Block:
         sizes = 1, arms, self.settings.memory_ticks, *self.shape
         world = World(*sizes, one_pull=False, aim=self.aim, features=self.learnt_features)
+        wait_s = self.tickets.wait_s
+        wait = None if wait_s is None else 1000 * wait_s / self.settings.tick_ms
+        world = replace(world, live=True, silence=self.scale.silent_loss, wait=wait)
         return Block(world, np.zeros(1, dtype=np.int64), dice)
 
 
@@ -161,7 +203,8 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
                 f"{key}: this belongs in an experiment's spec, from which `fedftrl sites` "
                 "writes site files"
             )
-    known = [*fields.keys_of(Settings), *_AS_IN_A_SPEC, "features", "tickets", "neighbours"]
+    own = [*fields.keys_of(Settings), *fields.keys_of(Options)]
+    known = [*own, *_AS_IN_A_SPEC, "features", "tickets", "neighbours"]
     nested = [*DEFAULTS, *(f"tickets.{key}" for key in fields.keys_of(TicketLimits))]
     fields.refuse_unknown("", values, known, nested)
     settings = _placed(fields.build("", Settings, values), path)
@@ -176,9 +219,15 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
     spec, sigma2 = _as_in_a_spec(values, {**usual, **kept})
     privacy, diameter = spec.privacy, spec.algorithm.diameter
     budget = {key: getattr(spec.messages, key) for key in _BUDGET}
+    options = fields.build("", Options, values)
+    tickets = _table("tickets", TicketLimits, values.get("tickets", {}))
+    tables = [options.warm_start] if isinstance(options.warm_start, Path) else options.warm_start
     site = SiteFile(
         path,
         settings,
+        options,
+        _scale(options, tickets.silence or "failure"),
+        tuple(_beside(path, table) for table in tables or ()),
         names,
         features,
         None if settings.listen is None else Address.read("listen", settings.listen, True),
@@ -190,10 +239,18 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         (1 if diameter is None else diameter, sigma2),
         Mixing("conserving", "averaged", "lossy", **budget),
         privacy.own_noise(spec.recipe, features),
-        _table("tickets", TicketLimits, values.get("tickets", {})),
+        tickets,
         kept,
         spec.notes,
     )
+    if options.control is not None and site.control is None:
+        hint = suggestion(str(options.control), names[:20])
+        raise InputError(f"control: there is no arm {printable(str(options.control))}; {hint}")
+    if site.warm_start and site.noise and not settings.state:
+        raise InputError(
+            "warm_start: without a state folder, each start would spend ε on the same rows again; "
+            "set state"
+        )
     _refuse_unused_features(site, named="name" in values.get("algorithm", {}))
     refuse_too_wide("features", len(names), site.learnt_features)
     site.recipe.build(declared := site.block(len(names), Dice(np.zeros(1, dtype=np.uint64))))
@@ -204,6 +261,23 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
     return site
 
 
+def _scale(options: Options, silence: Silence) -> Scale:
+    reward, loss = options.reward, options.loss
+    if reward and loss:
+        raise InputError("loss: declare a range of rewards or of losses, not both")
+    events = reward if isinstance(reward, dict) else {"": reward or loss or [0.0, 1.0]}
+    for name, (low, high) in events.items():
+        place = f"reward.{name}" if isinstance(reward, dict) else "reward" if reward else "loss"
+        if isinstance(reward, dict):
+            _name(place, name)
+        if low >= high:
+            raise InputError(f"{place}: give [low, high], with the low end first")
+    if isinstance(reward, dict) and silence != "failure":
+        raise InputError('tickets.silence: with several rewards, it must be "failure"')
+    ranges = {name: (float(low), float(high)) for name, (low, high) in sorted(events.items())}
+    return Scale("reward" if reward else "loss" if loss else None, ranges, silence)
+
+
 def _refuse_unused_features(site: SiteFile, named: bool) -> None:
     """Only a site that names its algorithm and hides nothing may just log its contexts."""
     if not site.features or site.learnt_features:
@@ -211,7 +285,8 @@ def _refuse_unused_features(site: SiteFile, named: bool) -> None:
     if not named:
         raise InputError(
             f"features: the state in {site.settings.state} was learnt by {site.algorithm}, which "
-            "cannot use them; remove [features], or remove that folder to start afresh"
+            "cannot use them; remove [features], or start afresh: name the site's log in "
+            "warm_start, or remove that folder"
         )
     if site.noise:
         raise InputError(
@@ -221,7 +296,7 @@ def _refuse_unused_features(site: SiteFile, named: bool) -> None:
 
 
 def _features(table: dict[str, Any]) -> Features:
-    for key in table.keys() & fields.keys_of(Settings):
+    for key in table.keys() & {*fields.keys_of(Settings), *fields.keys_of(Options)}:
         if key == "arms" or not isinstance(table[key], list):
             _refuse_misplaced("features", {key: None}, [])
     return Features(table)
@@ -261,14 +336,19 @@ def _table(place: str, owner: type[T], table: Any) -> T:
 
 
 def _refuse_misplaced(place: str, table: dict[str, Any], own: list[str]) -> None:
+    options = () if place == "algorithm" else fields.keys_of(Options)  # a plug-in's may be alike
     for key in table:
-        if key not in own and key in ("aim", *fields.keys_of(Settings)):
+        if key not in own and key in ("aim", *fields.keys_of(Settings), *options):
             raise InputError(f"{place}.{key}: write this key above the first [heading]")
+
+
+def _beside(path: Path | None, file: Path | str) -> Path:
+    return (path.parent if path else Path.cwd()) / os.path.expanduser(file)  # noqa: PTH111
 
 
 def _placed(settings: Settings, path: Path | None) -> Settings:
     def placed(file: Path | Literal[False] | None) -> Path | None:
-        return (path.parent if path else Path.cwd()) / os.path.expanduser(file) if file else None  # noqa: PTH111
+        return _beside(path, file) if file else None
 
     beside = path.with_name(f"{path.stem}.state") if path else None
     return replace(

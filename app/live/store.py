@@ -5,8 +5,9 @@ save names the place in the journals up to which it holds, so a kill at any mome
 entry in just one of the two.
 """
 
+import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ from fedftrl.base.packing import pack, unpack
 from fedftrl.live.journal import Entry, Journal
 
 FORMAT = 3
+_BOOT_S = 5
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._seals = 0
         self.file = folder / "saved"
         self._lock = filelock.FileLock(folder / ".lock", blocking=False, thread_local=False)
         self._journal: Journal | None = None
@@ -55,7 +58,29 @@ class Store:
         if state["format"] > FORMAT:
             raise InputError(f"{self.file}: a newer fedftrl saved this state")
         self._number = max(self._number, state["journal"])
+        self._seals = state.get("seal", [0])[0]
         return state
+
+    def is_a_copy(self, saved: dict[str, Any]) -> bool:
+        """Whether the site may have gone on from this state already, elsewhere or earlier.
+
+        Each save names a new empty file, its *seal*. A copy of that has another inode or time of
+        change. A snapshot of a disk has the same, but was not closed and comes after another boot.
+        """
+        if "seal" not in saved:
+            return False
+        number, *marks, booted = saved["seal"]
+        seal = self._folder / f"seal-{number}"
+        rebooted = abs(booted - _booted()) > _BOOT_S and not saved["closed"]
+        return rebooted or not seal.exists() or marks != _marks(seal)
+
+    def _new_seal(self) -> list[float]:
+        seal = self._folder / f"seal-{self._seals + 1}"
+        try:
+            seal.touch(0o600)
+            return [self._seals + 1, *_marks(seal), _booted()]
+        except OSError as error:
+            raise self._failure(error) from None
 
     def entries(
         self, saved: dict[str, Any], read: Callable[[bytes], tuple[list[Entry], str | None]]
@@ -74,14 +99,11 @@ class Store:
                 self.damage.append(f"{path} {damage}, so reports may be lost; the rest is kept")
             yield from entries
 
-    def note(
-        self, kind: int, number: int, arm: int = 0, probability: float = 0, loss: float = 0,
-        context: Sequence[float] = (),
-    ) -> None:  # fmt: skip
+    def note(self, entries: bytes) -> None:
         if self._journal is None or not self._accepting:
             raise RunError(f"{self._folder}: cannot write: no save has succeeded since the start")
         try:
-            self._journal.add(kind, number, arm, probability, loss, context)
+            self._journal.add(entries)
         except OSError as error:
             raise self._failure(error) from None
 
@@ -98,9 +120,14 @@ class Store:
         self._named = False
         return {"journal": self._number, "place": self._journal.size}
 
-    def save(self, state: dict[str, Any]) -> None:
-        data = pack(state | {"format": FORMAT})
+    def save(self, state: dict[str, Any], sealed: bool, closed: bool) -> None:
+        seal = {"seal": self._new_seal(), "closed": closed} if sealed else {}
+        data = pack(state | seal | {"format": FORMAT})
         write_whole(self.file, zlib.crc32(data).to_bytes(4), data, mode=0o600)
+        self._seals += 1
+        for path in self._folder.glob("seal-*"):
+            if path.name != f"seal-{self._seals}":
+                path.unlink()
         self._named = self._accepting = True
         for number, path in self._journals().items():
             if number < self._number:
@@ -129,3 +156,12 @@ class Store:
 
     def _failure(self, error: OSError) -> RunError:
         return RunError(f"{self._folder}: cannot write: {error.strerror or error}")
+
+
+def _marks(path: Path) -> list[int]:
+    found = path.stat()
+    return [found.st_ino, found.st_ctime_ns]
+
+
+def _booted() -> float:
+    return time.time() - time.monotonic()

@@ -11,6 +11,8 @@ import hmac
 import secrets
 import struct
 import time
+import zlib
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -21,12 +23,15 @@ from fedftrl.live import format_1
 from fedftrl.live.site import TicketLimits
 
 Reason = Literal["unknown", "expired", "repeated"]
+Era = Literal["counted", "uncounted", "void"]
+"""Whether a ticket's choice became an outcome, was lost, or belongs to what has been forgotten."""
 
 _BODY = struct.Struct(">QQdd")
 _MAC_BYTES = 12
 _LEAP_BITS = 42
 _PAGE = 4096
 _RECENT = 1024
+_MOST_ERAS = 1000
 _SPARE_PAGES = 256  # each start leaves one part-filled
 
 
@@ -39,7 +44,7 @@ class TicketError(InputError):
 
 
 Ticket = tuple[int, int, float, float, Sequence[float]]
-"""Its serial, the arm's key, the probability, the time and the context."""
+"""Its serial, the arm's key with the group, the probability, the time and the context."""
 
 
 class Tickets:
@@ -57,6 +62,10 @@ class Tickets:
         """The arms' keys, for tickets of format 1."""
         self._floor: int = saved["floor"]
         self._pages = {page: bytearray(bits) for page, bits in saved.get("pages", {}).items()}
+        self._packed: dict[int, bytes] = saved.get("packed", {})
+        """Pages that have not changed since the last save. A page has a bit for each event."""
+        self._eras: list[list[Any]] = saved.get("eras", [[0, "uncounted"]])
+        """The first serial of each, and its kind."""
         self._recent: dict[str, Ticket] = {}
         """Most tickets come back soon, and these need no check of their MAC."""
         self.next = self._first
@@ -66,6 +75,18 @@ class Tickets:
     def issued(self) -> int:
         """Since this start."""
         return self.next - self._first
+
+    def begin(self, first: int, era: Era) -> None:
+        """Tickets from that serial on, up to those of this start, are of this kind."""
+        kept = [one for one in self._eras[-_MOST_ERAS:] if one[0] < first]
+        self._eras = [*kept, [first, era]]
+
+    def era(self, serial: int) -> Era:
+        if serial >= self._first:
+            return "counted"
+        place = bisect_right(self._eras, serial, key=lambda one: one[0])
+        era: Era = self._eras[place - 1][1] if place else "void"
+        return era
 
     def write(
         self, serial: int, arm: int, probability: float, now: float, context: Sequence[float] = ()
@@ -81,7 +102,7 @@ class Tickets:
         self._recent[text] = serial, arm, probability, now, context
         return text
 
-    def read(self, text: str, now: float) -> Ticket:
+    def read(self, text: str, event: int, now: float) -> Ticket:
         """The ticket, if it may be reported."""
         recent = self._recent.pop(text, None) if type(text) is str else None
         ticket = serial, _, _, issued_at, _ = recent or self._opened(text)
@@ -96,8 +117,7 @@ class Tickets:
                 f"tickets.pending = {self._limits.pending}",
                 "expired",
             )
-        page = self._pages.get(serial // _PAGE)
-        if page is not None and page[serial % _PAGE >> 3] >> (serial & 7) & 1:
+        if self._page(serial, event)[(event * _PAGE + serial % _PAGE) >> 3] >> (serial & 7) & 1:
             raise TicketError("ticket: it has been reported already", "repeated")
         return ticket
 
@@ -119,11 +139,17 @@ class Tickets:
             arm = self._numbered[number]
         return serial, arm, probability, issued_at, struct.unpack(f"<{len(context) // 4}f", context)
 
-    def spend(self, serial: int) -> None:
-        if (page := self._pages.get(serial // _PAGE)) is None:
-            self._drop_old_pages()
-            page = self._pages[serial // _PAGE] = bytearray(_PAGE // 8)
-        page[serial % _PAGE >> 3] |= 1 << (serial & 7)
+    def spend(self, serial: int, event: int) -> None:
+        self._page(serial, event)[(event * _PAGE + serial % _PAGE) >> 3] |= 1 << (serial & 7)
+
+    def _page(self, serial: int, event: int) -> bytearray:
+        if (page := self._pages.get(number := serial // _PAGE)) is None:
+            if (packed := self._packed.pop(number, None)) is None:
+                self._drop_old_pages()
+            page = self._pages[number] = bytearray(zlib.decompress(packed) if packed else b"")
+        if (missing := (event + 1) * _PAGE // 8 - len(page)) > 0:
+            page += bytes(missing)
+        return page
 
     def _lowest(self) -> int:
         oldest = self.next - self._limits.pending
@@ -132,19 +158,25 @@ class Tickets:
     def _drop_old_pages(self) -> None:
         self._floor = self._lowest()
         most = 2 * self._limits.pending // _PAGE + _SPARE_PAGES
-        for page in sorted(self._pages):
-            if (page + 1) * _PAGE > self._floor and len(self._pages) < most:
+        self._pack()
+        for page in sorted(self._packed):
+            if (page + 1) * _PAGE > self._floor and len(self._packed) < most:
                 break
-            del self._pages[page]
+            del self._packed[page]
             self._floor = max(self._floor, (page + 1) * _PAGE)
 
+    def _pack(self) -> None:
+        self._packed |= {page: zlib.compress(bits) for page, bits in self._pages.items()}
+        self._pages = {}
+
     def state(self) -> dict[str, Any]:
-        pages = {page: bytes(bits) for page, bits in self._pages.items()}
+        self._pack()
         return {
             "secret": self._secret,
             "start": self.start,
             "next": self.next,
             "numbered": self._numbered,
             "floor": self._lowest(),
-            "pages": pages,
+            "packed": self._packed.copy(),
+            "eras": [*self._eras, [self._first, "counted"]],
         }

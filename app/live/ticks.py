@@ -1,38 +1,52 @@
 """A site's host: a block of one, whose rounds are the ticks of a clock. It does no I/O.
 
-- **Age stands in for the round number.** It counts the ticks in which any site had something to
-  say, and sites take the highest that they hear of.
+- **Age stands in for the round number.** It counts the ticks that brought some site about its usual
+  number of outcomes, and sites take the highest that they hear of. So memory follows evidence.
 - **There is no horizon.** From `memory_ticks` on, the algorithm's t stands still and it forgets as
   fast as it learns.
+- **Under noise, nothing here follows from a report**, but for what passes through that noise.
 """
 
 import random
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedftrl.agents.algorithm import Feedback, Requests
 from fedftrl.agents.host import Host
-from fedftrl.agents.privacy.batches import BatchNoise
 from fedftrl.agents.privacy.contexts import ContextNoise
+from fedftrl.agents.waiting import ARM, LOSS, PROBABILITY, REPORTED, REST, TIME, Numbered, Waiting
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Dice, Law, derive_key
-from fedftrl.live.arms import Arms
+from fedftrl.base.packing import restore
+from fedftrl.live.arms import KEY_BITS, KEY_MASK, Arms
 from fedftrl.live.holdings import Columns, Holdings
 from fedftrl.live.moves import Move
+from fedftrl.live.pace import Pace
 from fedftrl.live.site import SiteFile
-
-Reports = list[tuple[float, ...]]
-"""The arm's key, the probability, the loss and any context of each."""
+from fedftrl.live.tally import Tally
 
 _MOST_MISSED = 1000
-"""Ticks that are made up for one by one. A site on a slow machine would otherwise weigh less."""
-_LEAST_PATIENCE, _GAPS_TO_WAIT, _GAP_STEP = 50, 10, 0.05
+"""Rounds that are made up for one by one. A site on a slow machine would otherwise weigh less."""
 _RAREST = 0.01
+_SHORTEST_WAIT_S = 0.5
+_GROUP = REST
+"""The column of a table that comes before its context."""
+
+
+class Events(NamedTuple):
+    """Of one tick. Each ends with its context, and an arm is a key with a group."""
+
+    choices: list[tuple[Any, ...]]
+    """The serial, the arm, the probability and the time."""
+    reports: list[tuple[Any, ...]]
+    """The serial, the arm, the probability, the delay, and the change to the loss of silence."""
+    outcomes: list[tuple[Any, ...]]
+    """Of choices that were never counted: the arm, the probability and the loss."""
 
 
 class _TickDice(Dice):
@@ -49,16 +63,21 @@ class Ticks(Host[Holdings]):
         seed = site.settings.seed
         key = random.SystemRandom().getrandbits(64) if seed is None else derive_key(seed, "dice")
         self._dice = _TickDice(np.array([key], dtype=np.uint64))
-        # Local noise is added as a report comes, so that no replay of a journal can draw it twice.
-        batches = site.noise if site.noise and site.noise.kind == "batch" else None
-        super().__init__(site.block(len(arms), self._dice), site.recipe, batches, Holdings)
-        # A secret serves one start, or a restored backup would put one dose on two batches.
-        self.memory.get("privacy", {}).pop("secrets", None)
-        self._site, self.arms = site, arms
+        super().__init__(site.block(len(arms), self._dice), site.recipe, site.noise, Holdings)
+        self._site, self.arms, self._tick_s = site, arms, site.settings.tick_ms / 1000
+        self._width = site.learnt_features
+        shortest, revises = _SHORTEST_WAIT_S / self._tick_s, self.algorithm.revises
+        self.waiting = Waiting(self.block, 1 + self._width, site.noise, shortest, revises)
+        self._waiting_memory = self.waiting.memory()
+        # A secret serves one start, or a restored backup would put one dose on two sums.
+        for memory in self.memory.get("privacy", {}), self._waiting_memory.get("delays", {}):
+            memory.pop("secrets", None)
+        self.tally = Tally(len(arms), site.scale.silent_loss)
+        self.memory["tally"] = {"sums": self.tally.sums, "offered": self.tally.offered}
         self._span = site.settings.memory_ticks
-        self.ticks = self.age = 0
-        self._idle, self._gap = self._span, 1.0
-        """The network's ticks since the site's last report, and the usual number between two."""
+        self._pace = Pace(self._span, self._tick_s, bool(self.gossip.offers), bool(site.noise))
+        self.ticks = self.age = self.outcomes = 0
+        """The last is since this start."""
         self._choices, self._withheld = 0.0, np.zeros(len(arms))
         self._wider: Ticks | None = None
 
@@ -68,16 +87,15 @@ class Ticks(Host[Holdings]):
 
     @property
     def counts(self) -> bool:
-        """A site that has long had no report has nothing to say, until its next."""
-        return self._idle < self._patience
+        return self._pace.counts
 
     @property
-    def _patience(self) -> int:
-        return min(self._span, max(_LEAST_PATIENCE, round(_GAPS_TO_WAIT * self._gap)))
+    def wait_s(self) -> float:
+        return float(self.waiting.waits[0]) * self._tick_s
 
     @property
     def releases(self) -> int:
-        return self.noise.releases if isinstance(self.noise, BatchNoise | ContextNoise) else 0
+        return sum(part.releases for part in (self.noise, self.waiting.delays) if part)
 
     def note_choices(self, choices: int, withheld: Floats) -> None:
         """How many there have been since the last call, and how often each arm was unavailable."""
@@ -85,55 +103,95 @@ class Ticks(Host[Holdings]):
         self._choices = kept * self._choices + choices
         self._withheld = kept * self._withheld + withheld
 
-    def pass_ticks(self, reports: Reports, ticks: int, oldest: int) -> None:
-        """The reports came in the last of them. `oldest` is the highest age heard of."""
-        own = min(ticks, self._patience - self._idle) if self.counts else 0
-        age = max(self.age + max(own, bool(reports)), oldest)
-        rounds = min(ticks, age - self.age, _MOST_MISSED)
+    def pass_ticks(self, events: Events, now: float, ticks: int, oldest: int) -> None:
+        """The last of them is at the time `now`. `oldest` is the highest age heard of."""
+        feedback = self._take(events, now, ticks)
+        outcomes, pace = len(feedback.rows), self._pace
+        age = max(self.age + pace.fills_a_round(outcomes, self.age), oldest)
+        rounds, last = min(ticks, age - self.age, _MOST_MISSED), self.ticks + ticks
         for left in reversed(range(rounds)):
             self.age = age - left - 1
-            self.learn(self.t, self._feedback([] if left else reports))
-            self.gossip.collect()
+            self._learn(self.t, feedback.where(np.zeros(outcomes, bool)) if left else feedback)
             if self.age >= self._span:
                 self._forget(self._span + 1)
             if left:
-                self.ticks, ticks = self.ticks + 1, ticks - 1
+                self.ticks += 1
                 self.chances()
-        self.age, self.ticks = age, self.ticks + ticks
-        self._note_idleness(max(own, rounds), bool(reports))
+        self.age, self.ticks = age, last
+        if not rounds and (outcomes or (self.gossip.offers and pace.counts)):
+            self._learn(self._last_round, feedback)
+        pace.pass_ticks(ticks, rounds, outcomes)
+        if pace.must_settle(self.algorithm.revises and bool(self.arrears.owed.any())):
+            self.close_batches()
+        for offers in self.gossip.offers:
+            offers.give(pace.gives_offers)
 
-    def close_batches(self, reports: Reports) -> None:
-        """Learn from these reports and all that are held back, each under this host's noise."""
-        assert isinstance(self.noise, BatchNoise | ContextNoise)
-        self.pass_ticks(reports, 1, 0)
-        self._teach(self.t, self.noise.close())
+    @property
+    def _last_round(self) -> int:
+        return min(max(1, self.age), self._span)
+
+    def _learn(self, t: int, feedback: Feedback) -> None:
+        self.learn(t, feedback)
         self.gossip.collect()
 
-    def _note_idleness(self, ticks: int, reported: bool) -> None:
-        """A site whose traffic has gone elsewhere withdraws its offers, or they would keep the
-        others on an arm that has failed."""
-        self._idle += ticks
-        if reported:
-            self._gap += _GAP_STEP * (min(self._idle, 2 * self._patience) - self._gap)
-            self._idle = 0
-        for offers in self.gossip.offers:
-            offers.give(self._idle < 2 * self._patience)
+    def close_batches(self) -> None:
+        """Learn from all that is held back, under this host's noise."""
+        self.settle(self._last_round)
+        self.gossip.collect()
 
-    def _feedback(self, reports: Reports) -> Feedback:
-        outcomes = np.fromiter(chain.from_iterable(reports), np.float64)
-        outcomes = outcomes.reshape(-1, 3 + self.block.world.features)
-        arms = self.arms.numbered(outcomes[:, 0])
-        if not isinstance(self.noise, ContextNoise):
-            arms, outcomes = arms[arms >= 0], outcomes[arms >= 0]
-        probabilities, losses = outcomes[:, 1:3].T.copy()
-        contexts = outcomes[:, 3:].copy() if self.block.world.features else None
+    def keep_promise(self) -> None:
+        """Learn from all that waits or is held back, before a host with less noise takes over."""
+        self._learn(self._last_round, self._feedback(self.waiting.end(), late=False))
+        self.close_batches()
+        self.drop_waiting()
+        self.memory.pop("owed", None)
+
+    def _take(self, events: Events, now: float, ticks: int) -> Feedback:
+        """The outcomes that are due. Late reports are put by, for later rounds."""
+        choices = self._numbered(events.choices, [PROBABILITY, TIME])
+        reports = self._numbered(events.reports, [PROBABILITY, TIME, LOSS])
+        ago = ((now - choices.table[:, TIME]) / self._tick_s).clip(0, ticks)
+        choices.table[:, TIME] = self.ticks + ticks - ago.round(3)
+        reports.table[:, TIME] /= self._tick_s
+        reports.table[:, REPORTED] = 1 / len(self._site.scale.events)
+        due, late = self.waiting.trade(self.ticks + ticks, choices, reports)
+        if events.outcomes:
+            whole = [(0, *outcome) for outcome in events.outcomes]
+            due = np.concatenate([due, self._numbered(whole, [PROBABILITY, LOSS]).table])
+        if len(late):
+            self.hold_late(self._feedback(late, late=True))
+        self.outcomes += len(due)
+        return self._feedback(due, late=False)._replace(unseen=self.waiting.unseen())
+
+    def _numbered(self, events: list[tuple[Any, ...]], columns: list[int]) -> Numbered:
+        """Each event has a serial, an arm, those columns and a context."""
+        table = np.zeros((len(events), REST + 1 + self._width))
+        if not events:
+            return Numbered(np.empty(0, dtype=np.int64), table)
+        serials, arms, *rest = zip(*events, strict=True)
+        marks = np.array(arms, dtype=np.int64)
+        table[:, ARM], table[:, _GROUP] = marks & KEY_MASK, marks >> KEY_BITS
+        numbers = np.fromiter(chain(*rest), np.float64).reshape(len(rest), -1)
+        table[:, [*columns, *range(_GROUP + 1, table.shape[1])]] = numbers.T
+        return Numbered(np.array(serials, dtype=np.int64), table)
+
+    def _feedback(self, table: Floats, late: bool) -> Feedback:
+        arms = self.arms.numbered(table[:, ARM])
+        probabilities, losses = table[:, PROBABILITY].copy(), table[:, LOSS].copy()
+        contexts = table[:, _GROUP + 1 :].copy() if self._width else None
         if self._withheld.any():  # an arm that is often unavailable would seem to lose little
             probabilities *= (1 - self._withheld[arms] / max(1, self._choices)).clip(_RAREST)
-        return Feedback(np.zeros_like(arms), arms, probabilities, losses, contexts)
+        feedback = Feedback(np.zeros_like(arms), arms, probabilities, losses, contexts)
+        if not len(table):
+            return feedback
+        self.tally.add(feedback, table[:, _GROUP].astype(np.int64), late)
+        keeps_its_place = isinstance(self.noise, ContextNoise) and not late
+        return feedback if keeps_its_place or arms.min() >= 0 else feedback.where(arms >= 0)
 
     def _forget(self, rounds: int) -> None:
         for holding, factor in zip(self.gossip, self.forget(rounds, self._span), strict=True):
             holding.fade(factor)
+        self.tally.fade(self._span / rounds)
 
     def count(self, sites: int) -> None:
         if sites != self.block.world.agents:
@@ -178,13 +236,22 @@ class Ticks(Host[Holdings]):
     def _arrays(self) -> list[NDArray[Any]]:
         return self.block.states + [a for h in self.gossip for a in h.memory().values()]
 
+    def drop_waiting(self) -> None:
+        """Forget every outcome and report that has yet to get its noise."""
+        assert self.noise is not None
+        self.noise.drop()
+        self.waiting.drop()
+        self.arrears.owed[:] = 0
+
     def state(self) -> dict[str, Any]:
         return {
             "arms": self.arms.keys,
             "chances": self.chances(),
             "memory": self.memory,
             "memory_ticks": self._span,
-            "counts": [self.ticks, self.age, self._idle, self._gap],
+            "counts": [self.ticks, self.age, *self._pace.state()],
+            "waiting": self._waiting_memory,
+            "holdout": [self._site.holdout, self.tally.groups],
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -195,7 +262,14 @@ class Ticks(Host[Holdings]):
         move.carry(saved["memory"], self.memory, self._with_another_arm().memory, sums)
         for holding in self.gossip:
             holding.start_alone()
-        self.ticks, self.age, self._idle, self._gap = saved["counts"]
+        self.ticks, self.age, *pace = saved["counts"]
+        self._pace.restore(pace)
+        waiting = saved.get("waiting", {})
+        restore(
+            {name: own for name, own in self._waiting_memory.items() if name in waiting}, waiting
+        )
+        if (holdout := saved.get("holdout")) and holdout[0] == self._site.holdout:
+            self.tally.groups[:] = holdout[1]
         if (span := saved.get("memory_ticks", self._span)) != self._span:
             self.age = min(self.age, span)
             if self.age > self._span:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,21 @@ from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live import format_1, journal, protocol
 from fedftrl.live.arms import Arms
-from fedftrl.live.decisions import DecisionLog
-from fedftrl.live.estimates import estimates
+from fedftrl.live.decisions import HEADER, DecisionLog
+from fedftrl.live.estimates import own_beliefs, standings
 from fedftrl.live.identity import identity, reconciled, stronger_promise
 from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
-from fedftrl.live.report_queue import ReportQueue, Troubles
+from fedftrl.live.report_queue import ReportQueue, replayed
 from fedftrl.live.session import load_kernels
 from fedftrl.live.site import SiteFile, SiteLike, read_site
 from fedftrl.live.sockets import Sockets
 from fedftrl.live.store import Store
+from fedftrl.live.symptoms import Troubles
 from fedftrl.live.tickets import Tickets
-from fedftrl.live.ticks import Ticks
+from fedftrl.live.ticks import Events, Ticks
+from fedftrl.live.users import Salt
+from fedftrl.live.warm_start import warm_up
 
 log = logging.getLogger("fedftrl.live")
 
@@ -39,14 +43,24 @@ _REREAD_S = 1.0
 _FRAMES_AT_ONCE = 1000
 _UNSAVED = -1
 """No host has made this many releases."""
+_COPY = (
+    "%s starts from a copy of its state, or after a crash of its machine. The outcomes that were "
+    "waiting for their noise are dropped, since they may have been sent already"
+)
 
 
 class Worker:
     """Times are seconds since it started."""
 
     def __init__(
-        self, source: SiteLike, sockets: Callable[[SiteFile, int], Sockets], stack: ExitStack
+        self,
+        source: SiteLike,
+        sockets: Callable[[SiteFile, int], Sockets],
+        time: Callable[[], float],
+        stack: ExitStack,
     ) -> None:
+        """`time` gives the seconds since 1970."""
+        self._time = time
         site, saved = read_site(source), None
         settings = site.settings
         self.troubles = Troubles()
@@ -60,7 +74,7 @@ class Worker:
             log.warning("%s: %s", site.name, note)
         self.site, self.host = site, Ticks(site, Arms(site.arms))
         if settings.log:
-            self.decisions = DecisionLog(settings.log, self.host.arms)
+            self.decisions = DecisionLog(settings.log, self.host.arms, site.scale)
             stack.callback(self.decisions.close)
             stack.callback(self._try, "log", self._log_choices)
             if self.decisions.failure:
@@ -72,17 +86,21 @@ class Worker:
         seed = settings.seed
         self.dice = random.Random(None if seed is None else f"{seed}/{self.tickets.start}")
         self.report_queue = ReportQueue(
-            self.tickets, self._store, self.decisions, site.noise, self.troubles
+            site, self.tickets, self._store, self.decisions, self.troubles
         )
-        self.neighbourhood = Neighbourhood(site, self.host, self._send)
+        self.salt = Salt(site, saved.get("salt") if saved else None)
+        self.neighbourhood = Neighbourhood(site, self.host, self.salt, self._send)
         self._tick_s = settings.tick_ms / 1000
-        self._ticks = self._adoptions = self._choices = self._saved_releases = 0
-        self._saved_at = self._reread_at = self._redialled_at = 0.0
+        self._ticks = self._adoptions = self._saved_releases = 0
+        self._saved_at = self._reread_at = self._redialled_at = self._checked_at = 0.0
         self._stamp: object = None
         self._compile()
-        self.policy = Policy(Ticks(site, self.host.arms))
+        self.policy = Policy(site, Ticks(site, self.host.arms))
+        self._warm_start: list[str] = saved.get("warm_start", []) if saved else []
+        """The tables that the state has learnt from."""
         if saved:
             self._recover(saved)
+        self._warm_up(afresh=not saved or "host" not in saved)
         if self._store and self._store.damage:
             self.troubles.note("damage", RunError("; ".join(self._store.damage)))
         self._try("state", self.save)
@@ -96,33 +114,59 @@ class Worker:
         Reports that came under more noise than the site now has still get that noise.
         """
         assert self._store is not None
-        host = self.host
-        if promised := stronger_promise(self.site, saved):
-            self.host = Ticks(replace(self.site, noise=promised), host.arms)
+        tickets, width = self.tickets, saved["identity"].get("width", self.site.learnt_features)
+        read = partial(journal.read, features=width)
+        if saved["format"] == 1:
+            read = partial(format_1.read_journal, keys=saved["tickets"]["numbered"])
+        ticks = list(replayed(saved, self._store.entries(saved, read), tickets))
+        if "host" not in saved:
+            tickets.begin(0, "void")
+            return
+        host, promised = self.host, stronger_promise(self.site, saved)
+        old = Ticks(replace(self.site, noise=promised), host.arms) if promised else host
         try:
-            self.host.restore(saved["host"])
+            old.restore(saved["host"])
         except InputError as error:
             raise InputError(f"{self._store.file}: {error}") from None
-        self._saved_releases = self.host.releases
+        self._saved_releases = old.releases
         if self.site.listen:
             self.neighbourhood.site_counter.ages = saved["site_hashes"]
-        queue = self.report_queue
-        queue.waiting.extend(map(tuple, saved["waiting"]))
-        self._publish()
-        released = partial(format_1.read_journal, keys=saved["host"]["arms"])
-        current = partial(journal.read, features=self.site.learnt_features)
-        read = released if saved["format"] == 1 else current
-        for kind, number, arm, probability, loss, context in self._store.entries(saved, read):
-            if kind == journal.REPORT:
-                self.tickets.spend(number)
-                queue.waiting.append((arm, probability, loss, *context))
-            elif number > self.host.ticks:
-                self.host.pass_ticks(queue.hand_over(None), number - self.host.ticks, 0)
-                self.host.chances()
+        old.count(self.neighbourhood.site_counter.count)
+        if old is host:
+            self._publish()
+        if old.noise and self._store.is_a_copy(saved):
+            log.warning(_COPY, self.site.name)
+            old.drop_waiting()
+            tickets.begin(saved["tickets"]["next"], "void")
+            ticks = [(None, 0.0, Events([], [], []))]
+        for number, now, events in ticks:
+            if number is None and not promised:
+                self.report_queue.waiting = events
+            else:
+                old.chances()
+                passed = max(1, (number or 0) - old.ticks)
+                # In formats 1 and 2, a tick without reports was a round too.
+                old.pass_ticks(events, now, passed, old.age + passed if saved["format"] < 3 else 0)
         if promised:
-            self.host.close_batches(queue.hand_over(None))
-            host.restore(self.host.state())
-            self.host, self._saved_releases = host, _UNSAVED
+            old.keep_promise()
+            host.restore(old.state())
+            self._saved_releases = _UNSAVED
+        self.policy.resume(saved.get("steady"), host.chances())
+
+    def _warm_up(self, afresh: bool) -> None:
+        """A state learns from a table once. It has its own log already, unless it is new."""
+        site = self.site
+        new = [path for path in site.warm_start if path.name not in self._warm_start]
+        self._warm_start = self._warm_start + [path.name for path in new]
+        if new := [path for path in new if self._is_news(path, afresh)]:
+            warm_up(self.host, site, new)
+            self._saved_releases = _UNSAVED
+
+    def _is_news(self, table: Path, afresh: bool) -> bool:
+        own = self.site.settings.log
+        if own is None or table.resolve() != own.resolve():
+            return True
+        return afresh and own.stat().st_size > len(HEADER)
 
     def _compile(self) -> None:
         """Kernels load on their first call, which would hold up every thread of the process."""
@@ -130,10 +174,12 @@ class Worker:
         spare.chances()
         spare.chances(np.ones(count, dtype=bool))
         context = [0.0] * self.site.learnt_features
-        spare.pass_ticks([(spare.arms.keys[0], 1.0, 0.5, *context)], 1, 0)
+        key = spare.arms.keys[0]
+        late, outcome = (0, key, 1.0, 0.0, -0.5, *context), (key, 1.0, 0.5, *context)
+        spare.pass_ticks(Events([], [late], [outcome]), 0, 1, 0)
         if context:
             ridge.load_kernels()
-        estimates(np.zeros(2), np.ones(2))
+        standings(own_beliefs(spare.tally), 0, 0, self.site.scale)
         if self.site.listen:
             load_kernels(spare.gossip, spare.columns(np.arange(count)), self.site.mixing)
 
@@ -176,13 +222,12 @@ class Worker:
         self._do_periodic_tasks(now)
 
     def _tick(self, ticks: int) -> None:
-        host, choices = self.host, self.tickets.issued
+        host, now = self.host, self._time()
         self._ticks += ticks
-        host.note_choices(choices - self._choices, self.policy.withheld())
-        self._choices = choices
+        events = self.report_queue.hand_over(host.ticks + ticks, now)
+        host.note_choices(len(events.choices), self.policy.withheld())
         host.gossip.show()
-        reports = self.report_queue.hand_over(host.ticks + ticks)
-        host.pass_ticks(reports, ticks, self.neighbourhood.oldest)
+        host.pass_ticks(events, now, ticks, self.neighbourhood.oldest)
         if self._unsaved:
             self._try("state", self.save)
         self._publish()
@@ -198,6 +243,11 @@ class Worker:
                     self.sockets.redial(name)
         self._try("names", self.sockets.tend)
         self._try("twins", lambda: self._refuse_twins(now))
+        if now - self._checked_at >= _REREAD_S:
+            self._checked_at, symptoms = now, self.report_queue.symptoms
+            self._try("expiry", symptoms.check_expiry)
+            self._try("silence", lambda: symptoms.check_silence(self.host.outcomes, now))
+            self._try("range", symptoms.check_range)
         if self.site.path and now - self._reread_at >= _REREAD_S:
             self._reread_at = now
             self._try("file", self._reread)
@@ -235,9 +285,10 @@ class Worker:
 
     def _change_arms(self, site: SiteFile) -> None:
         host = Ticks(site, Arms(site.arms))
-        policy = Policy(Ticks(site, host.arms))
+        policy = Policy(site, Ticks(site, host.arms))
         self.neighbourhood.leave()
         host.restore(self.host.state())
+        host.outcomes = self.host.outcomes
         host.count(self.neighbourhood.site_counter.count)
         policy.follow(host, host.chances())
         self.site, self.host, self.policy = site, host, policy
@@ -256,14 +307,18 @@ class Worker:
             with self.report_queue.lock:
                 self.decisions.reopen()
 
-    def save(self) -> None:
+    def save(self, closed: bool = False) -> None:
         if self._store is None:
             return
         with self.report_queue.lock:
-            state = self._store.place() | {
-                "tickets": self.tickets.state(),
-                "waiting": self.report_queue.waiting.copy(),
-            }
-        state["identity"], state["host"] = identity(self.site), self.host.state()
-        self._store.save(state | {"site_hashes": self.neighbourhood.site_counter.ages})
+            state = self._store.place() | self.report_queue.state()
+        state |= {
+            "identity": identity(self.site),
+            "host": self.host.state(),
+            "site_hashes": self.neighbourhood.site_counter.ages,
+            "salt": self.salt.value,
+            "steady": [self.policy.arms.keys, self.policy.steady.x],
+            "warm_start": self._warm_start,
+        }
+        self._store.save(state, sealed=bool(self.site.noise), closed=closed)
         self._saved_releases = self.host.releases

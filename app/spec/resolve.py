@@ -147,6 +147,12 @@ def _under_traffic(spec: Spec, world: World, faults: list[Fault]) -> World:
         )
     if rate is not None and not np.any(rate):
         raise InputError("requests.rate: no agent would ever have a request")
+    for key in "success_delay", "failure_delay":
+        if isinstance(means := getattr(spec.feedback, key), list) and len(means) != world.arms:
+            raise InputError(
+                f"feedback.{key}: this gives {len(means):,} delays, but there are "
+                f"{world.arms:,} arms"
+            )
     central = spec.algorithm.mixing == "central"
     plain = (spec.requests, spec.feedback) == (RequestOptions(), FeedbackOptions())
     if contextual := bool(world.features and spec.recipe.kind.takes_contexts):
@@ -155,7 +161,10 @@ def _under_traffic(spec: Spec, world: World, faults: list[Fault]) -> World:
         world,
         one_pull=plain and not (central or contextual or spec.privacy.in_batches),
         period=1 if central or spec.algorithm.mixing == "none" else spec.messages.every,
-        aim="agents" if rate is None else spec.general.aim,  # they are then the same
+        # Without rates the aims are the same, but for `linear`, which weighs each arm's outcomes.
+        aim="agents" if rate is None and spec.learner.name != "linear" else spec.general.aim,
+        silence=spec.feedback.loss_of_silence,
+        wait=spec.feedback.wait,
         leavers=any(isinstance(fault, Leave) and not fault.arrives for fault in faults),
     )
 

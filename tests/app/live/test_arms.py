@@ -10,6 +10,8 @@ import tomli_w
 from fedftrl import Agent, InputError, ManualClock
 from fedftrl.live.arms import Arms
 from fedftrl.live.policy import Distribution
+from fedftrl.live.site import read_site
+from fedftrl.live.users import Salt
 from live_sites import OPEN, SITE, Network, odds, play, site
 
 MEANS = {"a": 0.3, "b": 0.5, "c": 0.7, "good": 0.1, "bad": 0.9}
@@ -74,8 +76,10 @@ def test_a_bad_request_is_refused_and_is_no_choice(options, message):
 
 
 def test_a_user_gets_one_arm_at_every_site_whatever_the_order_of_its_arms(tmp_path):
-    one = Agent(SITE | {"state": tmp_path}, clock=ManualClock())
-    other = Agent({"name": "rome", "arms": SITE["arms"][::-1]}, clock=ManualClock())
+    network = Network()
+    one = network.start(0, [1], arms=SITE["arms"], state=tmp_path)
+    other = network.start(1, [0], arms=SITE["arms"][::-1])
+    network.play(8, [], [0, 0])
     users = [f"user-{n}" for n in range(200)]
     names = [one.choose(user=user).name for user in users]
     assert names == [other.choose(user=user).name for user in users]
@@ -90,8 +94,9 @@ def test_a_user_gets_one_arm_at_every_site_whatever_the_order_of_its_arms(tmp_pa
 def test_users_follow_the_probabilities_and_few_move_when_those_do():
     def arms_of_users(x):
         distribution = Distribution(Arms("abcd"), np.array(x))
-        return np.array([distribution.arm_of(user) for user in range(4000)])
+        return np.array([distribution.arm_of(salt.user(user)) for user in range(4000)])
 
+    salt = Salt(read_site(SITE | {"salt": ""}), None)
     before, after = arms_of_users([0.4, 0.3, 0.3, 0]), arms_of_users([0.5, 0.25, 0.25, 0])
     assert np.bincount(before) / 4000 == pytest.approx([0.4, 0.3, 0.3], abs=0.025)
     assert set(after[after != before]) == {0}
@@ -173,7 +178,7 @@ def test_what_was_learnt_of_the_other_arms_stays(tmp_path, name):
         assert choice.name.lower() != name or choice.probability == pytest.approx(
             probability, abs=0.05
         )
-    assert agent.choose(["a", "b"], 0).name == before[0][0]
+    assert agent.choose(["a", "b"], 0).name.lower() == before[0][0]
     assert 0.1 < odds(agent)[1] < 0.9
 
 
@@ -194,6 +199,7 @@ def test_an_algorithm_without_beliefs_shows_the_sites_own_reports():
     clock = ManualClock()
     agent = Agent(SITE | {"algorithm": {"name": "fedftrl"}}, clock=clock)
     play(agent, clock, 3, 100)
+    clock.advance(0.5)
     status = agent.status()
     assert [arm["estimate"] for arm in status["arms"]] == pytest.approx([0.2, 0.5, 0.8])
     assert [arm["reports"] for arm in status["arms"]] == [arm["choices"] for arm in status["arms"]]

@@ -162,18 +162,19 @@ def test_an_experiments_sites_take_its_features(tmp_path, start):
 
 
 def test_when_a_batch_closes_does_not_tell_who_got_an_arm_since_removed(start, tmp_path):
-    with start(state=tmp_path) as before:
-        late = [before.choose(arms=[2], context=USER).ticket for _ in range(200)]
-    agent = start(state=tmp_path, arms=2)
-    noise = agent._worker.host.noise
-    for ticket in late[:10]:
-        agent.report(ticket, 0.0)
-    start.clock.advance(TICK)
-    assert (noise.releases, noise.memory()["held"].any()) == (0, False)
-    for ticket in late[10:]:
-        agent.report(ticket, 0.0)
-    start.clock.advance(TICK)
-    assert noise.releases
+    def noise_after(choices):
+        state = tmp_path / str(choices)
+        with start(state=state) as before:
+            for _ in range(choices):
+                before.report(before.choose(arms=[2], context=USER).ticket, 0.0)
+        agent = start(state=state, arms=2)
+        for _ in range(6):
+            start.clock.advance(TICK)
+        return agent._worker.host.noise
+
+    few = noise_after(10)
+    assert (few.releases, few.memory()["held"].any()) == (0, False)
+    assert noise_after(200).releases
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_state_folder_opens_whole_with_its_journal_and_tickets(case, tmp_path)
         )
         noise = {"noise": "local", "epsilon": 3} if "epsilon" in case else BATCHES
         assert agent.status()["privacy"] == noise
-        assert len(agent._worker.report_queue.waiting) == 1
+        assert len(agent._worker.report_queue.waiting.outcomes) == 1
         assert reason(agent, expected["spent"]) == "repeated"
         if start:
             agent.report(expected["kept"]["ticket"], 0.5)

@@ -190,17 +190,19 @@ def test_a_site_without_reports_follows_the_others_and_an_idle_network_forgets_n
 
 
 def test_a_site_that_misses_ticks_counts_in_full():
-    network = Network(**ADAPTIVE)
-    agent = network.start(0)
-    for _ in range(50):
-        agent.report(agent.choose().ticket, 0.5)
-        network.clock.advance(0.5)
-    assert agent.status()["age"] == 1 + 49 * 5
+    """It wakes for one tick in five, and its neighbour for all. Their losses cancel."""
+    network = Network(arms=2, **ADAPTIVE)
+    quick, slow = network.start_all(nx.path_graph(2))
+    work = network.clock.agents.pop()
+    network.clock.agents.append(lambda: network.ticks % 5 or work())
+    network.play(600, [[0.1, 0.5], [0.9, 0.3]], [3, 3])
+    assert slow.status()["age"] >= quick.status()["age"] - 5
+    assert min(odds(quick)[1], odds(slow)[1]) > 0.8
 
 
 def test_a_report_is_weighted_by_the_probability_at_the_time_of_its_choice():
     network = Network(**ADAPTIVE)
-    agent = network.start(0, arms=2, algorithm={"name": "fedftrl"})
+    agent = network.start(0, arms=2, algorithm={"name": "fedftrl"}, tickets={"silence": "unknown"})
     early = agent.choose()
     network.play(200, [[0.9, 0.1]])
     (mass,) = agent._worker.host.gossip

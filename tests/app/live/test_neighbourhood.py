@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fedftrl.live import protocol
 from fedftrl.live.site_counter import SiteCounter
-from live_sites import ADAPTIVE, OPEN, Network, odds
+from live_sites import ADAPTIVE, NO_WAIT, OPEN, Network, odds
 
 MEANS = [[0.3, 0.4, 0.8], [0.8, 0.2, 0.7], [0.5, 0.5, 0.1], [0.1, 0.9, 0.4]]
 
@@ -250,9 +250,9 @@ def test_absurd_numbers_end_the_session_and_are_not_taken_in():
 
 
 def test_no_frame_holds_a_raw_loss_under_local_noise():
-    def values(keys):
-        network = Network(**ADAPTIVE)
-        network.start_all(nx.path_graph(2), algorithm={"name": "fedftrl"}, **keys)
+    def values(keys, seed=0):
+        network = Network(seed, **ADAPTIVE)
+        network.start_all(nx.path_graph(2), algorithm={"name": "fedftrl"}, **NO_WAIT | keys)
         choice = network.agents[0].choose()
         network.agents[0].report(choice.ticket, 0.37)
         network.play(2, MEANS, [0, 0])
@@ -260,7 +260,9 @@ def test_no_frame_holds_a_raw_loss_under_local_noise():
         return np.frombuffer(frames[0].values).sum() * choice.probability
 
     assert values({}) == pytest.approx(0.37)
-    noisy = [round(values({"privacy": {"epsilon": 0.5, "noise": "local"}}), 9) for _ in range(40)]
+    noisy = [
+        round(values({"privacy": {"epsilon": 0.5, "noise": "local"}}, n), 9) for n in range(40)
+    ]
     assert set(noisy) == {0, 1}
 
 

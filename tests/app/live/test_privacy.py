@@ -1,14 +1,16 @@
 """Batch noise at a site: what leaves it, through kills, power cuts and a full disk."""
 
 import shutil
+from contextlib import suppress
 
 import networkx as nx
 import numpy as np
 import pytest
 
-from fedftrl import Agent, InputError, ManualClock
+from fedftrl import Agent, InputError, ManualClock, TicketError
 from fedftrl.agents.privacy.batches import BatchNoise
-from live_sites import OPEN, Network, full_disk, odds
+from fedftrl.live import store
+from live_sites import NO_WAIT, OPEN, Network, full_disk, kill, odds
 
 
 @pytest.fixture
@@ -49,37 +51,32 @@ def test_by_default_nothing_that_leaves_a_site_depends_on_a_loss_until_its_batch
 def test_after_any_crash_no_loss_is_in_two_batches_and_no_batch_is_noised_twice(
     tmp_path, batches, journal
 ):
-    """A caller reports its tickets again after each crash. A power cut loses the journal's end."""
-    network, folder = Network(), tmp_path / "0"
-    agent = network.start(0, state=folder)
-    tickets = [agent.choose(arms=[0]).ticket for _ in range(300)]
-    for crash, reported in enumerate(range(20, 301, 20), start=1):
-        for number, ticket in enumerate(tickets[:reported]):
-            try:
-                agent.report(ticket, 1)
-            except InputError:
-                continue
+    """A caller reports its tickets again after each crash. A power cut loses the journal's end,
+    and with it the choices that it held."""
+    network, tickets = Network(state=tmp_path, **NO_WAIT), []
+    agent = network.start(0)
+    for _ in range(15):
+        for number in range(20):
+            tickets.append(agent.choose(arms=[0]).ticket)
+            agent.report(tickets[-1], 0)
             if number % 7 == 0:
                 network.tick()
-        network.clock.agents.clear()
-        folder = shutil.copytree(folder, tmp_path / str(crash))
-        for path in folder.glob("journal-*") if journal != "kept" else []:
+        kill(agent, network.clock)
+        for path in tmp_path.glob("journal-*") if journal != "kept" else []:
             path.write_bytes(path.read_bytes()[: 50 * (journal == "cut")])
-        agent = network.start(0, state=folder)
-    for ticket in tickets * (journal != "kept"):
-        try:
-            agent.report(ticket, 1)
-        except InputError:
-            continue
+        agent = network.start(0)
+        for ticket in tickets:
+            with suppress(TicketError):
+                agent.report(ticket, 0)
     network.tick()
-    closed = [batch for batch in batches if batch[0] == batch[1]]  # a start warms up on 0.5
+    closed = [batch for batch in batches if batch[1] == 0]  # a start warms up on 0.5
     held = agent._worker.host.noise.memory()["held"][0, 0, 0]
     assert len(closed) > 3
     assert sum(count for count, *_ in closed) + held == 300
 
 
 def test_a_batch_that_cannot_be_saved_is_neither_sent_nor_chosen_by(tmp_path, batches):
-    network = Network()
+    network = Network(**NO_WAIT)
     own, _ = network.start(0, [1], state=tmp_path), network.start(1, [0])
     network.play(5, [], [0, 0])
     before = odds(own), own.choose([0, 1], "ann")[:3], own.status()["arms"][0]["estimate"]
@@ -101,7 +98,7 @@ def test_a_batch_that_cannot_be_saved_is_neither_sent_nor_chosen_by(tmp_path, ba
 
 
 def test_a_restored_backup_never_draws_the_same_noise(tmp_path, batches):
-    site, clock = {"name": "a", "arms": 2, "seed": 1}, ManualClock()
+    site, clock = {"name": "a", "arms": 2, "seed": 1} | NO_WAIT, ManualClock()
     Agent(site | {"state": tmp_path / "backup"}, clock=clock).close()
     firsts = set()
     for number in range(6):
@@ -148,18 +145,57 @@ def test_sites_with_and_without_noise_learn_together():
 @pytest.mark.parametrize("later", [50, False])
 @pytest.mark.parametrize("killed", [False, True])
 def test_waiting_reports_keep_the_noise_they_were_promised(tmp_path, features, later, killed):
-    """One report is held in a batch, and one is only in the journal or the queue."""
+    """One report is held in a batch, one waits, and one is only in the journal or the queue."""
     keys, clock, totals = {"name": "paris", "arms": 2, "features": features}, ManualClock(), []
-    with Agent(keys | {"state": tmp_path / "first"}, clock=clock) as agent:
-        for wait_s in 0.1, 0:
-            agent.report(agent.choose([0], context={"age": 1} if features else None).ticket, 1)
-            clock.advance(wait_s)
-        shutil.copytree(tmp_path / "first", tmp_path / "killed")
     for start in range(12):
-        state = shutil.copytree(tmp_path / ("killed" if killed else "first"), tmp_path / str(start))
-        with Agent(keys | {"state": state, "privacy": {"epsilon": later}}, clock=clock) as agent:
+        agent = Agent(keys := keys | {"state": tmp_path / str(start)}, clock=clock)
+        for wait_s in 0.6, 0.1, 0:
+            agent.report(agent.choose([0], context={"age": 1} if features else None).ticket, 0.5)
+            clock.advance(wait_s)
+        kill(agent, clock) if killed else agent.close()
+        with Agent(keys | {"privacy": {"epsilon": later}}, clock=clock) as agent:
             clock.advance(0.1)
             algorithm = agent._worker.host.algorithm
             totals.append(algorithm.own[0, 0, 0] if features else algorithm.totals.lost[0, 0])
-            assert features or algorithm.totals.pulls[0, 0] == 2
+            assert features or algorithm.totals.pulls[0, 0] == 3
     assert np.std(totals) > 0.2  # it is 1.4 or more at ε = 1, and under 0.03 for losses at 50
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("over", [False, True], ids=["into an empty folder", "over the state"])
+def test_a_restored_backup_does_not_spend_epsilon_on_its_waiting_losses_again(
+    tmp_path, batches, closed, over
+):
+    network, state = Network(state=tmp_path / "state"), tmp_path / "state"
+
+    def clicks_released():
+        batches.clear()
+        for _ in range(100):
+            agent.choose([0])
+        network.play(10, [], [0])
+        return sum(count - total for count, total, _ in batches)
+
+    agent = network.start(0)
+    for seconds in 10, 0.1, 0:  # held in a batch, waiting, and in the journal
+        report(agent, [0])
+        network.tick(seconds)
+    if closed:
+        agent.close()
+    shutil.copytree(state, tmp_path / "backup")
+    agent = network.start(0) if closed else agent
+    assert clicks_released() == 3
+    network.stop(0)
+    if not over:
+        shutil.rmtree(state)
+    shutil.copytree(tmp_path / "backup", state, dirs_exist_ok=True)
+    agent = network.start(0)
+    assert clicks_released() == 0
+
+
+def test_a_snapshot_of_a_running_sites_disk_is_known_by_the_boot(tmp_path, monkeypatch):
+    network = Network(state=tmp_path)
+    agent = network.start(0)
+    report(agent, [0])
+    kill(agent, network.clock)
+    monkeypatch.setattr(store, "_booted", lambda: 0)
+    assert not any(network.start(0)._worker.report_queue.waiting)

@@ -50,7 +50,10 @@ def test_a_restart_loses_nothing(tmp_path, closed, name):
         agent.close()
     again = start(killed(tmp_path / "own"), clock, **keys)
     assert odds(again) == pytest.approx(odds(agent))
-    assert again._worker.report_queue.waiting == agent._worker.report_queue.waiting != []
+    before, after = (one._worker.report_queue.waiting for one in (agent, again))
+    (report,) = after.reports
+    assert (report[:3], report[4]) == (before.reports[0][:3], before.reports[0][4])
+    assert [choice[:3] for choice in after.choices] == [c[:3] for c in before.choices][: 1 + closed]
     assert reason(again, used.ticket) == "repeated"
     again.report(again.choose().ticket, 0.1)
     again.report(kept.ticket, 0.1)
@@ -92,7 +95,7 @@ def test_any_change_to_a_journal_is_noticed_and_invents_no_entry(tmp_path):
     entries = [journal.Entry(1, 2**60 + n, 2**63 + n, 0.5, n / 9) for n in range(9)]
     written = journal.Journal(tmp_path / "journal")
     for entry in entries:
-        written.add(*entry)
+        written.add(journal.packed(*entry))
     written.close()
     whole = (tmp_path / "journal").read_bytes()
     assert journal.read(whole) == (entries, None)

@@ -1,0 +1,31 @@
+"""Discrete Laplace noise, drawn exactly from a secret."""
+
+import hashlib
+import itertools
+
+
+def laplace(secret: bytes, label: bytes, rate: float) -> int:
+    """P(n) ∝ e^(−rate·|n|), by the method of Canonne, Kamath and Steinke (2020).
+
+    It works in whole numbers, so that no rounding cuts the tails or bends the guarantee.
+    """
+    draws = itertools.count()
+
+    def below(limit: int) -> int:
+        bits = (limit - 1).bit_length()
+        while True:
+            stream = hashlib.shake_256(secret + label + next(draws).to_bytes(8))
+            if (number := int.from_bytes(stream.digest(bits // 8 + 1)) % (1 << bits)) < limit:
+                return number
+
+    def survives(numerator: int, denominator: int) -> bool:
+        """True with the chance e^(−fraction), for a fraction of at most 1."""
+        return next(k for k in itertools.count(1) if below(denominator * k) >= numerator) % 2 == 1
+
+    numerator, denominator = rate.as_integer_ratio()
+    while True:
+        if survives(part := below(denominator), denominator):
+            wholes = next(n for n in itertools.count() if not survives(1, 1))
+            size, negative = (part + denominator * wholes) // numerator, below(2)
+            if size or not negative:
+                return -size if negative else size
