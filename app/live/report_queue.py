@@ -115,5 +115,6 @@ def replayed(
             reports.append((number, arm, probability, 0.0, value, *context))
     # A kill loses the choices of the last tick. Those that were reported count all the same.
     lost = {report[0]: report[:4] + report[5:] for report in reports if report[0] >= counted}
-    tickets.begin(max(counted, max(lost, default=0) + 1), "uncounted")
+    if not saved.get("closed"):
+        tickets.begin(max(counted, max(lost, default=0) + 1), "uncounted")
     yield None, 0.0, Events(sorted((choices | lost).values()), reports, outcomes)

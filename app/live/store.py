@@ -121,8 +121,8 @@ class Store:
         return {"journal": self._number, "place": self._journal.size}
 
     def save(self, state: dict[str, Any], sealed: bool, closed: bool) -> None:
-        seal = {"seal": self._new_seal(), "closed": closed} if sealed else {}
-        data = pack(state | seal | {"format": FORMAT})
+        seal = {"seal": self._new_seal()} if sealed else {}
+        data = pack(state | seal | {"format": FORMAT, "closed": closed})
         write_whole(self.file, zlib.crc32(data).to_bytes(4), data, mode=0o600)
         self._seals += 1
         for path in self._folder.glob("seal-*"):

@@ -171,6 +171,7 @@ class Tickets:
 
     def state(self) -> dict[str, Any]:
         self._pack()
+        started = [] if self._eras[-1][1] == "counted" else [[self._first, "counted"]]
         return {
             "secret": self._secret,
             "start": self.start,
@@ -178,5 +179,5 @@ class Tickets:
             "numbered": self._numbered,
             "floor": self._lowest(),
             "packed": self._packed.copy(),
-            "eras": [*self._eras, [self._first, "counted"]],
+            "eras": self._eras + started,
         }

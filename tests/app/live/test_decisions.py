@@ -62,7 +62,7 @@ def test_another_file_is_neither_written_to_nor_read(tmp_path):
 
 @pytest.mark.parametrize("runs", [1, pytest.param(40, marks=pytest.mark.long)])
 def test_inverse_propensity_intervals_cover_each_arms_mean(tmp_path, runs):
-    """A third of the choices is never reported, and the rest late. The estimate is the docs'."""
+    """A third of the choices is never reported, and the rest late."""
     means, covered = [0.3, 0.4, 0.7], []
     for seed in range(runs):
         clock, path, dice = ManualClock(), tmp_path / f"{seed}.csv", random.Random(seed)

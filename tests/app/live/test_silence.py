@@ -1,12 +1,20 @@
 """Choices that are never reported, and rewards that come late."""
 
+import random
+import re
+import time
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from live_shops import HOUR, Shop, two_days
 
+import fedftrl
 from fedftrl import Agent, InputError, ManualClock, TicketError
 from fedftrl.live.metrics import AgentMetrics
 from live_sites import OPEN, SITE, Network, kill, odds
+from support import ROOT
 
 LOCAL = {"privacy": {"epsilon": 3, "noise": "local"}}
 PRIVACY = pytest.mark.parametrize("keys", [{}, OPEN], ids=["private", "open"])
@@ -34,6 +42,21 @@ def test_a_site_that_is_told_only_of_rewards_finds_the_best_arm(keys, delay_s):
         shop.step(30, shop.converts([0.1, 0.3, 0.15]), lambda arm: delay_s)
     assert np.mean(np.equal(shop.chosen[-1000:], 1)) > 0.8
     assert shop.sites[0].status()["troubles"] == []
+
+
+@pytest.mark.slow
+def test_the_manual_opens_with_a_shop_that_finds_its_best_page(monkeypatch, capsys):
+    program = re.search(r"```python\n(.*?)```", (ROOT / "docs/live.md").read_text(), re.S)[1]
+    network = Network()
+    monkeypatch.setattr(fedftrl, "Agent", partial(network.start_from, 0))
+    monkeypatch.setattr("live_sites.fedftrl", SimpleNamespace(Agent=Agent))
+    monkeypatch.setattr(time, "sleep", network.clock.advance)
+    monkeypatch.setattr(random, "random", network.random.random)
+    monkeypatch.setattr(random, "uniform", network.random.uniform)
+    exec(program, {})
+    shown = re.search(r"reviews +shown to +(\d+)%, earns ([\d.]+)", capsys.readouterr().out)
+    assert len(program.splitlines()) < 30
+    assert (int(shown[1]) > 80, float(shown[2])) == (True, pytest.approx(5.6, abs=1.2))
 
 
 @PRIVACY
