@@ -17,11 +17,15 @@ from fedftrl.base.packing import Memory
 SHARE_OF_EPSILON = 1 / 16
 _BINS, _STEP = 12, 4.0
 """Each bin holds delays up to this many times those of the last."""
-_TAIL = 0.1
-"""The share of reports that may come late."""
+_TAIL, _LEAST_TAIL = 0.1, 0.001
+"""The reports that may come late: this share of them or of the silent choices, whichever are fewer,
+and at least this share of them."""
 _FEWEST, _NOISE_SCALES = 3, 9
 """A bin counts only if it has this many reports, and stands this far above the noise."""
-_LONGEST_WINDOW = 50_000
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 200, 50_000
+_YOUTH = 120
+"""In shortest waits. Without noise, a new agent counts no silence for up to this long, while its
+first reports are on their way."""
 _PATIENT_BIN = 2
 _PACE = 0.5
 """Rounds by which the wait may change in a round. A jump would part rewards from their choices."""
@@ -40,6 +44,7 @@ class Delays:
         self._bins = np.full(rows, _PATIENT_BIN if patient else 0)
         """The last that is waited for."""
         self.waits, self._now = np.full(rows, shortest, dtype=np.float64), np.zeros(1)
+        self._young = np.full(rows, not self._rate)
         self.releases = 0
 
     def note(self, now: float, chosen: Ints, reported: Ints, delays: Floats) -> None:
@@ -48,12 +53,22 @@ class Delays:
         np.add.at(self._reports, (reported, bins), 1)
         own, before = self._choices.T
         own += np.bincount(chosen, minlength=len(own))
-        windows = np.maximum(4 * self._least, np.minimum(before / 2, _LONGEST_WINDOW))
-        for row in np.flatnonzero(own >= windows).tolist():
+        windows = (before / 2).clip(max(_SHORTEST_WINDOW, 4 * self._least), _LONGEST_WINDOW)
+        for row in np.flatnonzero((own >= windows) & ~self._young).tolist():
             self._close(row, now)
         step = _PACE * (now - self._now[0])
         self.waits += (self._edges[self._bins] - self.waits).clip(-step, step)
         self._now[0] = now
+        for row in np.flatnonzero(self._young).tolist():
+            self._grow_up(row, now)
+
+    def _grow_up(self, row: int, now: float) -> None:
+        counts = self._reports[row]
+        self._bins[row] = np.flatnonzero(counts).max(initial=0)
+        longest = self._edges[self._bins[row]]
+        has_seen_all = counts.any() and (now >= 2 * longest or counts.sum() >= _SHORTEST_WINDOW)
+        self._young[row] = not has_seen_all and now < _YOUTH * self._edges[0]
+        self.waits[row] = now + 1 if self._young[row] else longest
 
     def unseen(self) -> Floats:
         """(rows,) by how much the wait is still too short, as a share of the agent's age."""
@@ -68,8 +83,9 @@ class Delays:
                 label = struct.pack("<4d", row, self._choices[row, 1], place, count)
                 counts[place] += laplace(self._secrets[0], label, self._rate)
         counts[counts < self._least] = 0
-        if counts.any():
-            self._bins[row] = counts.cumsum().searchsorted((1 - _TAIL) * counts.sum())
+        if total := counts.sum():
+            late = max(_TAIL * min(total, self._choices[row, 0] - total), _LEAST_TAIL * total)
+            self._bins[row] = counts.cumsum().searchsorted(total - late)
         self._reports[row], self._choices[row] = 0, (0, self._choices[row].sum())
 
     def drop(self) -> None:
@@ -77,4 +93,5 @@ class Delays:
 
     def memory(self) -> Memory:
         counts = {"reports": self._reports, "choices": self._choices, "bins": self._bins}
-        return counts | {"waits": self.waits, "now": self._now, "secrets": self._secrets}
+        times = {"waits": self.waits, "now": self._now, "young": self._young}
+        return counts | times | {"secrets": self._secrets}

@@ -82,6 +82,8 @@ class Host(Generic[G]):
         unseen, noise = feedback.unseen, self.noise
         if not isinstance(noise, BatchNoise | ContextNoise):
             feedback = self.arrears.settle(self._in_whole_units(feedback))
+        if self.algorithm.revises and not noise and (stuck := self.arrears.stuck(feedback)).any():
+            self.algorithm.revise(stuck, 0.0)
         if noise:
             feedback = noise.hide(t, feedback)._replace(unseen=unseen)
         if not isinstance(noise, BatchNoise):

@@ -9,6 +9,7 @@ from fedftrl.agents.maths import ridge
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 
+_MOST_OWED = 5
 _DOSES = 3
 """A noisy batch may leave [0, 1] by this many standard deviations of its noise."""
 
@@ -41,6 +42,14 @@ class Arrears:
             return feedback
         moments, self.owed[:] = self.owed.copy(), 0
         return feedback._replace(moments=moments)
+
+    def stuck(self, settled: Feedback) -> Floats:
+        """(rows, K) what is still owed to arms that have just had outcomes, if that is much. It is
+        then owed no longer. Losses near one end of their range leave little room to pay in."""
+        stuck, played = np.zeros_like(self.owed), (settled.rows, settled.arms)
+        stuck[played] = np.where(abs(self.owed[played]) > _MOST_OWED, self.owed[played], 0)
+        self.owed -= stuck
+        return stuck
 
 
 @kernel

@@ -67,6 +67,10 @@ class Waiting:
     def __len__(self) -> int:
         return len(self._numbers.array)
 
+    @property
+    def numbers(self) -> Ints:
+        return self._numbers.array
+
     def trade(
         self, now: float, choices: Numbered, reports: Numbered, down: Bools | None = None
     ) -> tuple[Floats, Floats]:

@@ -44,8 +44,12 @@ class FeedbackOptions:
     wait: _Rounds | None = None
 
     @property
+    def meaning_of_silence(self) -> str:
+        return self.silence or _SILENCE_IF_REPORTED[self.reported]
+
+    @property
     def loss_of_silence(self) -> float | None:
-        return _LOSS_OF_SILENCE[self.silence or _SILENCE_IF_REPORTED[self.reported]]
+        return _LOSS_OF_SILENCE[self.meaning_of_silence]
 
 
 class Arrivals(NamedTuple):

@@ -120,7 +120,7 @@ def _with_values(rows: pl.DataFrame, silence: Silence | None) -> pl.DataFrame:
     given = rewarded.then("reward").otherwise("loss")
     unreported = {
         None: pl.col("silence"),
-        "failure": rewarded.then("low").otherwise("high"),
+        "failure": rewarded.then(0.0).otherwise("high"),
         "success": rewarded.then("high").otherwise("low"),
         "unknown": pl.lit(None, pl.Float64),
     }

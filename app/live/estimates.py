@@ -40,7 +40,7 @@ def own_beliefs(tally: Tally) -> Beliefs:
     # than its share of the weight has missed a part of the time.
     variances, missed = _variances(tally), (1 - weights / tally.offered.clip(1)).clip(0)
     errors = np.maximum(spread, variances * squared[0]) / weights**2 + variances * missed**2 / 4
-    errors += (_reach(tally) / tally.sums[PLAIN, 0].clip(1)) ** 2
+    errors += (_sizes(tally)[1] / tally.sums[PLAIN, 0].clip(1)) ** 2
     return np.where(tried, tally.silence + means, 0.5), np.where(tried, errors**0.5, 0.5)
 
 
@@ -50,18 +50,20 @@ def calibrated(beliefs: Beliefs, pooled: float, tally: Tally) -> Beliefs:
     return means, _OVERSTATED * deviations * np.sqrt(np.maximum(1, _variances(tally) / pooled))
 
 
-def _reach(tally: Tally) -> float:
-    """How far one outcome may be from the rest, going by the sizes of those so far."""
-    _, gains, squares = tally.sums[PLAIN].sum(axis=1)
-    return min(1.0, 4 * squares / abs(gains)) if gains else 1.0
+def _sizes(tally: Tally) -> tuple[float, float]:
+    """The mean loss, from the nearer end of its range; and how far one outcome may be from the
+    rest, going by the sizes of those so far."""
+    count, gains, squares = tally.sums[PLAIN].sum(axis=1) + 1e-100
+    mean = tally.silence + gains / count
+    near, variance = min(mean, 1 - mean), squares / count - (gains / count) ** 2
+    return (near, min(1.0, 4 * (near + variance / near))) if near > 1e-12 else (0.0, 1.0)
 
 
 def _variances(tally: Tally) -> Floats:
     """Of each arm's outcomes. One that has had few is taken to vary as a coin might."""
     counts, gains, squares = tally.sums[PLAIN]
     spread = squares - gains**2 / counts.clip(1e-100)
-    mean = abs(gains.sum()) / max(1, counts.sum())
-    coin = min(0.25, _reach(tally) * mean)
+    coin = min(0.25, math.prod(_sizes(tally)))
     variances: Floats = (spread.clip(0) + 3 * coin) / (counts + 2)
     return variances
 
@@ -79,7 +81,7 @@ def standings(
     lift_ends = scale.width * np.clip([lifts - margins, lifts + margins], -1, 1)
     best, everyone = int(means.argmin()), np.ones((1, len(means)), dtype=bool)
     leads = (means - means[best]) / np.hypot(deviations, deviations[best])
-    is_sure = np.delete(leads, best).min() > standard_errors(outcomes, 1)
+    is_sure = np.delete(leads, best).min() > z
     chances = chances_of_best(means[None], deviations[None], everyone)[0]
     if not is_sure and (excess := chances[best] - _UNSURE) > 0:
         rivals = np.where(np.arange(len(means)) == best, 0, chances + 1e-300)
@@ -106,7 +108,7 @@ def holdout_gain(tally: Tally, scale: Scale) -> dict[str, Any]:
     means = gains.sum(axis=1) / sizes
     spread = ((gains - means[:, None] * counts) ** 2).sum(axis=1) * used / (used - 1)
     # The users who are held out are few, and one more of them could change much.
-    one_more = _reach(tally) * np.maximum(1, sizes / used**2)
+    one_more = _sizes(tally)[1] * np.maximum(1, sizes / used**2)
     z = standard_errors(sizes[1], 1)
     z += (z**3 + z) / (4 * (used.min() - 1))  # from the normal law to Student's
     margin = z * math.sqrt(((spread + 2 * one_more**2) / sizes**2).sum())

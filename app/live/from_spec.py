@@ -10,12 +10,14 @@ import tomli_w
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.files import write_whole
 from fedftrl.base.tables import name_key
+from fedftrl.environments.traffic import FeedbackOptions
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.site import (
     DEFAULTS,
     MAX_NEIGHBOURS,
     WITH_FEATURES,
+    Settings,
     read_site,
     refuse_what_is_not_live,
 )
@@ -67,7 +69,7 @@ def write_sites(
         | (shape if spec.learner.name == "fedftrl" else {})
         | ({"mixing": "none"} if spec.algorithm.mixing == "none" else {}),
         "features": spec.recipe.kind.takes_contexts and plan.features and plan.features.declared,
-        "tickets": {"silence": "success"} if spec.feedback.loss_of_silence == 0 else {},
+        "tickets": _tickets(spec.feedback),
         "messages": _changed(spec.messages, every=spec.recipe.kind.talks_every),
         "privacy": filled(spec.privacy) if spec.privacy.epsilon else _changed(spec.privacy),
     }
@@ -103,6 +105,13 @@ def write_sites(
     for path, text in files.items():
         write_whole(path, text.encode())
     return list(files)
+
+
+def _tickets(feedback: FeedbackOptions) -> dict[str, Any]:
+    """A round becomes a tick. Where everything is reported, a site keeps its own default."""
+    says = feedback.silence or feedback.missing or feedback.reported != "all"
+    wait = {} if feedback.wait is None else {"wait_s": feedback.wait * Settings.tick_ms / 1000}
+    return ({"silence": feedback.meaning_of_silence} if says else {}) | wait
 
 
 def _refuse_too_many(graph: Graph) -> None:

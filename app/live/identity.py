@@ -2,6 +2,7 @@
 
 import logging
 import math
+from pathlib import Path
 from typing import Any
 
 from fedftrl.agents.algorithms import ALGORITHMS
@@ -26,17 +27,35 @@ def identity(site: SiteFile) -> dict[str, Any]:
 def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[str, Any]]:
     """The site, with the state's keys where its file is silent, and the state in today's format.
 
-    A site that has a `warm_start` may leave what it has learnt. The state then has no "host".
+    A site whose `warm_start` names its log may start afresh. The state then has no "host".
     """
     try:
         return _continued(source, saved)
     except InputError:
         site = read_site(source)
-        if not site.warm_start or site.name != saved["identity"]["name"]:
+        own_log = site.settings.log and site.settings.log.resolve()
+        if own_log not in map(Path.resolve, site.warm_start):
             raise
+    before = format_1.began_with(saved) if saved["format"] == 1 else saved["identity"]
+    if site.name != before["name"]:
+        raise _refusal(site, "name", before["name"], site.name)
+    if (promised := least_epsilon(site, saved)) < least_epsilon(site, None):
+        raise InputError(
+            f"privacy.epsilon: outcomes in {site.settings.log} were reported under ε = "
+            f"{promised:g}, so a warm start from it must have that much noise"
+        )
     log.warning("%s cannot go on from its state, so it starts afresh from warm_start", site.name)
     kept = format_1.upgraded(saved, site) if saved["format"] == 1 else saved
     return site, {key: value for key, value in kept.items() if key not in ("host", "warm_start")}
+
+
+def least_epsilon(site: SiteFile, saved: dict[str, Any] | None) -> float:
+    """That of the strongest promise which this site, or its state, has ever made."""
+    promises = [site.noise.epsilon if site.noise else math.inf]
+    if saved:
+        before = format_1.began_with(saved) if saved["format"] == 1 else saved["identity"]
+        promises += [saved.get("epsilon", math.inf), *(before["noise"] or [])[1:]]
+    return min(promises)
 
 
 def _continued(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[str, Any]]:

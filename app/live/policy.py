@@ -68,9 +68,11 @@ class Policy:
                 self._host.given([0.0] * features, None)
 
     def resume(self, saved: list[Any] | None, chances: Floats) -> None:
-        """Go on with the users' probabilities as they were saved, with the arms' keys."""
-        if saved and saved[0] == self.arms.keys:
-            self.steady.x, self.overall = saved[1], Distribution(self.arms, chances)
+        """Go on with the users' probabilities as they were, given with the keys of their arms."""
+        if saved and saved[1].any():
+            before, self.overall = dict(zip(*saved, strict=True)), Distribution(self.arms, chances)
+            x = np.array([*map(before.get, self.arms.keys, self.overall.x)])
+            self.steady.x = x / x.sum() if x.any() else x
 
     def assign(
         self, distribution: Distribution, user: User | None, draw: Callable[[], float]

@@ -30,6 +30,7 @@ class ReportQueue:
         self._tickets, self._store, self._decisions = tickets, store, decisions
         self._scale, self._troubles = site.scale, troubles
         self._no_context = (0.0,) * site.learnt_features
+        self._exact = not site.noise
         self.symptoms = Symptoms(site)
         self.lock = threading.Lock()
         self.choosing = threading.Lock()
@@ -50,7 +51,7 @@ class ReportQueue:
                 raise
             serial, arm, probability, chosen_at, context = ticket
             kind, taught, era = CHANGE + number, change, self._tickets.era(serial)
-            if era == "void":
+            if era == "void" or len(context) != len(self._no_context):
                 arm, taught, context = 0, 0.0, self._no_context
             elif era == "uncounted" and not event:
                 kind, taught = OUTCOME, change + (scale.silent_loss or 0)
@@ -74,7 +75,8 @@ class ReportQueue:
         with self.lock:
             with self.choosing:
                 taken, self.waiting = self.waiting, Events([], [], [])
-            if self._store and any(taken):
+            # A start goes on from the last tick in the journal, which must not tell of a report.
+            if self._store and (taken.choices or taken.outcomes or (taken.reports and self._exact)):
                 choices = [
                     journal.packed(CHOICE, c[0], c[1], c[2], c[3], c[4:]) for c in taken.choices
                 ]
@@ -115,6 +117,5 @@ def replayed(
             reports.append((number, arm, probability, 0.0, value, *context))
     # A kill loses the choices of the last tick. Those that were reported count all the same.
     lost = {report[0]: report[:4] + report[5:] for report in reports if report[0] >= counted}
-    if not saved.get("closed"):
-        tickets.begin(max(counted, max(lost, default=0) + 1), "uncounted")
+    tickets.begin(max(counted, max(lost, default=0) + 1), "uncounted")
     yield None, 0.0, Events(sorted((choices | lost).values()), reports, outcomes)

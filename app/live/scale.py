@@ -42,6 +42,8 @@ class Scale:
     @property
     def term(self) -> str | None:
         """The same for two sites whose losses from 0 to 1 mean the same."""
+        if "" not in self.events:
+            return f"rewards {', '.join(self.events)}, from {self.low:.12g} to {self.high:.12g}"
         if (self.low, self.high) == (0, 1):
             return None
         return f"{self.unit} from {self.low:.12g} to {self.high:.12g}"

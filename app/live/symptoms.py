@@ -77,11 +77,10 @@ class Symptoms:
                 "the estimates are wrong; raise that key"
             )
 
-    def check_silence(self, outcomes: int, uptime_s: float) -> None:
-        """`outcomes` are the choices whose wait is over. An app that reports bad news, but leaves
-        many choices silent, does not mean silence as bad news."""
+    def check_silence(self, choices: int, uptime_s: float) -> None:
+        """An app that reports bad news, but leaves many choices silent, means something else."""
         count = self.count
-        if self._site.tickets.silence or not _ENOUGH <= count < 0.8 * outcomes:
+        if self._site.tickets.silence or not _ENOUGH <= count < 0.8 * choices:
             return
         if self._delays / count > uptime_s / 20:  # the rest may be on their way
             return
@@ -97,14 +96,16 @@ class Symptoms:
                 'if this is right, "failure"'
             )
 
-    def check_range(self) -> None:
+    def check_range(self, outcomes: int) -> None:
         """Noise is sized to the range, however little of it the reports use."""
         scale = self._site.scale
         if not self._site.noise or self.count - self._as_silence < _ENOUGH:
             return
         silent = scale.silent_loss or 0
         lowest, highest = silent + self._lowest, silent + self._highest
-        used = min(highest, max(-self._lowest, self._highest) if silent else 1 - lowest)
+        if scale.silent_loss is not None and self.count - self._as_silence < 0.9 * outcomes:
+            lowest, highest = min(lowest, silent), max(highest, silent)
+        used = min(highest, 1 - lowest)
         if 0 < used < _NARROW:
             times = float(f"{1 / used:.0e}")
             key = scale.declared or ("loss" if used == highest else "reward")

@@ -85,7 +85,7 @@ class Tickets:
         if serial >= self._first:
             return "counted"
         place = bisect_right(self._eras, serial, key=lambda one: one[0])
-        era: Era = self._eras[place - 1][1] if place else "void"
+        era: Era = self._eras[place - 1][1] if place else "counted"
         return era
 
     def write(
@@ -171,7 +171,6 @@ class Tickets:
 
     def state(self) -> dict[str, Any]:
         self._pack()
-        started = [] if self._eras[-1][1] == "counted" else [[self._first, "counted"]]
         return {
             "secret": self._secret,
             "start": self.start,
@@ -179,5 +178,5 @@ class Tickets:
             "numbered": self._numbered,
             "floor": self._lowest(),
             "packed": self._packed.copy(),
-            "eras": self._eras + started,
+            "eras": [*self._eras, [self._first, "counted"]],
         }

@@ -1,12 +1,16 @@
 """A warm start: a site learns from a table of earlier outcomes, under its own privacy noise."""
 
+import hashlib
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
 
 from fedftrl.base.errors import InputError
+from fedftrl.base.printable import printable
 from fedftrl.live.arms import arm_key
+from fedftrl.live.decisions import FIRST_LINE, HEADER
 from fedftrl.live.site import SiteFile
 from fedftrl.live.ticks import Events, Ticks
 
@@ -15,11 +19,30 @@ log = logging.getLogger("fedftrl.live")
 _IN_A_ROUND, _MOST_ROUNDS = 20, 2000
 
 
-def warm_up(host: Ticks, site: SiteFile, paths: list[Path]) -> None:
+def warm_up(host: Ticks, site: SiteFile, taken: dict[str, str], afresh: bool) -> bool:
+    """Learn from the tables that are not in `taken`, by name or by digest, and add them to it.
+    Returns whether there were any. A state that goes on takes no log, since it may be its own."""
+    new = []
+    for path in site.warm_start:
+        name = os.path.relpath(path, site.path.parent if site.path else None)
+        if name not in taken:
+            try:
+                content = path.read_bytes()
+            except OSError as error:
+                raise InputError(f"{path}: cannot read: {error.strerror}") from None
+            digest, is_log = hashlib.sha256(content).hexdigest(), FIRST_LINE.match(content)
+            if digest not in taken.values() and content != HEADER and (afresh or not is_log):
+                new.append(path)
+            taken[name] = digest
+    if new:
+        _learn(host, site, new)
+    return bool(new)
+
+
+def _learn(host: Ticks, site: SiteFile, paths: list[Path]) -> None:
     from fedftrl.evaluation.outcomes import read_outcomes
 
-    scale = site.scale
-    table = read_outcomes(*paths, silence=site.tickets.silence, need_probability=False)
+    scale, table = site.scale, read_outcomes(*paths, silence="failure", need_probability=False)
     rows, values = table.rows, table.rows["value"].to_numpy()
     if not scale.declared and not 0 <= values.min() <= values.max() <= 1:
         raise InputError(f"{table.source}: a {table.unit} is not from 0 to 1; declare its range")
@@ -30,11 +53,20 @@ def warm_up(host: Ticks, site: SiteFile, paths: list[Path]) -> None:
     keys = {name: float(arm_key(name)) for name in rows["name"].unique()}
     columns = [rows["name"].replace_strict(keys), rows["probability"], scale.as_loss(values)]
     outcomes = np.column_stack(columns)
-    outcomes[:, 2] = outcomes[:, 2].clip(0, 1)
+    reported, silent = rows["reported"].to_numpy(), scale.silent_loss
+    outcomes[:, 2] = np.where(reported, outcomes[:, 2].clip(0, 1), silent or 0)
     if site.learnt_features:
         outcomes = np.column_stack([outcomes, table.contexts(site.features, partial=True)])
-    if not len(outcomes := outcomes[host.arms.numbered(outcomes[:, 0]) >= 0]):
+    known = host.arms.numbered(outcomes[:, 0]) >= 0
+    if not known.any():
         raise InputError(f"{table.source}: it has none of the site's arms")
+    if others := ", ".join(rows["name"].filter(~known).unique(maintain_order=True)):
+        log.warning(
+            "%s: the site has no arm %.200s; those rows are passed over",
+            table.source,
+            printable(others),
+        )
+    outcomes = outcomes[known & (reported | (silent is not None))]
     if not table.timed:  # it may be sorted by arm, and arms are compared within each round
         np.random.default_rng(0).shuffle(outcomes)
     rounds = min(_MOST_ROUNDS, 1 + len(outcomes) // _IN_A_ROUND)

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,9 @@ from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live import format_1, journal, protocol
 from fedftrl.live.arms import Arms
-from fedftrl.live.decisions import HEADER, DecisionLog
+from fedftrl.live.decisions import DecisionLog
 from fedftrl.live.estimates import own_beliefs, standings
-from fedftrl.live.identity import identity, reconciled, stronger_promise
+from fedftrl.live.identity import identity, least_epsilon, reconciled, stronger_promise
 from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
 from fedftrl.live.report_queue import ReportQueue, replayed
@@ -96,11 +95,12 @@ class Worker:
         self._stamp: object = None
         self._compile()
         self.policy = Policy(site, Ticks(site, self.host.arms))
-        self._warm_start: list[str] = saved.get("warm_start", []) if saved else []
-        """The tables that the state has learnt from."""
+        self._least_epsilon = least_epsilon(site, saved)
         if saved:
             self._recover(saved)
-        self._warm_up(afresh=not saved or "host" not in saved)
+        self._warm_start: dict[str, str] = saved.get("warm_start", {}) if saved else {}
+        if warm_up(self.host, site, self._warm_start, afresh=not saved or "host" not in saved):
+            self._saved_releases = _UNSAVED
         if self._store and self._store.damage:
             self.troubles.note("damage", RunError("; ".join(self._store.damage)))
         self._try("state", self.save)
@@ -136,8 +136,10 @@ class Worker:
             self._publish()
         if old.noise and self._store.is_a_copy(saved):
             log.warning(_COPY, self.site.name)
+            unticked = [choice[0] for choice in saved["choices"]]
+            dropped = [*old.waiting.numbers[:1].tolist(), *unticked, saved["tickets"]["next"]]
+            tickets.begin(min(dropped), "void")
             old.drop_waiting()
-            tickets.begin(saved["tickets"]["next"], "void")
             ticks = [(None, 0.0, Events([], [], []))]
         for number, now, events in ticks:
             if number is None and not promised:
@@ -152,21 +154,6 @@ class Worker:
             host.restore(old.state())
             self._saved_releases = _UNSAVED
         self.policy.resume(saved.get("steady"), host.chances())
-
-    def _warm_up(self, afresh: bool) -> None:
-        """A state learns from a table once. It has its own log already, unless it is new."""
-        site = self.site
-        new = [path for path in site.warm_start if path.name not in self._warm_start]
-        self._warm_start = self._warm_start + [path.name for path in new]
-        if new := [path for path in new if self._is_news(path, afresh)]:
-            warm_up(self.host, site, new)
-            self._saved_releases = _UNSAVED
-
-    def _is_news(self, table: Path, afresh: bool) -> bool:
-        own = self.site.settings.log
-        if own is None or table.resolve() != own.resolve():
-            return True
-        return afresh and own.stat().st_size > len(HEADER)
 
     def _compile(self) -> None:
         """Kernels load on their first call, which would hold up every thread of the process."""
@@ -246,8 +233,8 @@ class Worker:
         if now - self._checked_at >= _REREAD_S:
             self._checked_at, symptoms = now, self.report_queue.symptoms
             self._try("expiry", symptoms.check_expiry)
-            self._try("silence", lambda: symptoms.check_silence(self.host.outcomes, now))
-            self._try("range", symptoms.check_range)
+            self._try("silence", lambda: symptoms.check_silence(self.tickets.issued, now))
+            self._try("range", lambda: symptoms.check_range(self.host.outcomes))
         if self.site.path and now - self._reread_at >= _REREAD_S:
             self._reread_at = now
             self._try("file", self._reread)
@@ -291,6 +278,7 @@ class Worker:
         host.outcomes = self.host.outcomes
         host.count(self.neighbourhood.site_counter.count)
         policy.follow(host, host.chances())
+        policy.resume([self.policy.arms.keys, self.policy.steady.x], host.chances())
         self.site, self.host, self.policy = site, host, policy
         self.neighbourhood.serve(site, host)
         if self.decisions:
@@ -318,6 +306,7 @@ class Worker:
             "site_hashes": self.neighbourhood.site_counter.ages,
             "salt": self.salt.value,
             "steady": [self.policy.arms.keys, self.policy.steady.x],
+            "epsilon": self._least_epsilon,
             "warm_start": self._warm_start,
         }
         self._store.save(state, sealed=bool(self.site.noise), closed=closed)

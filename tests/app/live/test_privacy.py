@@ -199,3 +199,15 @@ def test_a_snapshot_of_a_running_sites_disk_is_known_by_the_boot(tmp_path, monke
     kill(agent, network.clock)
     monkeypatch.setattr(store, "_booted", lambda: 0)
     assert not any(network.start(0)._worker.report_queue.waiting)
+
+
+def test_the_late_rewards_of_choices_that_a_copy_drops_are_dropped_too(tmp_path):
+    network = Network(state=tmp_path / "own", tickets={"wait_s": 60})
+    with network.start(0) as agent:
+        tickets = [agent.choose([0]).ticket for _ in range(100)]
+        network.tick()
+    agent = network.start(0, state=shutil.copytree(tmp_path / "own", tmp_path / "copy"))
+    for ticket in tickets:
+        agent.report(ticket, reward=1)
+    network.tick()
+    assert not agent._worker.host.noise.memory()["late"].any()

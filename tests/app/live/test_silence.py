@@ -101,11 +101,24 @@ def test_after_two_days_most_shops_are_on_the_arm_that_converts_later():
 @PRIVACY
 def test_the_wait_grows_to_the_delay_of_most_reports_and_shrinks_again(keys):
     shop = Shop(2, step_s=0.5, **keys)
-    for delay_s, least, most in (5, 5, 20), (0, 0.5, 0.5):
-        for _ in range(200):
+    for steps, delay_s, least, most in (120, 5, 5, 20), (300, 0, 0.5, 0.5):
+        for _ in range(steps):
             shop.step(20, shop.converts([0.9, 0.6, 0.6]), lambda arm: delay_s)  # noqa: B023
         assert least <= shop.sites[0].status()["wait_s"] <= most
     assert odds(shop.sites[0])[0] > 0.9
+
+
+@pytest.mark.parametrize("delay_s", [10, 100], ids=["in its youth", "later"])
+def test_small_losses_that_all_come_late_are_learnt(delay_s):
+    network, due = Network(arms=2, loss=[0, 5000], **OPEN), []
+    agent = network.start(0)
+    for _ in range(40):
+        for _ in range(10):
+            due.append([agent.choose() for _ in range(10)])
+            for choice in due.pop(0) if len(due) > 10 else []:
+                agent.report(choice.ticket, network.random.gauss([150, 100][choice.arm], 20))
+            network.tick(delay_s / 10)
+    assert odds(agent)[1] > 0.9
 
 
 def test_wait_s_says_how_long_silence_is_given():

@@ -136,6 +136,15 @@ def test_written_sites_are_private_unless_the_spec_says_otherwise(cli, tmp_path,
     assert (site.algorithm, site.noise, site.aim) == ("thompson", noise, aim)
 
 
+def test_sites_take_what_a_spec_says_of_silence(cli, tmp_path):
+    (spec := tmp_path / "spec.toml").write_text(
+        "topology.agents = 2\n[feedback]\nmissing = 0.8\nwait = 600"
+    )
+    assert cli("sites", spec, "--out", tmp_path)[0] == 0
+    tickets = read_site(tmp_path / "site-0.toml").tickets
+    assert (tickets.silence, tickets.wait_s) == ("unknown", 60)
+
+
 @pytest.mark.parametrize("seeds", [1, pytest.param(10, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", ["adaptive", pytest.param("thompson", marks=pytest.mark.long)])
 @pytest.mark.slow

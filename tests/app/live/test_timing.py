@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from live_sites import OPEN, Network
+from live_sites import OPEN, Network, kill
 
 FEATURES = {"features": {"age": [0, 1]}}
 
@@ -36,6 +36,22 @@ def test_nothing_that_is_sent_changes_before_a_batch_that_was_due_anyway(keys):
     assert (silent[:, 0] == clicked[:, 0]).all()
     first = np.flatnonzero((silent != clicked).any(axis=1))[0]
     assert first == np.flatnonzero(silent[:, 1:].any(axis=1))[0] > 5
+
+
+def test_a_start_after_a_kill_does_not_tell_of_a_report(tmp_path):
+    def ticks_to_age(clicked):
+        network = Network(state=tmp_path / str(clicked), tickets={"wait_s": 5})
+        agent = network.start(0)
+        ticket = agent.choose().ticket
+        network.tick(), network.tick(3)
+        if clicked:
+            agent.report(ticket, reward=1)
+        network.tick()
+        kill(agent, network.clock)
+        agent = network.start(0)
+        return next(t for t in range(99) if network.tick() or agent.status()["age"])
+
+    assert ticks_to_age(True) == ticks_to_age(False)
 
 
 def surest_ratio(runs, tick, keys):

@@ -122,6 +122,13 @@ def test_with_noise_a_trouble_says_what_a_wide_range_costs():
     assert revenue(200).sites[0].status()["troubles"] == []
 
 
+def test_a_fixed_price_near_the_top_of_the_range_is_no_trouble():
+    shop = Shop(0, reward=[0, 50])
+    for _ in range(20):
+        shop.step(100, lambda arm: 49.9 * (shop.random.random() < 0.1))
+    assert shop.sites[0].status()["troubles"] == []
+
+
 def test_sites_and_states_with_other_ranges_are_refused(tmp_path):
     network = Network()
     one = network.start(0, [1], reward=[0, 200], state=tmp_path)

@@ -71,6 +71,16 @@ def test_users_seldom_move_between_close_arms(monkeypatch):
     assert steady < min(0.7, moves() / 2)
 
 
+def test_users_keep_their_arms_through_a_restart_that_reorders_them(tmp_path):
+    shop = Shop(0, arms=["a", "b", "c"], state=tmp_path, **OPEN)
+    for _ in range(50):
+        shop.step(30, shop.converts([0.1] * 3), user=lambda: shop.random.randrange(200))
+    before = [shop.sites[0].choose(user=user).name for user in range(500)]
+    shop.stop(0)
+    agent = shop.start(0, arms=["c", "a", "b"])
+    assert np.mean([agent.choose(user=user).name == before[user] for user in range(500)]) > 0.98
+
+
 def test_users_leave_a_failed_arm_at_once():
     shop = Shop(0, step_s=0.1, arms=2)
     for rates, steps in ([0.9, 0.6], 100), ([0, 0.6], 20):

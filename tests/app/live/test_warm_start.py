@@ -1,5 +1,7 @@
 """Starting from a table of earlier outcomes, or from a site's own log."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -78,3 +80,35 @@ def test_a_site_changes_its_algorithm_features_or_range_and_keeps_its_log(tmp_pa
     network.tick()
     with pytest.raises(InputError, match="reported already"):
         agent.report(choice.ticket, reward=3)
+
+
+def test_only_its_own_log_with_enough_noise_lets_a_site_leave_its_state(tmp_path, table):
+    network = Network(state=tmp_path / "state", log=tmp_path / "log.csv", **SHOP)
+    network.start(0).close()
+    with pytest.raises(InputError, match="was saved with aim = requests"):
+        network.start(0, aim="agents", warm_start=table)
+    network.start(0, **OPEN).close()
+    with pytest.raises(InputError, match=r"log\.csv were reported under ε = 1"):
+        network.start(0, aim="agents", warm_start=tmp_path / "log.csv", **OPEN)
+
+
+def test_a_state_that_goes_on_takes_new_tables_but_no_copy_and_no_log(tmp_path, table):
+    def outcomes(*tables):
+        with network.start(0, warm_start=[str(table), *map(str, tables)]) as agent:
+            return agent._worker.host.tally.offered[0]
+
+    network = Network(state=tmp_path / "state", log=tmp_path / "log.csv", **SHOP | OPEN)
+    with network.start(0, state=False) as agent:
+        agent.report(agent.choose().ticket, reward=1)
+    (other := tmp_path / "other" / table.name).parent.mkdir()
+    other.write_text("arm,reward\na,1\n")
+    copy, rotated = shutil.copy(table, tmp_path / "copy.csv"), tmp_path / "log.1.csv"
+    (tmp_path / "log.csv").rename(rotated)
+    assert [outcomes(), outcomes(copy, rotated), outcomes(other)] == [3000, 3000, 3001]
+
+
+def test_a_blank_in_a_table_counts_as_the_sites_silence(tmp_path):
+    (path := tmp_path / "test.csv").write_text("arm,loss\n" + "a,130\nb,90\nb,\n" * 300)
+    site = {"name": "a", "arms": ["a", "b"], "loss": [0, 5000], "warm_start": path} | OPEN
+    assert odds(Agent(site, clock=ManualClock()))[0] > 0.9
+    assert odds(Agent(site | {"tickets": {"silence": "unknown"}}, clock=ManualClock()))[1] > 0.9
