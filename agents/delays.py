@@ -73,7 +73,7 @@ class Delays:
     def unseen(self) -> Floats:
         """(rows,) by how much the wait is still too short, as a share of the agent's age."""
         shortfalls: Floats = (self._edges[self._bins] - self.waits) / max(1, self._now[0])
-        return shortfalls.clip(0, 1)
+        return np.where(self._young, 0, shortfalls.clip(0, 1))
 
     def _close(self, row: int, now: float) -> None:
         counts = self._reports[row, : self._edges.searchsorted(now) + 1].copy()

@@ -140,7 +140,9 @@ class Agent:
             probabilities = (np.array(made) / sum(made)).tolist()
         size = site.noise and site.noise.on_contexts
         shared, control = policy.beliefs(host.tally), policy.control or 0
-        beliefs = shared or own_beliefs(host.tally)
+        beliefs = (
+            (shared[0], neighbourhood.doubt * shared[1]) if shared else own_beliefs(host.tally)
+        )
         standing, winner = standings(beliefs, host.tally.offered.max(), control, scale)
         arms = zip(policy.arms.names, keys, probabilities, standing, strict=True)
         count, total = sum(reports.values()), symptoms.total

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from pathlib import Path
 from typing import Any
 
 from fedftrl.agents.algorithms import ALGORITHMS
@@ -34,7 +33,7 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
     except InputError:
         site = read_site(source)
         own_log = site.settings.log and site.settings.log.resolve()
-        if own_log not in map(Path.resolve, site.warm_start):
+        if own_log not in [table.resolve() for table in site.warm_start]:
             raise
     before = format_1.began_with(saved) if saved["format"] == 1 else saved["identity"]
     if site.name != before["name"]:

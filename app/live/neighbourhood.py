@@ -33,6 +33,7 @@ log = logging.getLogger("fedftrl.live")
 
 _GREET_S = 0.2
 _MESSAGES_TO_WAIT = 4
+_MIXING = 12
 _MOST_STRANGERS = 100
 _RESTARTS_OF_A_TWIN = 3
 
@@ -212,6 +213,12 @@ class Neighbourhood:
 
     def _open_links(self) -> tuple[tuple[Link, Session], ...]:
         return tuple((link, link.session) for link in self.links.values() if link.session)
+
+    @property
+    def doubt(self) -> float:
+        """The factor by which errors may be larger, while a new link has yet to mix the sums."""
+        messages = [session.t for _, session in self._open_links()]
+        return 1 + _MIXING / (min(messages) + _MIXING / 2) if messages else 1.0
 
     def twins(self, now: float) -> tuple[str, ...]:
         """The neighbours' names under which a second site has spoken lately."""

@@ -34,10 +34,10 @@ class Pace:
     def _patience(self) -> int:
         return min(self._span, max(_LEAST_PATIENCE, round(_GAPS_TO_WAIT * self._gap)))
 
-    def fills_a_round(self, outcomes: int, age: int) -> bool:
+    def fills_a_round(self, choices: int, outcomes: int, age: int) -> bool:
         """In quiet hours a round takes many ticks, so they forget no more than they teach."""
         if not self._elastic:
-            return outcomes > 0
+            return choices + outcomes > 0
         least = min(_IN_AN_OLD_ROUND, self._span / 1000) if age >= self._span else 1
         self._gathered += outcomes
         if self._gathered < max(1, least, self._usual / 2):

@@ -107,7 +107,7 @@ class Ticks(Host[Holdings]):
         """The last of them is at the time `now`. `oldest` is the highest age heard of."""
         feedback = self._take(events, now, ticks)
         outcomes, pace = len(feedback.rows), self._pace
-        age = max(self.age + pace.fills_a_round(outcomes, self.age), oldest)
+        age = max(self.age + pace.fills_a_round(len(events.choices), outcomes, self.age), oldest)
         rounds, last = min(ticks, age - self.age, _MOST_MISSED), self.ticks + ticks
         for left in reversed(range(rounds)):
             self.age = age - left - 1
@@ -152,7 +152,8 @@ class Ticks(Host[Holdings]):
         reports = self._numbered(events.reports, [PROBABILITY, TIME, LOSS])
         ago = ((now - choices.table[:, TIME]) / self._tick_s).clip(0, ticks)
         choices.table[:, TIME] = self.ticks + ticks - ago.round(3)
-        reports.table[:, TIME] /= self._tick_s
+        # A report that takes just the wait comes after the tick that ends it.
+        reports.table[:, TIME] = reports.table[:, TIME] / self._tick_s + 0.01
         reports.table[:, REPORTED] = 1 / len(self._site.scale.events)
         due, late = self.waiting.trade(self.ticks + ticks, choices, reports)
         if events.outcomes:
