@@ -17,6 +17,7 @@ pytestmark = pytest.mark.slow
 MEANS = [[0.3, 0.4, 0.8]] * 3 + [[0.8, 0.2, 0.7]] * 2 + [[0.5, 0.5, 0.5]]
 CHANGED = [[first, last, middle] for first, middle, last in MEANS]
 RATES = [3, 3, 3, 0.3, 0.3, 1]
+SAMPLE = {"tickets": {"silence": "unknown"}}
 RING = nx.cycle_graph(5)
 
 
@@ -54,7 +55,7 @@ def least_share(network, arm, means, ticks=300):
         OPEN | {"algorithm": {"name": "fedftrl"}},
         ADAPTIVE | {"messages": {"every": 4, "bits": 8}},
         OPEN | {"messages": {"every": 4, "bits": 8}},
-        ADAPTIVE | {"privacy": {"epsilon": 4.0, "noise": "local"}},
+        ADAPTIVE | SAMPLE | {"privacy": {"epsilon": 4.0, "noise": "local"}},
     ],
     ids=str,
 )
@@ -202,7 +203,7 @@ def test_a_site_that_misses_ticks_counts_in_full():
 
 def test_a_report_is_weighted_by_the_probability_at_the_time_of_its_choice():
     network = Network(**ADAPTIVE)
-    agent = network.start(0, arms=2, algorithm={"name": "fedftrl"}, tickets={"silence": "unknown"})
+    agent = network.start(0, arms=2, algorithm={"name": "fedftrl"}, **SAMPLE)
     early = agent.choose()
     network.play(200, [[0.9, 0.1]])
     (mass,) = agent._worker.host.gossip
