@@ -99,9 +99,10 @@ class Host(Generic[G]):
         """Learn from all that is held back, since no outcome is coming to carry it. Under noise,
         that costs a dose for each batch."""
         late, noise = None, self.noise
-        if self.algorithm.revises and isinstance(noise, BatchNoise):
+        revises = self.algorithm.revises and self.block.world.silence is not None
+        if revises and isinstance(noise, BatchNoise):
             late = noise.close_late(), noise.variance
-        elif self.algorithm.revises and not noise:
+        elif revises and not noise:
             late = self.arrears.owed.copy(), 0.0
             self.arrears.owed[:] = 0
         if isinstance(noise, BatchNoise | ContextNoise):
