@@ -25,8 +25,8 @@ SENSITIVITY = math.sqrt(4.5)
 2L. Two outcomes of one arm, with u = xᵀx′, are then at a squared distance of at most
 4L⁴ − 2(u² − L²|u|) ≤ 4.5L⁴. Two of different arms are at most 4L⁴ apart.
 
-Where silence counts, a reward may enter a later batch than its choice. So b is released as what the
-reports add to silence, and is weighed by L. The bound is then the same, over all batches."""
+A late reward adds at most 4L⁴ to the batch that is open when it comes, so whether it came has the
+same bound. Its request is then in two batches, at a squared distance of under 20L⁴ from another."""
 _FIRST, _LARGEST = 3, 64
 """The outcomes for each arm in a batch, in standard deviations of the noise in G."""
 _MOST_EPSILON = 100
@@ -63,10 +63,7 @@ class ContextNoise:
     def __init__(self, block: Block, size: OnContexts) -> None:
         world, rows = block.world, len(block.agents)
         i, j = ridge.places(world.features)
-        self._b = np.flatnonzero(j > world.features)
-        self._silence = 0.0 if world.silence is None else world.silence - 0.5
-        weights = np.sqrt(2 - (i == j))
-        weights[self._b] = math.sqrt(size.reach) * (2 if world.silence is None else 1)
+        weights = np.where(j > world.features, 2 * math.sqrt(size.reach), np.sqrt(2 - (i == j)))
         self.deviations = size.deviation / weights
         self._usual = size.deviation / math.sqrt(2)
         self._secrets = [os.urandom(KEY_BYTES) for _ in range(rows)]
@@ -130,10 +127,8 @@ class ContextNoise:
         far, turn = (bits.reshape(2, len(held), -1) + 0.5) * 2.0**-64
         normals = np.sqrt(-2 * np.log(far)) * np.cos(2 * np.pi * turn)
         noisy: Floats = np.full_like(held, self._usual**2)
-        held[:, self._b] -= self._silence * held[:, : len(self._b)]
         grains = np.rint((held[:, :-1] / self.deviations + normals) * _GRAINS)
         noisy[:, :-1] = grains * self.deviations / _GRAINS
-        noisy[:, self._b] += self._silence * noisy[:, : len(self._b)]
         held[:], counts[:] = 0, (counts[0] + 1, counts[1] + counts[2], 0)
         return noisy
 

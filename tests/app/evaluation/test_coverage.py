@@ -152,6 +152,7 @@ def test_intervals_cover_every_policys_mean(name, tmp_path, decided):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("contextual", [False, True])
 def test_intervals_cover_on_the_logs_of_a_real_site(contextual, tmp_path):
     runs = (at_a_site(seed, tmp_path / f"{seed}.csv", contextual) for seed in range(200))
