@@ -55,6 +55,8 @@ class Host(Generic[G]):
         self.memory: Memory = {"algorithm": block.named_memory(), "gossip": self.gossip.memory()}
         if self.noise:
             self.memory["privacy"] = self.noise.memory()
+        if isinstance(self.noise, BatchNoise) and not self.algorithm.revises:
+            self.noise.first_look *= 4  # weights of 1/probability magnify the noise of each look
         sums = self.algorithm.takes_batches and self.algorithm.takes_contexts
         self.arrears = Arrears(block, moments=sums and not self.noise)
         if block.world.silence is not None:

@@ -46,6 +46,7 @@ class BatchNoise:
         self._totals = np.zeros((rows, 3))
         """Of all that was released: doses, losses, and their noisy sum."""
         self._silence = block.world.silence
+        self.first_look = _FIRST_LOOK
         self._late = np.zeros((rows, 5, block.world.arms))
 
     @property
@@ -128,7 +129,7 @@ class BatchNoise:
         batch[_RELEASED] += count
         totals += 0, count, total
         outcomes = totals[1] + self._held[row, _COUNT].sum()
-        patience = _FIRST_LOOK * self._held.shape[2] * self._size(row, arm)
+        patience = self.first_look * self._held.shape[2] * self._size(row, arm)
         late[:] = 0, 0, 0, outcomes, outcomes + patience
         return row, arm, count / inverse_chances, total / count, count
 
