@@ -35,7 +35,7 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
         own_log = site.settings.log and site.settings.log.resolve()
         if own_log not in [table.resolve() for table in site.warm_start]:
             raise
-    before = format_1.began_with(saved) if saved["format"] == 1 else saved["identity"]
+    before = _began_with(saved)
     if site.name != before["name"]:
         raise _refusal(site, "name", before["name"], site.name)
     if (promised := least_epsilon(site, saved)) < least_epsilon(site, None):
@@ -52,14 +52,18 @@ def least_epsilon(site: SiteFile, saved: dict[str, Any] | None) -> float:
     """That of the strongest promise which this site, or its state, has ever made."""
     promises = [site.noise.epsilon if site.noise else math.inf]
     if saved:
-        before = format_1.began_with(saved) if saved["format"] == 1 else saved["identity"]
+        before = _began_with(saved)
         promises += [saved.get("epsilon", math.inf), *(before["noise"] or [])[1:]]
     return min(promises)
 
 
+def _began_with(saved: dict[str, Any]) -> dict[str, Any]:
+    return format_1.began_with(saved) if saved["format"] == 1 else dict(saved["identity"])
+
+
 def _continued(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[str, Any]]:
     released = saved["format"] == 1
-    before = format_1.began_with(saved) if released else saved["identity"]
+    before = _began_with(saved)
     kept = {"aim": before["aim"]}
     if before["algorithm.name"] in ALGORITHMS:
         kept["algorithm.name"] = before["algorithm.name"]

@@ -88,9 +88,10 @@ class ReportQueue:
 
     def state(self) -> dict[str, Any]:
         """Call it with `lock`."""
+        tickets = self._tickets.state()  # it compresses pages, for which no choice should wait
         with self.choosing:
             choices, reports, outcomes = (own.copy() for own in self.waiting)
-            tickets = self._tickets.state()
+            tickets["next"] = self._tickets.next
         return {"choices": choices, "reports": reports, "waiting": outcomes, "tickets": tickets}
 
 
