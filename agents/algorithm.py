@@ -51,7 +51,7 @@ class World:
     aim: Aim = "agents"
     """Whether every request counts equally, or every agent."""
     leavers: bool = False
-    """Whether agents may leave for good."""
+    """Whether agents may leave, or be cut off, for long."""
     features: int = 0
     """The numbers in a request's context."""
     shared_key: int = 0
@@ -152,6 +152,8 @@ class Block:
         self.agents = agents
         """(rows,) the agents' numbers."""
         self.rows = np.arange(len(agents))
+        self.reach = np.full(len(agents), world.agents)
+        """(rows,) how many agents each one's averages are over: V, or fewer while cut off."""
         self.dice = dice
         """The only randomness that an algorithm may use."""
         self.shared_dice = Dice(np.full(len(agents), world.shared_key, dtype=np.uint64))
@@ -209,6 +211,14 @@ class Block:
     def weights(self, alone: bool = False) -> Weights:
         """`alone` is for an algorithm that shares nothing."""
         return Weights(self, alone)
+
+    def renewal(self) -> Floats:
+        """(rows,) for an average of values that each agent keeps revising. If each adds this share
+        of (own value − average) in every round, the values of agents that are gone wash out."""
+        if not self.world.leavers:
+            return np.zeros(len(self.rows))
+        # It must be slow beside mixing, which in a part of m agents takes about m² rounds at most.
+        return np.maximum(min(0.005, 0.02 * (1 - self.world.sigma2)), 0.05 / self.reach**2)
 
     def sample(self, t: int, x: Floats) -> Ints:
         """(rows,) arms, each drawn from its row of the (rows, K) distributions x."""

@@ -206,9 +206,10 @@ class Rounds(Host[Gossip]):
                 exchange.receive_overdue(t, *overdue)
 
     def _fate(self, t: int) -> Fate:
-        fate = Fate(len(self._briefing.agents), len(self._briefing.links or ()))
-        for effect in self._briefing.effects:
-            effect.apply(t, fate)
+        briefing = self._briefing
+        fate = Fate.of(t, briefing.effects, len(briefing.agents), len(briefing.links or ()))
+        if fate.reach is not None:
+            self.block.reach[:] = fate.reach
         return fate
 
     def _act_without(self, t: int, arrivals: Arrivals | None, down: Bools) -> Ints:

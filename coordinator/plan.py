@@ -28,7 +28,7 @@ from fedftrl.environments.streams import Choices, RoundByRound
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.topology.changing import most_at_once
 from fedftrl.topology.crowds import crowds_on, key_pairs, with_cover
-from fedftrl.topology.faults.fault import Effect, Fault, FaultContext
+from fedftrl.topology.faults.fault import Effect, Fault, FaultContext, WindowedFault
 from fedftrl.topology.faults.journal import Journal
 from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Presence
@@ -36,6 +36,7 @@ from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.links import Links, draw_pairing, split_links
 from fedftrl.topology.network import Network
+from fedftrl.topology.survivors import PartSizes
 
 _Port = Annotated[int, Ge(1024), Le(65535)]
 _MOST_IDLE_EDGES = 5000
@@ -284,7 +285,23 @@ class Plan:
             effects.append(Contacts(graph, links, lossy, self.world.rounds))
         if self.presence is not None:
             effects.append(Members(self.presence, links))
+        if parts := self.part_sizes:
+            effects.append(replace(parts, sizes=parts.sizes[:, links.agents]))
         return [effect for effect in effects if effect is not None]
+
+    @cached_property
+    def part_sizes(self) -> PartSizes | None:
+        """None if no fault parts the agents, or if exact sums go on by trees of their own."""
+        cuts = [fault for fault in self.faults if isinstance(fault, WindowedFault) and fault.cuts]
+        if not (cuts or self.presence) or self.mixing.silent or self.mixing.scheme == "exact":
+            return None
+        graph, (links,) = self.network.graph, split_links(self.wired, self.pairing, [self.everyone])
+        effects = [cut.plan(FaultContext(graph, links, self.seed, "cut")) for cut in cuts]
+        changes = [t for cut in cuts for t in (cut.window.start, cut.window.stop)]
+        if self.presence:
+            effects.append(Members(self.presence, links))
+            changes += self.presence.firsts.tolist()
+        return PartSizes.of(graph, links, [*filter(None, effects)], np.unique(changes))
 
     def briefing(self, agents: Ints, links: Links | None) -> Briefing:
         return Briefing(

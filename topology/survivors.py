@@ -1,29 +1,62 @@
-"""The trees on which exact sums go on when agents or links fail, and when agents join or leave.
+"""What agents are told when others fail, join or leave: the tree on which exact sums go on, or
+how many agents their gossip still reaches.
 
-This stands for a membership service. It watches the run's seeded faults, and each tree that it
-announces depends only on who is present and on what happened in earlier rounds.
+This stands for a membership service. It watches the run's seeded faults, and what it announces
+depends only on who is present and on what happened in earlier rounds.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.topology.faults.fault import Effect, Fate
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.links import Links
 from fedftrl.topology.network import Network
 from fedftrl.topology.parts import part_labels
 from fedftrl.topology.tree import Tree, breadth_first_tree
+
+_TOLD_AFTER = 24
+"""Rounds from a crash, a cut or its end until agents are told the new size of their part."""
+
+
+@dataclass(frozen=True)
+class PartSizes:
+    """The effect that tells each agent how many agents are in its connected part."""
+
+    firsts: Ints
+    sizes: Ints
+    """(n, rows), each from its first round on."""
+
+    @classmethod
+    def of(cls, graph: Graph, links: Links, effects: list[Effect], rounds: Ints) -> "PartSizes":
+        """The `effects` are those of one block with all agents, and change only in `rounds`."""
+        sizes = [np.full(graph.size, graph.size)]
+        for t in rounds.tolist():
+            fate = Fate.of(t, effects, graph.size, len(links))
+            works = (links.weights > 0) & ~(fate.lost | fate.down[links.owners])
+            if graph.arcs is None:  # such a link carries mass only while answers come
+                works &= works[graph.opposites]
+            arcs = works[works], (links.owners[works], links.neighbours[works])
+            adjacency = coo_array(arcs, shape=(graph.size, graph.size))
+            labels = connected_components(adjacency, connection="strong")[1]
+            sizes.append(np.bincount(labels)[labels])
+        return cls(np.append(1, rounds + _TOLD_AFTER), np.array(sizes))
+
+    def apply(self, t: int, fate: Fate) -> None:
+        fate.reach = self.sizes[self.firsts.searchsorted(t, side="right") - 1]
 
 
 def surviving_trees(
     network: Network,
     rounds: int,
     timeout: int,
-    effects: Iterable[Effect],
+    effects: list[Effect],
     presence: Presence | None,
     keyed: Ints | None,
     most: int,
@@ -63,11 +96,9 @@ def surviving_trees(
                 f"messages.timeout: by round {t:,} these faults would change the tree of exact "
                 f"sums over {most:,} times; raise it from {timeout:,}"
             )
-        fate = Fate(size, len(ends))
-        for effect in effects:
-            effect.apply(t, fate)
-        down_for = (down_for + 1) * (fate.down & present)
-        lost_for = (lost_for + 1) * fate.lost
+        fate = Fate.of(t, effects, size, len(ends))
+        down_for = np.where(fate.down & present, down_for + 1, 0)
+        lost_for = np.where(fate.lost, lost_for + 1, 0)
         alone += present & ~fate.down & ~trees[-1].members
     return trees, alone
 

@@ -55,13 +55,13 @@ class Adaptive(Algorithm):
 
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 1."""
-        V, K = self.block.world.agents, self.block.world.arms
+        K = self.block.world.arms
         if self._is_opening(t):
             self.x[:] = np.arange(K) == (self.block.agents[:, None] + t - 1) % K
             return requests.among(self.x)
         # With b = 0 the optimum depends on L/a alone, which lets each row have its own a.
         solve(self.cumulative_loss.value / self._a(t), 1.0, 0.0, self.warm_start, self.x)
-        _explore(self.x, self.parameters.exploration * K / (V * t), self.weights.rate)
+        _explore(self.x, self.parameters.exploration * K / t, self.block.reach, self.weights.rate)
         return requests.among(self.x)
 
     def learn(self, t: int, feedback: Feedback) -> None:
@@ -79,6 +79,7 @@ class Adaptive(Algorithm):
                 self._weight(t),
                 self.parameters.clip * self._a(t),
                 world.agents,
+                self.block.reach,
                 self.cumulative_loss.pending,
                 self.variance.pending,
             )
@@ -122,9 +123,9 @@ class Adaptive(Algorithm):
 
 
 @kernel
-def _explore(x: Floats, share: float, rates: Floats) -> None:
+def _explore(x: Floats, share: float, reach: Ints, rates: Floats) -> None:
     for row, rate in enumerate(rates):
-        uniform = min(0.5, share / rate)
+        uniform = min(0.5, share / (reach[row] * rate))
         for k in range(x.shape[1]):
             x[row, k] = x[row, k] * (1 - uniform) + uniform / x.shape[1]
 
@@ -132,19 +133,22 @@ def _explore(x: Floats, share: float, rates: Floats) -> None:
 @kernel
 def _estimate(
     rows: Ints, arms: Ints, chances: Floats, losses: Floats, weights: Floats,
-    x: Floats, means: Floats, carry: Floats, recency: float, reach: Floats, agents: int,
+    x: Floats, means: Floats, carry: Floats, recency: float, most: Floats, agents: int, reach: Ints,
     added_loss: Floats, added_variance: Floats,
 ) -> None:  # fmt: skip
-    """Steps 2 to 4: add V·(w·m + d) to L, and V·(w·r)² to Q. `reach` is clip·a, (rows, 1)."""
+    """Steps 2 to 4: add V·(w·m + d) to L, and V·(w·r)² to Q. `most` is clip·a, (rows, 1).
+
+    Where only m agents are in reach, each one's noise weighs V/m times as much in L.
+    """
     total = np.zeros(len(x))
     for i, row in enumerate(rows):
         residual = recency * weights[i] * (losses[i] - means[row, arms[i]])
         carry[row, arms[i]] += residual / chances[i]
-        added_variance[row, 0] += agents * residual**2
+        added_variance[row, 0] += agents**2 / reach[row] * residual**2
         total[row] += recency * weights[i]
     for row, weight in enumerate(total):
         for k in range(x.shape[1]):
-            bound = reach[row, 0] / (agents * math.sqrt(x[row, k]))
+            bound = most[row, 0] / (agents * math.sqrt(x[row, k]))
             correction = min(max(carry[row, k], -bound), bound)
             carry[row, k] -= correction
             added_loss[row, k] += agents * (weight * means[row, k] + correction)

@@ -68,7 +68,7 @@ class DRRB(Algorithm):
         """Flag the arms that are surely worse, and drop those whose deadline has come."""
         world, active, sweeps = self.block.world, self.active[rows], self.sweeps[rows, None]
         radius = self.parameters.radius_scale * np.sqrt(
-            math.log(world.rounds**2) / (2 * world.agents * sweeps)
+            math.log(world.rounds**2) / (2 * self.block.reach[rows, None] * sweeps)
         ) + self._consensus / ((1 - world.sigma2) * (sweeps + 1))
         means = (self.totals.value[rows] + self.unshared[rows]) / sweeps
         best = np.where(active, means, -np.inf).max(axis=1, keepdims=True)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 
@@ -21,8 +21,6 @@ class GossipUCB(Algorithm):
         count_slack: Annotated[NonNegative, Range(0.01, 100)] = 1.0
         """An arm must be pulled while n < ñ − count_slack·V."""
 
-    cannot_serve: ClassVar = {"leave": "its sample means would stay in the others' estimates"}
-
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
         arms = block.world.arms
@@ -33,7 +31,7 @@ class GossipUCB(Algorithm):
         self.most_pulls = block.maximum(arms)  # ñ
 
     def choose(self, t: int) -> Ints:
-        agents = self.block.world.agents
+        agents = self.block.reach
         return _choose(
             self.estimates.value,
             self.pulls,
@@ -49,6 +47,9 @@ class GossipUCB(Algorithm):
         change = (1 - losses - self.sample_means[played]) / self.pulls[played]
         self.sample_means[played] += change
         self.estimates.add_at(arms, change)
+        if self.block.world.leavers:
+            stale = self.sample_means - self.estimates.value
+            self.estimates.add(self.block.renewal()[:, None] * stale)
         self.most_pulls.offer(self.pulls)
         # θ starts at the sample means, so gossip waits until every arm has been pulled.
         self.estimates.open[:] = self.most_pulls.open[:] = t > self.block.world.arms
@@ -56,7 +57,7 @@ class GossipUCB(Algorithm):
 
 @kernel
 def _choose(
-    estimates: Floats, pulls: Floats, most_pulls: Floats, slack: float, width: float, draws: Floats
+    estimates: Floats, pulls: Floats, most_pulls: Floats, slack: Floats, width: Floats, draws: Floats
 ) -> Ints:
     rows, arms = pulls.shape
     chosen, behind = np.empty(rows, dtype=np.int64), np.empty(arms, dtype=np.int64)
@@ -66,10 +67,10 @@ def _choose(
             if pulls[row, k] == 0:
                 chosen[row], count = k, 0
                 break
-            if pulls[row, k] < most_pulls[row, k] - slack:
+            if pulls[row, k] < most_pulls[row, k] - slack[row]:
                 behind[count] = k
                 count += 1
-            index = estimates[row, k] + math.sqrt(width / pulls[row, k])
+            index = estimates[row, k] + math.sqrt(width[row] / pulls[row, k])
             if index > best or k == 0:
                 chosen[row], best = k, index
         if count:

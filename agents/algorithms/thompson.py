@@ -96,15 +96,13 @@ class Thompson(Algorithm):
             own.precisions[:] /= np.maximum(1, own.precisions * doubts**2)
         offers.count(totals, *outcomes, counts, noise)
         self.last_eased[:] = self.eased
-        limits = world.agents, self.parameters.threshold
+        limits = self.block.reach, self.parameters.threshold
         watch(own, self.alarms, view, self.last_eased, *outcomes, counts, noise, taken, *limits)
         discarded = _DISCARDED_UNDER_NOISE if noise else _DISCARDED
         if not world.live or t != self._faded_in:
             _fade(own.precisions, view, self._deviations, discarded, t)
         self._faded_in = t
-        # The offers of an agent that has left must wash out, so the others keep renewing theirs.
-        renewed = min(0.005, 0.02 * (1 - world.sigma2)) if world.leavers else 0.0
-        terms = view, self._rounds(t), renewed
+        terms = view, self._rounds(t), self.block.renewal()
         offers.offer(totals, own.effects, own.precisions, *terms, self._values, self._added)
 
     def revise(self, late: Floats, noise: float) -> None:
@@ -129,7 +127,7 @@ class Thompson(Algorithm):
         return t if self.block.world.aim == "requests" else 0
 
     def _read(self, t: int) -> View:
-        offers.read(self._view, self.totals, self._values, self._rounds(t), self.block.world.agents)
+        offers.read(self._view, self.totals, self._values, self._rounds(t), self.block.reach)
         _scale(self._deviations, self._view, self.totals.noise, self.parameters.caution)
         return self._view
 

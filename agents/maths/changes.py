@@ -52,7 +52,7 @@ class Alarms(NamedTuple):
 @kernel
 def watch(
     own: Estimates, alarms: Alarms, view: View, chances: Floats, rows: Ints, arms: Ints,
-    losses: Floats, counts: Floats, noise: float, taken: Floats, agents: int, threshold: float,
+    losses: Floats, counts: Floats, noise: float, taken: Floats, reach: Ints, threshold: float,
 ) -> None:  # fmt: skip
     """Test one round's outcomes, for which `effects.py` returned `taken`.
 
@@ -86,7 +86,7 @@ def watch(
         evidence, weight, now, earlier = _likeliest_change(windows[row], noise)
         if evidence > bar * (1 + wariness[row]):
             if now > earlier:
-                say = min(1.0, view.standing[row] / agents)
+                say = min(1.0, view.standing[row] / reach[row])
                 _blame(own, alarms, row, now, now - earlier, say, chances[row])
             # Tides, and timeouts that are reported in bunches, raise alarms until this ends them.
             wariness[row] = wariness[row] * (3 if now > earlier else 1) + 1

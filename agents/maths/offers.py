@@ -87,7 +87,7 @@ def count(own: Totals, rows: Ints, arms: Ints, losses: Floats, counts: Floats, d
 
 @kernel
 def offer(
-    own: Totals, effects: Floats, precisions: Floats, view: View, rounds: int, renewed: float,
+    own: Totals, effects: Floats, precisions: Floats, view: View, rounds: int, renewed: Floats,
     values: Channels, added: Channels,
 ) -> None:  # fmt: skip
     """A full say is the agent's outcomes a round over `rounds`, or 1 if that is 0."""
@@ -102,7 +102,7 @@ def offer(
             error = full / (precisions[row, k] + enough)
             say = precisions[row, k] * error
             for j, number in enumerate((say * (effects[row, k] - centre), say, say * error)):
-                renewal = renewed * (offered[row, j, k] - values[j][row, k])
+                renewal = renewed[row] * (offered[row, j, k] - values[j][row, k])
                 added[j][row, k] += number - offered[row, j, k] + renewal
                 offered[row, j, k] = number
         squares, freedom = spread[row, 0], spread[row, 1]
@@ -112,17 +112,18 @@ def offer(
             freedom = outcomes
         for j, pair in enumerate(((squares, freedom), (say * mean, say))):
             for k, number in enumerate(pair):
-                renewal = renewed * (offered_totals[row, j, k] - values[3 + j][row, k])
+                renewal = renewed[row] * (offered_totals[row, j, k] - values[3 + j][row, k])
                 added[3 + j][row, k] += number - offered_totals[row, j, k] + renewal
                 offered_totals[row, j, k] = number
 
 
 @kernel
-def read(view: View, own: Totals, values: Channels, rounds: int, agents: int) -> None:
+def read(view: View, own: Totals, values: Channels, rounds: int, reach: Ints) -> None:
     effects, deviations, means, widths, coins, variances, randomness = view[:7]
     losses, says, errors, spread, level = values
     offered, totals, arms = own.offered, own.offered_totals, losses.shape[1]
     for row, outcomes in enumerate(own.heard):
+        agents = reach[row]
         squares, freedom = agents * max(0.0, spread[row, 0]), agents * max(0.0, spread[row, 1])
         loss, say = level[row, 0], level[row, 1]
         if not say > totals[row, 1, 1] / (2 * agents):  # the network has yet to answer

@@ -8,6 +8,7 @@ a curious agent can unmask.
 
 import itertools
 import math
+from hashlib import sha256
 from os import urandom
 
 import numpy as np
@@ -40,8 +41,16 @@ class NoiseShares:
         return doses * 2 * math.exp(-rate) * (GRAIN / math.expm1(-rate)) ** 2
 
     def add(self, tree: int, wave: int, rows: Ints, amounts: Floats) -> Floats:
-        secrets, shapes = [self._secrets[row] for row in rows], 1 / self._covers[tree].crowds[rows]
-        draws = polya(secrets, wave, shapes, self._rate, 2 * self._columns)
+        secrets = [self._secrets[row] for row in rows]
+        return self._noised(amounts, secrets, wave, 1 / self._covers[tree].crowds[rows])
+
+    def add_in_full(self, t: int, rows: Ints, amounts: Floats) -> Floats:
+        """For agents that sum alone in round t, with no others to share the noise."""
+        secrets = [sha256(b"alone" + self._secrets[row]).digest() for row in rows]
+        return self._noised(amounts, secrets, t, np.ones(len(rows)))
+
+    def _noised(self, amounts: Floats, secrets: list[bytes], number: int, shapes: Floats) -> Floats:
+        draws = polya(secrets, number, shapes, self._rate, 2 * self._columns)
         grains = np.floor(amounts[:, : self._columns] / GRAIN + 0.5)
         grains += draws[:, ::2] - draws[:, 1::2]
         return np.hstack([grains * GRAIN, amounts[:, self._columns :]])

@@ -197,6 +197,7 @@ class Ticks(Host[Holdings]):
     def count(self, sites: int) -> None:
         if sites != self.block.world.agents:
             self.block.world = replace(self.block.world, agents=sites)
+            self.block.reach[:] = sites
 
     def chances(self, available: Bools | None = None) -> Floats:
         """(K,) for a request now. Where they depend on its context, they are even."""
@@ -235,7 +236,8 @@ class Ticks(Host[Holdings]):
         self.ticks, self.age, self.block.world = other.ticks, other.age, other.block.world
 
     def _arrays(self) -> list[NDArray[Any]]:
-        return self.block.states + [a for h in self.gossip for a in h.memory().values()]
+        held = [array for holding in self.gossip for array in holding.memory().values()]
+        return [*self.block.states, self.block.reach, *held]
 
     def drop_waiting(self) -> None:
         """Forget every outcome and report that has yet to get its noise."""

@@ -26,7 +26,7 @@ from fedftrl.spec.network import check_members
 from fedftrl.spec.notes import notes_on
 from fedftrl.spec.sections import Spec
 from fedftrl.topology.changing import redrawn, within
-from fedftrl.topology.faults.fault import Fault, check_agents
+from fedftrl.topology.faults.fault import Fault, WindowedFault, check_agents
 from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.given import GivenGraph
@@ -165,8 +165,14 @@ def _under_traffic(spec: Spec, world: World, faults: list[Fault]) -> World:
         aim="agents" if rate is None and spec.learner.name != "linear" else spec.general.aim,
         silence=spec.feedback.loss_of_silence,
         wait=spec.feedback.wait,
-        leavers=any(isinstance(fault, Leave) and not fault.arrives for fault in faults),
+        leavers=any(_takes_agents_away(fault) for fault in faults),
     )
+
+
+def _takes_agents_away(fault: Fault) -> bool:
+    if isinstance(fault, Leave):
+        return not fault.arrives
+    return isinstance(fault, WindowedFault) and fault.cuts
 
 
 def _graph(spec: Spec, agents: int, rounds: int) -> Graph:

@@ -39,6 +39,10 @@ class Crash(WindowedFault):
     def harms(self) -> bool:
         return self.probability != 0
 
+    @property
+    def cuts(self) -> bool:
+        return self.probability is None
+
     def check(self, graph: Graph, rounds: int) -> None:
         super().check(graph, rounds)
         check_agents("agents", self.agents, graph)

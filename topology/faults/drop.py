@@ -33,6 +33,10 @@ class Drop(LinkFault):
     def harms(self) -> bool:
         return self.probability > 0
 
+    @property
+    def cuts(self) -> bool:
+        return self.probability == 1
+
     def why_idle(self, graph: Graph) -> str | None:
         return super().why_idle(graph) if self.probability else "its probability is 0"
 

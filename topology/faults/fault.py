@@ -45,6 +45,15 @@ class Fate:
         self.copies: Ints = np.ones(links, dtype=np.int64)
         self.latency_s: Floats = np.zeros(links)
         self.seconds_per_byte: Floats = np.zeros(links)
+        self.reach: Ints | None = None
+        """How many agents each row is told that it can reach, if that ever changes."""
+
+    @classmethod
+    def of(cls, t: int, effects: "list[Effect]", rows: int, links: int) -> "Fate":
+        fate = cls(rows, links)
+        for effect in effects:
+            effect.apply(t, fate)
+        return fate
 
 
 class Effect(Protocol):
@@ -119,6 +128,11 @@ class SuddenFault(Fault):
 @dataclass(frozen=True, kw_only=True)
 class WindowedFault(Fault):
     rounds: Window | None = None
+
+    @property
+    def cuts(self) -> bool:
+        """Whether it takes the same agents or links out in every round of its window."""
+        return False
 
     @property
     def window(self) -> range:

@@ -24,9 +24,7 @@ from fedftrl.topology.graph import Graph
 class Partition(LinkFault):
     groups: Annotated[list[Agents], Len(1)]
 
-    @property
-    def harms(self) -> bool:
-        return True
+    harms = cuts = True
 
     def check(self, graph: Graph, rounds: int) -> None:
         super().check(graph, rounds)

@@ -6,9 +6,17 @@ total that it had, so a loss, a duplicate or a reordering only delays mass. At e
 
     Σ held + Σ (totals sent − totals received) = Σ added, and V for the weight z.
 
-Two rules keep it healthy. Nothing moves onto a link that has stopped acknowledging, or one mute
-agent would swallow everyone's mass. Nothing moves while z is small, which keeps it away from 0. On
-a directed graph nothing is acknowledged, so the first rule never acts, and this is push-sum.
+Three rules keep it healthy when links fail.
+
+- Nothing moves onto a link that has stopped acknowledging, or one mute agent would swallow
+  everyone's mass.
+- If the silence lasts, the sender sets the link's total back to what it was at the last
+  acknowledgement, and holds that mass again. A receiver that had the larger total subtracts the
+  difference, so the sum above still holds.
+- An agent with a small z moves nothing, and does not divide by it, which would magnify its own
+  additions. It adds them to its last value until more weight comes.
+
+On a directed graph nothing is acknowledged, so only the last rule acts, and this is push-sum.
 """
 
 import numpy as np
@@ -20,7 +28,8 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
 
-PATIENCE = 8
+PATIENCE, GIVE_UP = 8, 24
+"""Unanswered messages after which no more mass is sent, and after which it is taken back."""
 LEAST_WEIGHT = 0.25
 
 
@@ -34,12 +43,13 @@ class ConservingAverage:
         self.part = Part.by_link(len(context.links), width + 1, np.float64)
         self.held = np.hstack([channel.value, np.ones((rows, 1))])
         self.sent: Floats = self.part.said
-        self.received = np.zeros_like(self.sent)
+        self.received, self._answered = np.zeros((2, *self.sent.shape))
 
     def compose(self, t: int, speaking: Bools) -> None:
         speaks = self._channel.open & speaking
         speaks.take(self._links.rows, out=self.part.speaks)
-        _move(self.held, self.sent, speaks, self._links.starts, self._shares, *self._health)
+        totals = self.sent, self._answered
+        _move(self.held, *totals, speaks, self._links.starts, self._shares, *self._health)
 
     def shift(self, amounts: Floats) -> None:
         self.held[:, :-1] += amounts * self.held[:, -1:]
@@ -49,8 +59,8 @@ class ConservingAverage:
         settle(self.held, self._channel.pending, self._channel.value)
 
     def memory(self) -> Memory:
-        newest = self.part.sent_in
-        return {"held": self.held, "sent": self.sent, "received": self.received, "newest": newest}
+        totals = {"sent": self.sent, "received": self.received, "answered": self._answered}
+        return {"held": self.held, "newest": self.part.sent_in} | totals
 
 
 class ConservingPair(ConservingAverage):
@@ -69,6 +79,7 @@ class ConservingPair(ConservingAverage):
 def _move(
     held: Floats,
     sent: Floats,
+    answered: Floats,
     speaks: Bools,
     starts: Ints,
     shares: Floats,
@@ -76,6 +87,13 @@ def _move(
     unanswered: Ints,
 ) -> None:
     for row in range(len(held)):
+        for link in range(starts[row], starts[row + 1]):
+            for k in range(held.shape[1]):
+                if unanswered[link] == 0:
+                    answered[link, k] = sent[link, k]
+                elif unanswered[link] > GIVE_UP:
+                    held[row, k] += sent[link, k] - answered[link, k]
+                    sent[link, k] = answered[link, k]
         if not speaks[row] or held[row, -1] < LEAST_WEIGHT:
             continue
         before = held[row].copy()
@@ -101,7 +119,8 @@ def settle(held: Floats, pending: Floats, value: Floats) -> None:
     for row in range(len(held)):
         for k in range(value.shape[1]):
             held[row, k] += pending[row, k]
-            pending[row, k] = 0
-            # Weights with nothing on the diagonal can leave an agent with no mass for a while.
-            if held[row, -1] > 1e-6:
+            if held[row, -1] >= LEAST_WEIGHT:
                 value[row, k] = held[row, k] / held[row, -1]
+            else:
+                value[row, k] += pending[row, k]
+            pending[row, k] = 0

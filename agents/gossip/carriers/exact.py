@@ -247,7 +247,8 @@ class ExactSum(Waves):
     """A wave passes an agent only once it has asked, and what it asked goes into no other.
 
     A new tree's first wave carries no amounts. It answers an agent whose wave was stopped, or who
-    has missed totals, with the sum of the totals missed.
+    has missed totals, with the sum of the totals missed. An agent that is left out of the tree is
+    answered with its own amounts.
     """
 
     _channel: Sum
@@ -266,6 +267,18 @@ class ExactSum(Waves):
         super()._change_tree(history)
         if self.noise is not None and self._tree.height:
             self._channel.noise[:] = self.noise.variance(self._number)
+
+    def finish(self, t: int, up: Bools) -> None:
+        super().finish(t, up)
+        if len(rows := self._left_out):
+            self._answer_alone(t, rows[(up & self._channel.waiting)[rows]])
+
+    def _answer_alone(self, t: int, rows: Ints) -> None:
+        """Amounts that went into a wave that was stopped have had their noise, and are dropped."""
+        amounts = np.where(self._spent[rows, None], 0, self.unsent[rows])
+        if self.noise is not None:
+            amounts = self.noise.add_in_full(t, rows, amounts)
+        self.use(rows, amounts, opening=False)
 
     def _willing(self, speaking: Bools) -> Bools:
         opening = False if self.history is None else self.history.opening(self._number)
