@@ -46,7 +46,7 @@ lint: $(VENV)/.lint
 types:
 	rm -rf $(VIEW) && mkdir -p $(VIEW)
 	cp -Rp app $(VIEW)/fedftrl
-	cp -Rp agents base coordinator environments topology $(VIEW)/fedftrl
+	cp -Rp agents base coordinator environments simulation topology $(VIEW)/fedftrl
 	MYPYPATH=$(VIEW) $(BIN)/mypy --cache-dir=$(VIEW)-cache -p fedftrl
 	PYTHONPATH=$(VIEW) $(BIN)/lint-imports --no-cache
 

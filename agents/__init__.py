@@ -1,1 +1,1 @@
-"""Everything that runs inside an agent: algorithms, gossip, messages, sockets, the actor."""
+"""An agent, wherever it runs: its host, algorithms, privacy noise, gossip and messages."""

@@ -23,7 +23,7 @@ from fedftrl.agents.channels import (
 )
 from fedftrl.agents.maths.ridge import add_outcomes
 from fedftrl.agents.maths.solver import pick
-from fedftrl.agents.weights import Weights
+from fedftrl.agents.weights import Availability, Weights
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Dice
 from fedftrl.base.packing import Memory
@@ -46,8 +46,6 @@ class World:
     """Whether the two ends of every edge give it the same weight."""
     degree: int = 2
     """The most neighbours that any agent has."""
-    one_pull: bool = True
-    """Whether each agent has one request a round, for any arm, and sees its loss at once."""
     aim: Aim = "agents"
     """Whether every request counts equally, or every agent."""
     leavers: bool = False
@@ -162,6 +160,8 @@ class Block:
         self.states: list[NDArray[Any]] = []
         self.channels: list[Channel] = []
         self.flood: Records | None = None
+        self.weighing: Weights | None = None
+        self.availability = Availability(len(agents), world.arms)
         self.fading: list[Floats] = []
         self._names: dict[int, str] = {}
 
@@ -173,7 +173,8 @@ class Block:
         One that `fades` is a sum over rounds, and shrinks as a live site forgets.
         """
         self.states.append(np.full((len(self.agents), *shape), start, dtype=dtype))
-        self.fading += self.states[-1:] * fades
+        if fades:
+            self.fading.append(self.states[-1])
         return self.states[-1]
 
     def metric(self, name: str, start: float = 0, curve: bool = False) -> Floats:
@@ -205,12 +206,13 @@ class Block:
         if self.flood is not None:
             raise ValueError("an algorithm can have only one flood of records")
         into.total = True  # every agent adds each record
-        self.flood = Records(into, None if self.world.one_pull else lambda: self.world.agents)
+        self.flood = Records(into, lambda: self.world.agents)
         return self.flood
 
     def weights(self, alone: bool = False) -> Weights:
         """`alone` is for an algorithm that shares nothing."""
-        return Weights(self, alone)
+        self.weighing = self.weighing or Weights(self, alone)
+        return self.weighing
 
     def renewal(self) -> Floats:
         """(rows,) for an average of values that each agent keeps revising. If each adds this share
@@ -218,7 +220,8 @@ class Block:
         if not self.world.leavers:
             return np.zeros(len(self.rows))
         # It must be slow beside mixing, which in a part of m agents takes about m² rounds at most.
-        return np.maximum(min(0.005, 0.02 * (1 - self.world.sigma2)), 0.05 / self.reach**2)
+        slowest = min(0.005, 0.02 * (1 - self.world.sigma2))
+        return np.where(self.reach < self.world.agents, 0.05 / self.reach**2, 0).clip(slowest)
 
     def sample(self, t: int, x: Floats) -> Ints:
         """(rows,) arms, each drawn from its row of the (rows, K) distributions x."""
@@ -242,7 +245,7 @@ class Block:
     def take_names(self, algorithm: object) -> None:
         """Call each state and channel as the algorithm's own attribute does, if one does."""
         own = vars(algorithm)
-        self._names = {key: name + "_" * (name in own) for key, name in self._names.items()}
+        self._names = {key: f"{n}_" if n in own else n for key, n in self._names.items()}
         self.name(**own)
         for kind, group in ("state", self.states), ("channel", self.channels):
             for number, declared in enumerate(group):
@@ -269,6 +272,8 @@ class Algorithm:
     """Whether it reads `Feedback.unseen`, and gives `revise`."""
     takes_contexts = False
     """If not, it is given none. With `takes_batches` too, `learn` uses `Feedback.add_to`."""
+    reads_diameter = True
+    """If not, runs that differ only in `algorithm.diameter` are the same."""
     talks_every = 1
     """The default of `messages.every`."""
 
@@ -288,21 +293,21 @@ class Algorithm:
 
         It is called at least once in a round, and asking again must give the same.
         """
-        raise NotImplementedError("give decide and learn, or choose and observe")
+        chances = np.zeros((len(requests.rows), self.block.world.arms))
+        chances[requests.rows, self.choose(t)] = 1
+        return chances
 
     def learn(self, t: int, feedback: Feedback) -> None:
         """Called once at the end of each round, even if no outcome has come."""
-        raise NotImplementedError("give decide and learn, or choose and observe")
+        self.observe(t, feedback.arms, feedback.losses)
 
     def choose(self, t: int) -> Ints:
         """(rows,) the arms to play in round t, where each agent has one request."""
-        self._decided = self.decide(t, Requests(self.block.rows))
-        return self.block.sample(t, self._decided)
+        raise NotImplementedError("give decide and learn, or choose and observe")
 
     def observe(self, t: int, arms: Ints, losses: Floats) -> None:
         """Learn from the (rows,) losses of those arms."""
-        rows = self.block.rows
-        self.learn(t, Feedback(rows, arms, self._decided[rows, arms], losses))
+        raise NotImplementedError("give decide and learn, or choose and observe")
 
     def forget(self, t: int, to: int) -> list[float]:
         """Shrink what t rounds have built up to the size of `to` rounds, as a live site must.

@@ -141,17 +141,30 @@ class Sum(Channel):
 
 
 class Records:
-    """Every agent adds a record made in round s to `into`, once, in round s + D + 1."""
+    """Corrections that every agent adds to the channel `into`, each once.
 
-    def __init__(self, into: Average, agents: Callable[[], int] | None = None) -> None:
-        """With `agents`, which gives V, a row may make many in a round, and they ride `into`."""
-        self.into, self._agents = into, agents
+    On the flood or the tree, a record made in round s is added in round s + D + 1, and a row makes
+    one a round at most. Otherwise its maker adds V times its weight at once, which moves the mean
+    as much, and whatever hides, codes or clips the channel does the same for the record.
+    """
+
+    def __init__(self, into: Average, agents: Callable[[], int]) -> None:
+        self.into, self._agents, self._held = into, agents, False
         self.columns: Ints = np.zeros(len(into.value), dtype=np.int64)
         self.weights: Floats = np.zeros(len(into.value))
+        self.averaged = np.zeros(1, dtype=np.int64)
+        """How many have gone into the channel at once."""
 
     def make(self, columns: Ints, weights: Floats, rows: Ints | None = None) -> None:
         """One for each row, or for each of `rows`. A weight of 0 makes none."""
-        if self._agents is None:
-            self.columns[:], self.weights[:] = columns, weights
+        if self._held:
+            places = slice(None) if rows is None else rows
+            self.columns[places], self.weights[places] = columns, weights
         else:
             self.into.add_at(columns, self._agents() * weights, rows)
+            self.averaged += np.count_nonzero(weights)
+
+    def hold(self) -> tuple[Ints, Floats]:
+        """From now on, each row's record waits in these arrays for a carrier."""
+        self._held = True
+        return self.columns, self.weights

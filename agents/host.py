@@ -1,16 +1,18 @@
 """The host of a block of agents: all that learns, in experiments and at live sites alike.
 
-It has no clock and no source of requests. `rounds.py` drives it through an experiment, and a live
-site drives a block of one by its ticks.
+It has no clock and no source of requests. `simulation/rounds.py` drives it through an experiment,
+and a live site drives a block of one by its ticks.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
 from fedftrl.agents.algorithm import Block, Feedback, Requests
+from fedftrl.agents.channels import Channel
 from fedftrl.agents.delays import SHARE_OF_EPSILON
 from fedftrl.agents.late import Arrears
 from fedftrl.agents.privacy.batches import BatchNoise
@@ -48,11 +50,12 @@ class Host(Generic[G]):
     def __init__(
         self, block: Block, recipe: Recipe, noise: Noise | None, gossip: Callable[[Block], G]
     ) -> None:
-        self.block = block
+        self.block, self._recipe = block, recipe
         self.algorithm = recipe.build(block)
         self.gossip = gossip(block)
         self.noise = noise.build(block) if noise else None
         self.memory: Memory = {"algorithm": block.named_memory(), "gossip": self.gossip.memory()}
+        self.memory["availability"] = vars(block.availability)
         if self.noise:
             self.memory["privacy"] = self.noise.memory()
         if isinstance(self.noise, BatchNoise) and not self.algorithm.revises:
@@ -99,7 +102,7 @@ class Host(Generic[G]):
 
     def settle(self, t: int) -> None:
         """Learn from all that is held back, since no outcome is coming to carry it. Under noise,
-        that costs a dose for each batch."""
+        each batch that this closes early gets its full noise."""
         late, noise = None, self.noise
         revises = self.algorithm.revises and self.block.world.silence is not None
         if revises and isinstance(noise, BatchNoise):
@@ -122,8 +125,41 @@ class Host(Generic[G]):
         whole = self.algorithm.takes_batches and not self.algorithm.takes_contexts
         if feedback.counts is not None and not whole:
             feedback = feedback.singly()
+        if self.block.weighing:
+            self.block.weighing.count_round(feedback.rows)
         self.algorithm.learn(t, feedback)
 
     def forget(self, t: int, to: int) -> list[float]:
         """Returns the factor by which each channel must now shrink."""
+        for counts in self.block.availability.requests, self.block.availability.withheld:
+            counts *= to / t
         return self.algorithm.forget(t, to)
+
+    @cached_property
+    def arm_runs(self) -> Memory:
+        """Where the arms are in `memory`: along each axis of an array, how many runs of one place
+        for each arm it begins with. An array that is left out has none.
+
+        An algorithm declares only sizes, so it is asked what it would declare with one more arm.
+        """
+        block = self.block
+        wider = Block(replace(block.world, arms=block.world.arms + 1), block.agents, block.dice)
+        self._recipe.build(wider)
+        return {
+            "algorithm": _growth(block.named_memory(), wider.named_memory()),
+            "availability": {"withheld": (0, 1), "shares": (0, 1)},
+            "privacy": self.noise.arm_runs if self.noise else {},
+            "owed": (0, 1, 0)[: self.arrears.owed.ndim],
+        }
+
+    def arm_runs_in(self, channel: Channel) -> int:
+        return int(self.arm_runs["algorithm"][self.block.name_of(channel)]["value"][1])
+
+
+def _growth(own: Memory, wider: Memory) -> Memory:
+    return {
+        name: _growth(part, wider[name])
+        if isinstance(part, dict)
+        else np.subtract(wider[name].shape, part.shape)
+        for name, part in own.items()
+    }

@@ -50,7 +50,7 @@ class CheckedAlgorithm(Algorithm):
     ) -> None:
         super().__init__(block, None)
         self._plugin, self.takes_batches = plugin, kind.takes_batches
-        self.takes_contexts = kind.takes_contexts
+        self.takes_contexts, self._takes_traffic = kind.takes_contexts, kind.takes_traffic()
         pair = ("decide", "learn") if kind.takes_traffic() else ("choose", "observe")
         for method, partner in pair, pair[::-1]:
             if getattr(kind, method) is getattr(Algorithm, method):
@@ -71,8 +71,10 @@ class CheckedAlgorithm(Algorithm):
         return len(self.block.states), len(self.block.channels), self.block.flood is None
 
     def decide(self, t: int, requests: Requests) -> Floats:
-        when, shape = self._before(t), (len(requests.rows), self.block.world.arms)
-        with self._plugin.blamed(when):
+        if not self._takes_traffic:
+            return super().decide(t, requests)
+        shape = len(requests.rows), self.block.world.arms
+        with self._watched(t) as when:
             chances = np.array(self.inner.decide(t, requests), dtype=np.float64, order="C")
         if chances.shape != shape:
             raise self._plugin.fault(
@@ -84,13 +86,12 @@ class CheckedAlgorithm(Algorithm):
             barred = (chances > 0) & ~requests.available
             self._refuse(t, barred, "gave a chance to an unavailable arm", requests.rows)
         self._take_x(t, when)
-        if self.x is None and self.block.world.one_pull:
-            self.x = chances
         return chances
 
     def learn(self, t: int, feedback: Feedback) -> None:
-        with self._learning(t):
+        with self._watched(t):
             self.inner.learn(t, feedback._replace(arms=feedback.arms.copy()))
+        self._refuse_odd_numbers(t)
 
     def forget(self, t: int, to: int) -> list[float]:
         with self._plugin.blamed("while forgetting"):
@@ -100,19 +101,9 @@ class CheckedAlgorithm(Algorithm):
         with self._plugin.blamed("while giving its beliefs"):
             return self.inner.beliefs()
 
-    def _before(self, t: int) -> str:
-        """Note what the plug-in must leave as it is. Returns words for the moment."""
-        self._values = [channel.value.copy() for channel in self.block.channels]
-        self._answered = {c: c.answered.copy() for c in self.block.channels if isinstance(c, Sum)}
-        for value in self._values:
-            self._refuse(t, ~np.isfinite(value), "let a channel overflow")
-        return f"for {self._whose} in round {t}"
-
     def choose(self, t: int) -> Ints:
-        if self.inner.takes_traffic():
-            return super().choose(t)
-        agents, count, when = self.block.agents, self.block.world.arms, self._before(t)
-        with self._plugin.blamed(when):
+        agents, count = self.block.agents, self.block.world.arms
+        with self._watched(t) as when:
             answer = self.inner.choose(t)
             arms = np.asarray(answer)
         if answer is None:
@@ -141,25 +132,19 @@ class CheckedAlgorithm(Algorithm):
         if self.x is not None:
             self._refuse(t, ~np.isfinite(self.x), "put a NaN or infinity in x")
 
-    def observe(self, t: int, arms: Ints, losses: Floats) -> None:
-        if self.inner.takes_traffic():
-            super().observe(t, arms, losses)
-            return
-        with self._learning(t):
-            self.inner.observe(t, arms.copy(), losses)
-
     @contextmanager
-    def _learning(self, t: int) -> Iterator[None]:
-        block, when = self.block, f"for {self._whose} in round {t}"
-        if not block.world.one_pull:  # a live site hears its neighbours between two calls
-            self._before(t)
+    def _watched(self, t: int) -> Iterator[str]:
+        """Around a call of the plug-in, which must leave channels alone. Yields words for when."""
+        channels, when = self.block.channels, f"for {self._whose} in round {t}"
+        values = [channel.value.copy() for channel in channels]
+        answered = {c: c.answered.copy() for c in channels if isinstance(c, Sum)}
+        for value in values:
+            self._refuse(t, ~np.isfinite(value), "let a channel overflow")
         with self._plugin.blamed(when):
-            yield
+            yield when
         if self._declarations() != self._declared:
             raise self._plugin.fault(f" declared state or a channel {when}; do that in __init__")
-        for state in block.states:
-            self._refuse(t, np.isnan(state), "put a NaN in its state")
-        for channel, arrays, before in zip(block.channels, self._arrays, self._values, strict=True):
+        for channel, arrays, before in zip(channels, self._arrays, values, strict=True):
             if any(map(is_not, arrays, _arrays_of(channel))):
                 raise self._plugin.fault(
                     f" replaced an array of a channel {when}; use add, offer and open[:] = …"
@@ -170,9 +155,13 @@ class CheckedAlgorithm(Algorithm):
             odd = ~np.isfinite(channel.pending) & (channel.pending != channel.neutral)
             odd |= ~np.isfinite(channel.value)
             self._refuse(t, odd, "put a NaN or infinity in a channel")
-        for total, answered in self._answered.items():
-            self._refuse(t, total.answered != answered, "wrote to a sum's answered")
-        if (flood := block.flood) is not None:
+        for total, before_call in answered.items():
+            self._refuse(t, total.answered != before_call, "wrote to a sum's answered")
+
+    def _refuse_odd_numbers(self, t: int) -> None:
+        for state in self.block.states:
+            self._refuse(t, np.isnan(state), "put a NaN in its state")
+        if (flood := self.block.flood) is not None:
             outside = (flood.columns < 0) | (flood.columns >= flood.into.value.shape[1])
             self._refuse(t, outside, "made a record for a column that its channel lacks")
             self._refuse(t, ~np.isfinite(flood.weights), "made a record of NaN or infinity")

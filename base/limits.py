@@ -1,6 +1,6 @@
 """The stated limits, and the bounded types that parameter dataclasses are written in."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
 
@@ -23,3 +23,5 @@ Agent = Annotated[int, Ge(0)]
 AgentCount = Annotated[int, Ge(1), Le(MAX_AGENTS)]
 ArmCount = Annotated[int, Ge(2), Le(MAX_ARMS)]
 Round = Annotated[int, Ge(1), Le(MAX_ROUNDS)]
+Silence = Literal["failure", "success", "unknown"]
+"""What a choice that is never reported counts as."""

@@ -63,12 +63,20 @@ Memory = dict[str, Any]
 restored in place."""
 
 
-def restore(memory: Memory, saved: Memory) -> None:
+class Unfit(ValueError):
+    """What was saved lacks a part of the memory, or has it in another shape."""
+
+
+def restore(memory: Memory, saved: Memory, place: str = "") -> None:
     for name, container in memory.items():
+        if name not in saved:
+            raise Unfit(f"it lacks the part {place}{name}")
+        part = saved[name].array if isinstance(saved[name], Resizable) else saved[name]
         if isinstance(container, dict):
-            restore(container, saved[name])
+            restore(container, part, f"{place}{name}.")
         elif isinstance(container, Resizable):
-            array = saved[name].array if isinstance(saved[name], Resizable) else saved[name]
-            container.array = np.array(array, dtype=container.array.dtype)
+            container.array = np.array(part, dtype=container.array.dtype)
+        elif isinstance(container, np.ndarray) and container.shape != np.shape(part):
+            raise Unfit(f"its part {place}{name} has another shape")
         else:
-            container[:] = saved[name]
+            container[:] = part

@@ -8,7 +8,7 @@ from fedftrl.base import VERSION
 
 def release() -> str:
     root, digest = Path(__file__).parent.parent, hashlib.sha256()
-    for folder in "agents", "base", "environments", "topology":
+    for folder in "agents", "base", "environments", "simulation", "topology":
         for path in sorted((root / folder).rglob("*.py")):
             digest.update(path.read_text(encoding="utf-8").encode())
     return f"{VERSION}+{digest.hexdigest()[:8]}"

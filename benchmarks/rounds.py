@@ -26,13 +26,13 @@ import zmq
 from side_by_side import medians, plan_of, verdict
 
 import fedftrl
-from fedftrl.agents.actor.warm_up import warm_up
-from fedftrl.agents.rounds import Briefing, Rounds
-from fedftrl.agents.transport.lockstep import Peer, SocketTransport, Wiring
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_engine import RayEngine, ray_engine
 from fedftrl.coordinator.ray_session import ray, ray_session
+from fedftrl.simulation.rounds import Briefing, Rounds
+from fedftrl.simulation.transport.lockstep import Peer, SocketTransport, Wiring
+from fedftrl.simulation.warm_up import warm_up
 
 AGENTS, ROUNDS, TURNS, LATENCY_MS = 16, 300, 20, 50
 

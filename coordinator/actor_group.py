@@ -13,12 +13,12 @@ from typing import Any
 
 from ray.exceptions import RayError
 
-from fedftrl.agents.actor.process import AgentActor, Failure
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError, RunError, whose
 from fedftrl.coordinator.engine import ActorsLost, Overhead
 from fedftrl.coordinator.nodes import Node
 from fedftrl.coordinator.ray_session import ray
+from fedftrl.simulation.actor import AgentActor, Failure
 
 _SLICE_S = 0.25
 _PING_EVERY_S = 2.0

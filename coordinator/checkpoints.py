@@ -32,6 +32,7 @@ class Checkpoint:
     seconds: Floats
     x: Floats | None
     metrics: Floats | None = None
+    format: int = FORMAT
 
 
 class Damaged(Exception):
@@ -54,7 +55,7 @@ def read(path: Path) -> Checkpoint:
     if not 1 <= version <= FORMAT:
         raise Damaged(f"it has format {version}, and this fedftrl reads formats 1 to {FORMAT}")
     fields = unpack(data[_HEADER.size :])
-    return Checkpoint(**fields | {"states": [bytes(state) for state in fields["states"]]})
+    return Checkpoint(**fields | {"states": [*map(bytes, fields["states"])], "format": version})
 
 
 class CheckpointStore:

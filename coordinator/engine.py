@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from fedftrl.agents.gossip.tally import Tally
-from fedftrl.agents.rounds import Report
 from fedftrl.base.arrays import Ints
+from fedftrl.simulation.gossip.tally import Tally
+from fedftrl.simulation.rounds import Report
 
 
 class ActorsLost(Exception):

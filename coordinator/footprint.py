@@ -34,7 +34,7 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     state += V * plan.mixing.masks * len(plan.declared.channels) * 4096
     span = min(engine.barrier_every, T)
     lag = min(T, sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay)))
-    requests = 0.0 if world.one_pull else V if plan.rates is None else float(plan.rates.sum())
+    requests = V if plan.rates is None else float(plan.rates.sum())
     feedback = plan.feedback
     spread = feedback.jitter + max(np.max(feedback.success_delay), np.max(feedback.failure_delay))
     awaited = min(T, feedback.delay + spread + (feedback.wait or 0))
@@ -46,7 +46,7 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
             "use fewer features, arms, agents or links",
         ),
         "requests.rate": (
-            requests * (6 * T + 24 * K + 40 * span) + (requests > 0) * 48 * T * V,
+            0 if plan.rates is None else requests * (6 * T + 24 * K + 40 * span) + 48 * T * V,
             "lower the rates or the rounds",
         ),
         "feedback.delay": (

@@ -6,13 +6,13 @@ import time
 
 import numpy as np
 
-from fedftrl.agents.gossip.shortcut.gossip import Shortcut
-from fedftrl.agents.rounds import Report, Rounds
-from fedftrl.agents.transport.transport import InProcess
 from fedftrl.coordinator.engine import Accounts, BlockLocation
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.stretches import Stretches
 from fedftrl.coordinator.waiting import OnTheClock, SimulatedClock
+from fedftrl.simulation.rounds import Report, Rounds
+from fedftrl.simulation.shortcut.gossip import Shortcut
+from fedftrl.simulation.transport.transport import InProcess
 
 
 def local_host(plan: Plan, clock: SimulatedClock | None = None) -> Rounds:
@@ -44,17 +44,17 @@ class LocalEngine:
         if self._stretches:
             (briefing,) = self._stretches.briefings()
             assert briefing.links is not None
-            self._host = Rounds.with_messages(briefing, InProcess(briefing.links))
+            self.host = Rounds.with_messages(briefing, InProcess(briefing.links))
         else:
-            self._host = local_host(self._plan, self._clock)
+            self.host = local_host(self._plan, self._clock)
         if saved is not None:
-            self._host.load(saved[0])
+            self.host.load(saved[0])
         return self._locations
 
     def play(self, first: int, last: int, killed: list[int]) -> list[Report]:
         if self._stretches:
             return [self._in_stretches(self._stretches, first, last)]
-        report = self._host.play(first, last)
+        report = self.host.play(first, last)
         if self._clock:
             self._clock.catch_up(last)
         return [report]
@@ -64,9 +64,9 @@ class LocalEngine:
         for start in range(first, last + 1, stretches.length):
             stop = min(last, start + stretches.length - 1)
             (stretch,) = stretches.between(start, stop)
-            self._host.relink(stretch, InProcess(stretch.links))
+            self.host.relink(stretch, InProcess(stretch.links))
             before = time.perf_counter() - began
-            report = self._host.play(start, stop)
+            report = self.host.play(start, stop)
             reports.append((report.actions, report.seconds + before, report.x, report.metrics))
         actions, seconds, x, metrics = zip(*reports, strict=True)
         trace = np.concatenate(x) if self._plan.trace else None
@@ -75,8 +75,8 @@ class LocalEngine:
         )
 
     def save(self) -> list[bytes]:
-        return [self._host.save()]
+        return [self.host.save()]
 
     def accounts(self) -> Accounts:
         predicted = self._clock.seconds if self._clock else None
-        return Accounts(self._host.gossip.tally(), self._locations, predicted_s=predicted)
+        return Accounts(self.host.gossip.tally(), self._locations, predicted_s=predicted)

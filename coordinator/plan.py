@@ -9,16 +9,17 @@ from annotated_types import Ge, Le, Len
 
 from fedftrl.agents.algorithm import Block, World
 from fedftrl.agents.channels import Broadcast
-from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.mixing import Messages, Mixing
 from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.host import Noise
 from fedftrl.agents.recipe import Recipe
-from fedftrl.agents.rounds import Briefing
 from fedftrl.base.arrays import Actions, Floats, Ints
 from fedftrl.base.draws import Dice, agent_keys, derive_key
 from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
+from fedftrl.base.links import Links
+from fedftrl.base.unread import Needs
 from fedftrl.coordinator.demand import Demand
 from fedftrl.coordinator.regret import Regret, count_regret
 from fedftrl.coordinator.scoring import Counted
@@ -26,6 +27,8 @@ from fedftrl.environments.environment import ContextStream, Finite, LossModel, S
 from fedftrl.environments.scale import Scale
 from fedftrl.environments.streams import Choices, RoundByRound
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
+from fedftrl.simulation.rounds import Briefing
+from fedftrl.simulation.shortcut.whole_graph import SHORTCUTS
 from fedftrl.topology.changing import most_at_once
 from fedftrl.topology.crowds import crowds_on, key_pairs, with_cover
 from fedftrl.topology.faults.fault import Effect, Fault, FaultContext, WindowedFault
@@ -34,11 +37,12 @@ from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.links import Links, draw_pairing, split_links
+from fedftrl.topology.links import draw_pairing, split_links
 from fedftrl.topology.network import Network
 from fedftrl.topology.survivors import PartSizes
 
-_Port = Annotated[int, Ge(1024), Le(65535)]
+_Ports = Annotated[list[Annotated[int, Ge(1024), Le(65535)]], Len(2, 2)]
+_ON_RAY, _LOCALLY = Needs("kind", "ray"), Needs("kind", "local")
 _MOST_IDLE_EDGES = 5000
 MOST_EDGES_AT_ONCE = 10_000
 
@@ -47,15 +51,15 @@ MOST_EDGES_AT_ONCE = 10_000
 class EngineOptions:
     kind: Literal["ray", "local"] = "ray"
     address: Annotated[str, Len(1)] | None = None
-    placement: dict[str, list[Agent]] | None = None
-    agents_per_actor: AgentCount = 1
+    placement: Annotated[dict[str, list[Agent]] | None, _ON_RAY] = None
+    agents_per_actor: Annotated[AgentCount, _ON_RAY] = 1
     barrier_every: Round = 100
-    max_recoveries: Annotated[int, Ge(0), Le(1000)] = 3
-    measure_traffic: bool = False
+    max_recoveries: Annotated[int, Ge(0), Le(1000), _ON_RAY] = 3
+    measure_traffic: Annotated[bool, _LOCALLY] = False
     deadline_ms: Milliseconds | None = None
-    ports: Annotated[list[_Port], Len(2, 2)] | None = None
-    encrypt: bool | Literal["auto"] = "auto"
-    timeout_s: Annotated[float, Ge(1), Le(86_400)] = 10.0
+    ports: Annotated[_Ports | None, _ON_RAY] = None
+    encrypt: Annotated[bool | Literal["auto"], _ON_RAY] = "auto"
+    timeout_s: Annotated[float, Ge(1), Le(86_400), _ON_RAY] = 10.0
     checkpoint_every_s: Annotated[float, Ge(0), Le(1e9)] = 10.0
 
     def __post_init__(self) -> None:
@@ -89,6 +93,14 @@ class Plan:
     def epsilon(self) -> float | None:
         """Of the noise that each agent adds by itself."""
         return self.noise.epsilon if self.noise else None
+
+    @property
+    def losses_come_singly(self) -> bool:
+        """Whether each agent's algorithm gets one loss in each round, that of its last choice."""
+        traffic = (self.requests, self.feedback) != (RequestOptions(), FeedbackOptions())
+        contexts = self.world.features and self.recipe.kind.takes_contexts
+        batches = self.noise is not None and self.noise.kind == "batch"
+        return not (traffic or contexts or batches or self.mixing.scheme == "central")
 
     @cached_property
     def rates(self) -> Floats | None:
@@ -167,7 +179,7 @@ class Plan:
 
     @cached_property
     def told(self) -> World:
-        """What agents are told. One that learns alone is a whole network."""
+        """What agents are told. An agent that learns alone is told that V is 1."""
         world = replace(self.world, shared_key=derive_key(self.seed, "shared dice"))
         if not self.mixing.silent:
             return world
@@ -229,8 +241,11 @@ class Plan:
 
     @property
     def in_stretches(self) -> bool:
-        """Whether blocks get a changing graph's links only while they need them. That takes a
-        bound on lateness, and a broadcast has a fixed place for each neighbour."""
+        """Whether a changing graph has so many edges that blocks get only those of the next rounds.
+
+        A link can be put away only once no late message is on it, which real waits leave open. And
+        a broadcast keeps a fixed place for every neighbour, so it needs all links from the start.
+        """
         graph = self.wired.graph
         return (
             graph.contacts is not None
@@ -261,8 +276,8 @@ class Plan:
             or self.mixing.acknowledges
             or self.mixing.changing
             or self.mixing.one_way
-            or self.mixing.period > 1
-            or any(way.shortcut is None for _, way in ways_of(self.declared, self.mixing))
+            or self.mixing.message_keys != Messages().message_keys
+            or any(way not in SHORTCUTS for _, way in ways_of(self.declared, self.mixing))
             or any(not fault.timed or fault.seconds_per_byte for fault in self.faults)
             # Records then fall due before they have reached everyone.
             or self.world.diameter < self.network.diameter
@@ -315,7 +330,7 @@ class Plan:
             mixing=self.mixing,
             noise=self.noise,
             trace=self.trace,
-            traffic=None if self.world.one_pull and self.quotas is None else self.traffic(agents),
+            traffic=self.traffic(agents),
         )
 
     @property

@@ -10,12 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from fedftrl.agents.actor.process import ActorAddress, Clock
-from fedftrl.agents.actor.warm_up import warm_up
-from fedftrl.agents.gossip.tally import Tally, merge
-from fedftrl.agents.rounds import Report
-from fedftrl.agents.transport.lockstep import Peer, Wiring
-from fedftrl.agents.transport.sockets import Binding
+from fedftrl.agents.wire.sockets import Binding
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.packing import unpack
@@ -28,6 +23,11 @@ from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_session import ray_session
 from fedftrl.coordinator.stretches import Stretches
 from fedftrl.coordinator.waiting import longest_wait_s
+from fedftrl.simulation.actor import ActorAddress, Clock
+from fedftrl.simulation.gossip.tally import Tally, merge
+from fedftrl.simulation.rounds import Report
+from fedftrl.simulation.transport.lockstep import Peer, Wiring
+from fedftrl.simulation.warm_up import warm_up
 from fedftrl.topology.shards import shard
 
 _SURVEY_S = 20.0
@@ -38,7 +38,7 @@ _COMPILE_S = 120.0
 def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Iterator["RayEngine"]:
     """`blocks` are those of a checkpoint, where there is one."""
     blocks = blocks or _split(plan)
-    warming = partial(warm_up, plan.recipe.built_in, plan.mixing, plan.world.one_pull)
+    warming = partial(warm_up, plan.recipe.built_in, plan.mixing)
     watcher.stage("Joining Ray" if plan.engine.address else "Starting Ray")
     with ray_session(plan.engine.address, len(blocks), warming) as private:
         engine = RayEngine(plan, watcher, blocks, private)

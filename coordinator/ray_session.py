@@ -41,7 +41,7 @@ _ON_LOOPBACK = {
 _JOIN_S = 20
 _LONGEST_TEMP_DIR = 30  # Ray adds 70 bytes, and a socket's path must fit in 103
 _FILES_AN_ACTOR, _FILES_FOR_RAY = 12, 256
-_AGENTS_CODE = partial(import_module, "fedftrl.agents.actor.process")
+_AGENTS_CODE = partial(import_module, "fedftrl.simulation.actor")
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from fedftrl.agents.gossip.changing import Stretch
-from fedftrl.agents.rounds import Briefing
 from fedftrl.base.arrays import Ints
 from fedftrl.coordinator.plan import Plan
+from fedftrl.simulation.gossip.changing import Stretch
+from fedftrl.simulation.rounds import Briefing
 from fedftrl.topology.changing import Timetable
 from fedftrl.topology.faults.delay import Delay
 from fedftrl.topology.links import split_links

@@ -17,6 +17,7 @@ from fedftrl.base.draws import generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import MAX_ROUNDS, Probability, Round
+from fedftrl.base.unread import Needs
 from fedftrl.environments.clicks import Clicks, daily_rates
 from fedftrl.environments.custom import CustomSource
 from fedftrl.environments.environment import DataSizes, LossModel, Source
@@ -28,19 +29,23 @@ _RARE = 0.15
 """Rewards count as rare if even the best arm's mean reward is below this."""
 
 
+_Period = Annotated[float, Ge(2), Le(10 * MAX_ROUNDS)]
+_Rate = Annotated[float, Ge(1e-9), Le(1)]
+
+
 @dataclass(frozen=True)
 class Changes:
     tide: Probability | None = None
-    tide_period: Annotated[float, Ge(2), Le(10 * MAX_ROUNDS)] | None = None
-    time_zones: bool | None = None
+    tide_period: Annotated[_Period | None, Needs("tide")] = None
+    time_zones: Annotated[bool | None, Needs("tide")] = None
     trend: Annotated[float, Ge(-100), Le(1)] | None = None
-    trend_rounds: Round | None = None
+    trend_rounds: Annotated[Round | None, Needs("trend")] = None
     corruption: Probability | None = None
-    corruption_rounds: Round | None = None
+    corruption_rounds: Annotated[Round | None, Needs("corruption")] = None
     days: Path | None = None
-    days_test: str | int | None = None
-    days_baseline: Annotated[float, Ge(1e-9), Le(1)] | None = None
-    change: Literal["auto", "add", "scale"] | None = None
+    days_test: Annotated[str | int | None, Needs("days")] = None
+    days_baseline: Annotated[_Rate | None, Needs("days")] = None
+    change: Annotated[Literal["auto", "add", "scale"] | None, Needs("tide trend corruption")] = None
 
     @property
     def asked(self) -> list[str]:

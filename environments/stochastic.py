@@ -13,6 +13,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, NonNegative, Probability, Seed
+from fedftrl.base.unread import Needs
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel, Stream
 from fedftrl.environments.streams import BernoulliStream, GaussianStream, clipped_means
 
@@ -56,8 +57,8 @@ class _FixedMeans:
     means: list[list[Probability]] | list[Probability] | None = None
     seed: Seed | None = None
     gap: Probability | None = None
-    best: Best = None
-    level: Probability | None = None
+    best: Annotated[Best, Needs("gap")] = None
+    level: Annotated[Probability | None, Needs("gap")] = None
 
     @property
     def _level(self) -> float:

@@ -14,14 +14,13 @@ from annotated_types import Ge, Gt, Le, Len
 from fedftrl.base.arrays import Bools, Floats, Ints, Keys
 from fedftrl.base.draws import agent_keys, branch, derive_key, place_labels, scramble, uniforms
 from fedftrl.base.kernels import inlined, kernel
-from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS, Probability
+from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS, Probability, Silence
 
 NEVER = -1
 _Rate = Annotated[float, Ge(0), Le(100_000)]
 _Rounds = Annotated[int, Ge(0), Le(MAX_ROUNDS)]
 _Mean = Annotated[float, Ge(0), Le(MAX_ROUNDS)]
 _ByArm = _Mean | Annotated[list[_Mean], Len(1, MAX_ARMS)]
-Silence = Literal["failure", "success", "unknown"]
 _LOSS_OF_SILENCE = {"failure": 1.0, "success": 0.0, "unknown": None}
 _SILENCE_IF_REPORTED = {"all": "unknown", "successes": "failure", "failures": "success"}
 
@@ -106,7 +105,8 @@ class Traffic:
         self._jitter, self._missing, self._sure, self._slow = (
             branch(keys, purpose) for purpose in ("jitter", "missing", "sure", "slow")
         )
-        self._by_arm = branch(keys[:, None], np.arange(arms * (requests.available < 1))).T.copy()
+        limited = arms if requests.available < 1 else 0
+        self._by_arm = branch(keys[:, None], np.arange(limited)).T.copy()
 
     def counts(self, first: int, last: int) -> Ints:
         """(rounds, rows)"""

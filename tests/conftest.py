@@ -40,8 +40,8 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def shared_ray():
     """One real Ray on loopback. Runs in this process use it instead of starting their own."""
-    from fedftrl.agents.actor.warm_up import warm_up
     from fedftrl.coordinator.ray_session import ray_session
+    from fedftrl.simulation.warm_up import warm_up
     from strategies import plan_of
 
     with ray_session(None, 32, partial(warm_up, None, plan_of({}).mixing)):

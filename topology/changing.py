@@ -10,8 +10,8 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import derive_key
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_EDGES
+from fedftrl.base.links import Links
 from fedftrl.topology.graph import Graph, simple_pairs
-from fedftrl.topology.links import Links
 from fedftrl.topology.network import Network
 from fedftrl.topology.parts import describe_parts, part_sizes
 

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from fedftrl.base.arrays import Ints
 from fedftrl.base.draws import generator
 from fedftrl.base.kernels import kernel
+from fedftrl.base.links import Cover, Links
 from fedftrl.topology.graph import Graph, simple_pairs
-from fedftrl.topology.links import Cover, Links
 from fedftrl.topology.network import Network
 from fedftrl.topology.tree import Tree
 

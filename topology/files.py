@@ -15,6 +15,7 @@ from fedftrl.base.contents import NPY, PARQUET, as_text
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_EDGES
 from fedftrl.base.tables import as_sheet, shown
+from fedftrl.base.unread import unread
 from fedftrl.topology.edge_lists import parse_edge_list
 from fedftrl.topology.edge_tables import read_table
 from fedftrl.topology.graph import Graph, simple_arcs, simple_pairs
@@ -74,8 +75,8 @@ def _notes(listing: Listing, graph: Graph, keys: GraphKeys) -> Iterator[str]:
     if ignored and len(simple_arcs(graph.size, listing.ends)) < 2 * graph.edges:
         yield "the directions of its edges are ignored; topology.directed = true keeps them"
     if not listing.tabular:
-        unread = [key for key in ("columns", "header") if getattr(keys, key) is not None]
-        yield from (f"topology.{key} has no effect on this format" for key in unread)
+        given = [key for key in ("columns", "header") if getattr(keys, key) is not None]
+        yield from (unread(f"topology.{key}", " on this format") for key in given)
     moved = [agent for agent, rank in enumerate(number_ranks(listing.nodes) or ()) if agent != rank]
     if moved:
         agent = next(agent for agent in moved if listing.nodes[agent] != str(agent))

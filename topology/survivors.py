@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import InputError
+from fedftrl.base.links import Links
 from fedftrl.topology.faults.fault import Effect, Fate
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.links import Links
 from fedftrl.topology.network import Network
 from fedftrl.topology.parts import part_labels
 from fedftrl.topology.tree import Tree, breadth_first_tree
@@ -42,7 +42,7 @@ class PartSizes:
             works = (links.weights > 0) & ~(fate.lost | fate.down[links.owners])
             if graph.arcs is None:  # such a link carries mass only while answers come
                 works &= works[graph.opposites]
-            arcs = works[works], (links.owners[works], links.neighbours[works])
+            arcs = np.ones(works.sum()), (links.owners[works], links.neighbours[works])
             adjacency = coo_array(arcs, shape=(graph.size, graph.size))
             labels = connected_components(adjacency, connection="strong")[1]
             sizes.append(np.bincount(labels)[labels])

@@ -15,7 +15,7 @@ from annotated_types import Ge, Le
 
 from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths.solver import cold_start, solve
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability
 from fedftrl.base.ranges import Range
@@ -38,6 +38,7 @@ class Adaptive(Algorithm):
         forgetting: Annotated[Probability, Range(1e-3, 0.5)] = 0.05
         """The least step of a running mean, so that it can follow a change."""
 
+    reads_diameter = False
     x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
@@ -56,33 +57,33 @@ class Adaptive(Algorithm):
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 1."""
         K = self.block.world.arms
-        if self._is_opening(t):
-            self.x[:] = np.arange(K) == (self.block.agents[:, None] + t - 1) % K
-            return requests.among(self.x)
         # With b = 0 the optimum depends on L/a alone, which lets each row have its own a.
         solve(self.cumulative_loss.value / self._a(t), 1.0, 0.0, self.warm_start, self.x)
         _explore(self.x, self.parameters.exploration * K / t, self.block.reach, self.weights.rate)
+        if (opening := self._opening(t)) is not None:
+            self.x[opening] = np.arange(K) == (self.block.agents[opening, None] + t - 1) % K
         return requests.among(self.x)
 
     def learn(self, t: int, feedback: Feedback) -> None:
         """Steps 2 to 5."""
-        world = self.block.world
-        if not world.one_pull and not self.pulls.all():
+        if not self.pulls.all():
             self._start_means(t, feedback)
-        if not self._is_opening(t):
-            _estimate(
-                *feedback[:4],
-                self.weights.of(feedback),
-                self.x,
-                self.means,
-                self.carry,
-                self._weight(t),
-                self.parameters.clip * self._a(t),
-                world.agents,
-                self.block.reach,
-                self.cumulative_loss.pending,
-                self.variance.pending,
-            )
+        weights = self.weights.of(feedback)
+        if (opening := self._opening(t)) is not None:
+            weights[opening[feedback.rows]] = 0
+        _estimate(
+            *feedback[:4],
+            weights,
+            self.x,
+            self.means,
+            self.carry,
+            self._weight(t),
+            self.parameters.clip * self._a(t),
+            self.block.world.agents,
+            self.block.reach,
+            self.cumulative_loss.pending,
+            self.variance.pending,
+        )
         outcomes = feedback.rows, feedback.arms, feedback.losses
         _update_means(*outcomes, self.means, self.pulls, self.parameters.forgetting)
 
@@ -91,9 +92,12 @@ class Adaptive(Algorithm):
         self.carry *= factors[0]
         return factors + super().forget(t, to)[2:]
 
-    def _is_opening(self, t: int) -> bool:
-        """Where it can, it first pulls each arm once."""
-        return self.block.world.one_pull and t <= self.block.world.arms
+    def _opening(self, t: int) -> Bools | None:
+        """The rows that are pulling each arm once, as they do while each round brings one loss."""
+        if t > self.block.world.arms or self.block.world.live:
+            return None
+        opening: Bools = self.pulls.sum(axis=1) == t - 1
+        return opening
 
     def _start_means(self, t: int, feedback: Feedback) -> None:
         """An arm's first loss starts its mean. Until then an agent agrees with the network, at its

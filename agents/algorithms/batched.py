@@ -1,8 +1,8 @@
 """`batched`: Thompson sampling on a few exact sums, for losses that do not drift.
 
 Each loss enters one sum, once, with weight 1, and the arms played follow from earlier totals
-alone. That is what lets the agents share one dose of privacy noise. Step numbers are those of
-docs/algorithms.md.
+alone. That is what lets the agents share the privacy noise that a single agent would need. Step
+numbers are those of docs/algorithms.md.
 """
 
 import math
@@ -13,14 +13,13 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from fedftrl.agents.algorithm import Algorithm, Block
+from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.agents.maths.solver import pick
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.base.kernels import kernel
 from fedftrl.base.ranges import Range
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _PRIOR_MEAN, _PRIOR_PRECISION = 0.5, 1.0
-_CELLS = 512
 
 
 class Batched(Algorithm):
@@ -31,6 +30,7 @@ class Batched(Algorithm):
         spread: Annotated[float, Ge(1e-6), Le(1e6), Range(0.02, 1)] = 0.25
         """The standard deviation of one loss, as it is assumed."""
 
+    reads_diameter = False
     x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
@@ -73,27 +73,7 @@ class Batched(Algorithm):
         self.pooled[come] += 1
         beliefs = np.stack([self.weighted_mean[come], self.precision[come]], axis=1)
         distinct, places = np.unique(beliefs, axis=0, return_inverse=True)  # all have one total
-        chances = [chance_of_least(weighted / p, p**-0.5) for weighted, p in distinct]
-        self.x[come] = np.array(chances)[places.ravel()]
-
-
-def chance_of_least(means: Floats, deviations: Floats) -> Floats:
-    """For independent normal numbers, the chance that each is the least.
-
-    The chance that the least falls in a cell of a grid is split by the numbers' hazards there.
-    """
-    edges = np.linspace((means - 6 * deviations).min(), (means + 6 * deviations).min(), _CELLS + 1)
-    above = _log_normal_cdf((means - edges[:, None]) / deviations)
-    in_cell, hazards = -np.diff(np.exp(above.sum(axis=1))), -np.diff(above, axis=0)
-    chances: Floats = ((in_cell / hazards.sum(axis=1))[:, None] * hazards).sum(axis=0)
-    chances /= chances.sum()
-    return chances
-
-
-@kernel
-def _log_normal_cdf(z: Floats) -> Floats:
-    """For z ≥ −6. SciPy has it too, but every actor would then have to load SciPy."""
-    logs = np.empty_like(z)
-    for place in np.ndindex(z.shape):
-        logs[place] = math.log1p(-0.5 * math.erfc(z[place] / math.sqrt(2)))
-    return logs
+        weighted, precision = distinct.swapaxes(0, 1)
+        everywhere = np.ones(precision.shape, dtype=bool)
+        chances = chances_of_best(weighted / precision, precision**-0.5, everywhere)
+        self.x[come] = chances[places.ravel()]

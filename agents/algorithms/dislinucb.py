@@ -27,6 +27,7 @@ class DisLinUCB(Algorithm):
         """In units of the paper's T·log(VT)/(Vd), where d counts all arms'."""
 
     takes_contexts = True
+    reads_diameter = False
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)

@@ -21,6 +21,7 @@ class FedExp3(Algorithm):
         gamma_decay: Annotated[NonNegative, Range(0, 1)] = 1 / 3
         """γₜ = gamma·t^(−gamma_decay)"""
 
+    reads_diameter = False
     x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:

@@ -21,6 +21,8 @@ class GossipUCB(Algorithm):
         count_slack: Annotated[NonNegative, Range(0.01, 100)] = 1.0
         """An arm must be pulled while n < ñ − count_slack·V."""
 
+    reads_diameter = False
+
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)
         arms = block.world.arms
@@ -57,7 +59,12 @@ class GossipUCB(Algorithm):
 
 @kernel
 def _choose(
-    estimates: Floats, pulls: Floats, most_pulls: Floats, slack: Floats, width: Floats, draws: Floats
+    estimates: Floats,
+    pulls: Floats,
+    most_pulls: Floats,
+    slack: Floats,
+    width: Floats,
+    draws: Floats,
 ) -> Ints:
     rows, arms = pulls.shape
     chosen, behind = np.empty(rows, dtype=np.int64), np.empty(arms, dtype=np.int64)

@@ -17,6 +17,7 @@ class Independent(Algorithm):
         rate_scale: Annotated[Positive, Range(0.01, 100)] = 1.0
         """a = rate_scale·√t"""
 
+    reads_diameter = False
     x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:

@@ -41,6 +41,7 @@ class Linear(Algorithm):
 
     takes_batches = takes_contexts = True
     talks_every = 16
+    reads_diameter = False
 
     def __init__(self, block: Block, parameters: Parameters) -> None:
         super().__init__(block, parameters)

@@ -45,6 +45,7 @@ class Thompson(Algorithm):
         """An arm that failed n outcomes ago gets a share retry/√n, and at most 5%."""
 
     takes_batches = revises = True
+    reads_diameter = False
     x: Floats
 
     def __init__(self, block: Block, parameters: Parameters) -> None:

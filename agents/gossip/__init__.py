@@ -1,1 +1,1 @@
-"""The gossip primitives, in message form and as whole-graph shortcuts."""
+"""How channels cross links: the carriers of each scheme of mixing. They do no I/O."""

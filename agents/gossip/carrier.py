@@ -12,8 +12,8 @@ from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.parts import Part, Receipts, RecordsPart
 from fedftrl.base.arrays import Bools
+from fedftrl.base.links import Links
 from fedftrl.base.packing import Memory
-from fedftrl.topology.links import Links
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class CarrierContext:
 
 class Carrier(Protocol):
     @property
-    def part(self) -> Part | RecordsPart | None:
-        """None if it has no place of its own in a message."""
+    def part(self) -> Part | RecordsPart: ...
 
     def compose(self, t: int, speaking: Bools) -> None:
         """Fill the part. Only the `speaking` rows will send."""

@@ -48,6 +48,7 @@ class BatchNoise:
         self._silence = block.world.silence
         self.first_look = _FIRST_LOOK
         self._late = np.zeros((rows, 5, block.world.arms))
+        self.arm_runs = {"held": (0, 0, 1), "late": (0, 0, 1)}
 
     @property
     def releases(self) -> int:

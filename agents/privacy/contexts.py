@@ -68,6 +68,7 @@ class ContextNoise:
         self._usual = size.deviation / math.sqrt(2)
         self._secrets = [os.urandom(KEY_BYTES) for _ in range(rows)]
         self._held = np.zeros((rows, world.arms, ridge.width(world.features)))
+        self.arm_runs = {"held": (0, 1, 0)}
         self._counts = np.zeros((rows, 3), dtype=np.int64)
         """The batches and the outcomes that were released, and the outcomes that are held."""
 

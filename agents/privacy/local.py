@@ -13,11 +13,11 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block, Feedback
 from fedftrl.agents.privacy.keystream import words
-from fedftrl.base.arrays import Keys
+from fedftrl.base.arrays import Ints, Keys
 from fedftrl.base.draws import branch
+from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
 
-_ROUNDS_AT_ONCE = 256
 _GRAIN = 2.0**-53
 
 
@@ -33,32 +33,22 @@ class LocalNoise:
 
     def __init__(self, block: Block, epsilon: float) -> None:
         rows = len(block.agents)
-        self._heard = None if block.world.one_pull else np.zeros(rows, dtype=np.int64)
+        self._heard = np.zeros(rows, dtype=np.int64)
         self._flip = flip_chance(epsilon)
         self._secrets = [os.urandom(32) for _ in range(rows)]
         self._roundings = np.zeros(1, dtype=np.int64)
-        self._memory: Memory = {"secrets": self._secrets}
-        if self._heard is not None:
-            self._memory["heard"] = self._heard
+        self._memory: Memory = {"secrets": self._secrets, "heard": self._heard}
         if block.world.silence is not None:
             self._memory["roundings"] = self._roundings
-        self._hashed: tuple[int, list[bytes]] | None = None
-        self._keys: Keys = np.empty((0, rows), dtype=np.uint64)
+        self.arm_runs: Memory = {}
+        self._keys: tuple[list[bytes], Keys] = [], np.empty(0, dtype=np.uint64)
 
     @property
     def releases(self) -> int:
-        assert self._heard is not None
         return int(self._heard.sum())
 
     def hide(self, t: int, feedback: Feedback) -> Feedback:
-        rows = feedback.rows
-        if self._heard is None:
-            keys = self._round_keys(t)
-        else:  # each of a row's outcomes has a number of its own
-            order, places = rows.argsort(kind="stable"), np.empty_like(rows)
-            places[order] = np.arange(len(rows)) - rows[order].searchsorted(rows[order])
-            keys = branch(self._round_keys(0)[rows], self._heard[rows] + places)
-            self._heard += np.bincount(rows, minlength=len(self._heard))
+        keys = branch(self._row_keys()[feedback.rows], _numbered(feedback.rows, self._heard))
         # With deadlines, a round that is replayed may pull another arm. One draw for both would
         # show which of the two losses is the larger.
         draws = (branch(keys, feedback.arms) >> np.uint64(11)) * _GRAIN
@@ -75,17 +65,21 @@ class LocalNoise:
     def drop(self) -> None:
         """It holds nothing back."""
 
-    def _round_keys(self, t: int) -> Keys:
-        batch, place = divmod(t, _ROUNDS_AT_ONCE)
-        if self._hashed != (batch, self._secrets):  # a checkpoint replaces the secrets in place
-            label = batch.to_bytes(8, "little")
-            hashed = (
-                hashlib.shake_256(s + label).digest(8 * _ROUNDS_AT_ONCE) for s in self._secrets
-            )
-            self._keys = np.frombuffer(b"".join(hashed), "<u8").reshape(-1, _ROUNDS_AT_ONCE).T
-            self._hashed = batch, list(self._secrets)
-        keys: Keys = self._keys[place]
-        return keys
+    def _row_keys(self) -> Keys:
+        if self._keys[0] != self._secrets:  # a checkpoint replaces the secrets in place
+            hashed = b"".join(hashlib.shake_256(s + bytes(8)).digest(8) for s in self._secrets)
+            self._keys = list(self._secrets), np.frombuffer(hashed, "<u8")
+        return self._keys[1]
 
     def memory(self) -> Memory:
         return self._memory.copy()
+
+
+@kernel
+def _numbered(rows: Ints, counts: Ints) -> Ints:
+    """Each of a row's outcomes gets a number of its own, which goes on from its count."""
+    numbers = np.empty_like(rows)
+    for i, row in enumerate(rows):
+        numbers[i] = counts[row]
+        counts[row] += 1
+    return numbers

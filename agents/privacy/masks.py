@@ -10,22 +10,19 @@ it. If the replay is exact, that end pays with the old key. With deadlines it is
 sends nothing of its own and makes the wave void.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from fedftrl.agents.channels import Channel
-from fedftrl.agents.gossip.tally import Tally
 from fedftrl.agents.privacy.keystream import KEY_BYTES, words
 from fedftrl.agents.wire.codec import Codec
 from fedftrl.agents.wire.parts import NOTHING, Batch, Part, Routes
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import RunError
+from fedftrl.base.links import Links
 from fedftrl.base.packing import Memory
-from fedftrl.topology.links import Links
 
 _WORDS_AT_ONCE = 512
 """Setting up the cipher costs as much as some thousand words, so one call serves many waves."""
@@ -49,7 +46,7 @@ class Handshake:
         }
         said = np.zeros((len(links.agents), KEY_BYTES + 4 * len(channels)), dtype=np.uint8)
         self._part = Part(said, np.where(masked.any(axis=0), links.rows, NOTHING))
-        self._codec = Codec(links.owners, links.neighbours, [self._part], None, None)
+        self.codec = Codec(links.owners, links.neighbours, [self._part], None, None)
         self.due = True
 
     def masks_of(self, channel: Channel) -> "Masks":
@@ -70,12 +67,12 @@ class Handshake:
         for number, masks in enumerate(self._masks.values()):
             part.said[:, KEY_BYTES:].view("<u4")[:, number] = masks.last
         part.sent_in.fill(0)
-        return self._codec.encode(1, np.ones(len(self._links), dtype=bool), routes)
+        return self.codec.encode(1, np.ones(len(self._links), dtype=bool), routes)
 
     def agree(self, greetings: list[Batch]) -> None:
         part, links = self._part, self._links
         for batch in greetings:
-            self._codec.decode(1, batch)
+            self.codec.decode(1, batch)
         for link in self.keyed[~part.fresh[self.keyed]]:
             raise RunError(
                 f"agent {links.owners[link]} got no public key from agent {links.neighbours[link]}"
@@ -90,20 +87,9 @@ class Handshake:
             key[:] = np.frombuffer(derived.derive(shared), np.uint8)
         self._secrets, self.due = [], False
 
-    def counted_into(self, tally: Tally) -> Tally:
-        """Its bytes go with round 1's."""
-        sent, by_round = tally.sent.copy(), tally.bytes_by_round.copy()
-        sent[:, 2] += self._codec.messages
-        sent[:, 3] += self._codec.payload_bytes
-        by_round[0] += (size := int(self._codec.payload_bytes.sum()))
-        largest = max(tally.largest_message, self._codec.largest)
-        return replace(
-            tally, sent=sent, bytes_by_round=by_round, largest_message=largest, handshake_bytes=size
-        )
-
     def memory(self) -> Memory:
         masks = {str(number): own.memory() for number, own in enumerate(self._masks.values())}
-        return {"keys": self.keys, "masks": masks, "traffic": self._codec.memory()}
+        return {"keys": self.keys, "masks": masks, "traffic": self.codec.memory()}
 
 
 class Masks:

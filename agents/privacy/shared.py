@@ -16,8 +16,8 @@ import numpy as np
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.privacy.keystream import KEY_BYTES, words
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.links import Links
 from fedftrl.base.packing import Memory
-from fedftrl.topology.links import Links
 
 GRAIN = 2.0**-10
 SENSITIVITY = 1 / GRAIN + 1

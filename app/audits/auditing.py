@@ -29,7 +29,8 @@ from fedftrl.runs.running import Logged
 from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.fields import keys_of
-from fedftrl.spec.gossip import RESERVED, AnyAlgorithm
+from fedftrl.spec.kinds import RESERVED
+from fedftrl.spec.learner import AnyAlgorithm
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
 

@@ -47,7 +47,7 @@ def estimate(view: View) -> tuple[list[dict[int, Guess]], Guess]:
         for member in view.pool
         for agent, reading in member.batches.items()
     }
-    if not view.world.one_pull and name != "thompson":  # the others' readers expect single losses
+    if not view.single_losses and name != "thompson":  # the others' readers expect single losses
         attacks = []
     elif view.waves:
         attacks = _from_waves(view, guesser)

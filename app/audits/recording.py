@@ -8,20 +8,20 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Feedback
 from fedftrl.agents.gossip.carriers.exact import Waves
-from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.privacy.batches import BatchNoise
-from fedftrl.agents.rounds import Rounds
-from fedftrl.agents.transport.transport import InProcess
 from fedftrl.audits.limits import liars
 from fedftrl.audits.transcribing import Transcriber
 from fedftrl.audits.view import Layout, Reading, View
 from fedftrl.audits.wave_log import WaveLog
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
+from fedftrl.base.links import Links
 from fedftrl.coordinator.plan import Plan
 from fedftrl.environments.streams import MeanStream
+from fedftrl.simulation.gossip.exchange import MessageExchange
+from fedftrl.simulation.rounds import Rounds
+from fedftrl.simulation.transport.transport import InProcess
 from fedftrl.topology.crowds import key_pairs
-from fedftrl.topology.links import Links
 
 MEMORY_BYTES = 500_000_000
 """For all the views together."""
@@ -85,7 +85,8 @@ def record(
             world=world,
             recipe=plan.recipe,
             mixing=plan.mixing,
-            epsilon=plan.epsilon if world.one_pull else None,
+            single_losses=plan.losses_come_singly,
+            epsilon=plan.epsilon if plan.losses_come_singly else None,
             agent=book.agent,
             neighbours=book.neighbours,
             weights=links.weights[book.links],

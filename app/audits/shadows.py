@@ -2,28 +2,34 @@
 
 import numpy as np
 
-from fedftrl.agents.algorithm import Block
+from fedftrl.agents.algorithm import Block, Feedback, Requests
 from fedftrl.agents.channels import Sum
+from fedftrl.agents.host import Host
 from fedftrl.audits.view import View
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice
+from fedftrl.simulation.gossip.alone import Alone
 
 
-class Shadow:
+class Shadow(Host[Alone]):
     """It does not have their dice."""
 
     def __init__(self, view: View, agents: Ints) -> None:
-        self.block = Block(view.world, agents, Dice(np.zeros(len(agents), dtype=np.uint64)))
-        self.algorithm = view.recipe.build(self.block)
+        block = Block(view.world, agents, Dice(np.zeros(len(agents), dtype=np.uint64)))
+        super().__init__(block, view.recipe, None, Alone)
+        if block.flood is not None:
+            block.flood.hold()
 
     def choose(self, t: int, values: list[Floats]) -> Ints:
         for channel, value in zip(self.block.channels, values, strict=True):
             channel.value[:] = value
-        return self.algorithm.choose(t)
+        self._chances = self.decide(t, Requests(self.block.rows))
+        return self.block.sample(t, self._chances)
 
     def observe(self, t: int, arms: Ints, losses: Floats) -> list[Floats]:
         """What it adds to each channel."""
-        self.algorithm.observe(t, arms, losses)
+        rows = self.block.rows
+        self.learn(t, Feedback(rows, arms, self._chances[rows, arms], losses))
         added = [channel.pending.copy() for channel in self.block.channels]
         for channel in self.block.channels:
             channel.pending.fill(channel.neutral)

@@ -6,14 +6,14 @@ import numpy as np
 
 from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
-from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.gossip.fixed_point import FixedPoint
 from fedftrl.agents.gossip.records.tree import TreeRecords
 from fedftrl.agents.wire.codec import RECORD
 from fedftrl.audits.view import RecordsHeard, RecordTotals, Transcript
 from fedftrl.base.arrays import Floats
+from fedftrl.base.links import CHILD, Links
 from fedftrl.coordinator.plan import Plan
-from fedftrl.topology.links import CHILD, Links
+from fedftrl.simulation.gossip.exchange import MessageExchange
 
 
 class Transcriber:

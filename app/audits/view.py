@@ -101,6 +101,8 @@ class View:
     world: World
     recipe: Recipe
     mixing: Mixing
+    single_losses: bool
+    """Whether each agent's algorithm gets one loss in each round."""
     epsilon: float | None
     """Of local noise."""
     agent: int

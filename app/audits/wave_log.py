@@ -7,7 +7,7 @@ from fedftrl.agents.gossip.carriers.exact import Waves
 from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.audits.view import Timetable, WavesHeard
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.topology.links import Links
+from fedftrl.base.links import Links
 from fedftrl.topology.tree import Tree
 
 

@@ -24,7 +24,7 @@ def command(
     ] = 7400,
 ) -> None:
     """Write a live site's file for each agent of a spec."""
-    from fedftrl.live.from_spec import write_sites
+    from fedftrl.runs.as_sites import write_sites
     from fedftrl.spec.document import Document
 
     for path in write_sites(

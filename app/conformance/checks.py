@@ -13,7 +13,7 @@ from fedftrl.conformance.traffic import TrafficPlayer
 from fedftrl.conformance.trials import Trials
 from fedftrl.environments.custom import Environment
 from fedftrl.spec import fields
-from fedftrl.spec.sections import plugin_parameters
+from fedftrl.spec.kinds import plugin_parameters
 
 
 def check_algorithm(
@@ -37,7 +37,7 @@ def check_algorithm(
     if not (features and kind.takes_traffic()):
         trials.append((AlgorithmPlayer, world))
     for aim in get_args(Aim) if kind.takes_traffic() else ():
-        trials.append((TrafficPlayer, replace(world, one_pull=False, aim=aim)))
+        trials.append((TrafficPlayer, replace(world, aim=aim)))
     for player, own in trials:
         Trials(kind, plugin, partial(player, kind, plugin, values, own), agents, rounds).run()
 

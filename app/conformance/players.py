@@ -10,16 +10,18 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fedftrl.agents import recipe
-from fedftrl.agents.algorithm import Algorithm, Block, World
+from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests, World
 from fedftrl.agents.channels import Sum
-from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.gossip.mixing import Mixing
-from fedftrl.agents.transport.transport import InProcess
+from fedftrl.agents.host import Host
+from fedftrl.agents.recipe import CheckedAlgorithm, Recipe
 from fedftrl.base.arrays import Ints, Keys
 from fedftrl.base.draws import Dice
 from fedftrl.base.plugins import Plugin
 from fedftrl.environments import custom
+from fedftrl.simulation.gossip.alone import Alone
+from fedftrl.simulation.gossip.exchange import MessageExchange
+from fedftrl.simulation.transport.transport import InProcess
 from fedftrl.spec.gossip import usual_scheme
 from fedftrl.topology.kinds import Ring
 from fedftrl.topology.links import draw_pairing, split_links
@@ -53,7 +55,7 @@ class Player(Protocol):
 
 
 class AlgorithmPlayer:
-    tolerance = 0.0
+    tolerance, under_traffic = 0.0, False
     dice = "block.dice"
     cure_for_state = "declare it with block.state, and update it in place"
 
@@ -67,8 +69,11 @@ class AlgorithmPlayer:
         keys: Keys,
     ) -> None:
         self._block = Block(world, agents, Dice(keys))
-        self._checked = recipe.CheckedAlgorithm(kind, self._block, plugin, values)
-        self.instance: object = self._checked.inner
+        self._host = Host(self._block, Recipe(plugin, values), None, Alone)
+        assert isinstance(self._host.algorithm, CheckedAlgorithm)
+        self.instance: object = self._host.algorithm.inner
+        if self._block.flood is not None and not self.under_traffic:
+            self._block.flood.hold()
         self.memory = self._block.memory()
         self._added = [channel.pending.copy() for channel in self._block.channels]
         self._gossiped = self.memory[len(self._block.states) :]
@@ -77,7 +82,7 @@ class AlgorithmPlayer:
     @cached_property
     def _ring(self) -> tuple[MessageExchange, InProcess]:
         block = self._block
-        mixing = Mixing(usual_scheme(block))
+        mixing = Mixing(usual_scheme(block), "averaged" if self.under_traffic else "flood")
         network = weigh(Ring().build(block.world.agents, 0), "metropolis")
         pairing = draw_pairing(network.graph, block.world.rounds, 0)
         (links,) = split_links(network, pairing, [block.agents], mixing.needs_tree)
@@ -101,11 +106,11 @@ class AlgorithmPlayer:
         return [luck.normal(means, 0.25, (world.agents, world.arms)).clip(0, 1)]
 
     def _act(self, t: int, inputs: Inputs) -> Outputs:
-        arms = self._checked.choose(t)
-        outputs: Outputs = {"the arm": arms}
-        if self._checked.x is not None:
-            outputs["x"] = self._checked.x.copy()
-        self._checked.observe(t, arms, inputs[0][self._block.rows, arms])
+        host, rows = self._host, self._block.rows
+        chances = host.decide(t, Requests(rows))
+        outputs: Outputs = {"the arm": (arms := self._block.sample(t, chances))}
+        outputs["x"] = (chances if host.algorithm.x is None else host.algorithm.x).copy()
+        host.learn(t, Feedback(rows, arms.copy(), chances[rows, arms], inputs[0][rows, arms]))
         return outputs
 
     def play(self, t: int, inputs: Inputs) -> Outputs:

@@ -15,6 +15,7 @@ _SLOTS = 4
 
 class TrafficPlayer(AlgorithmPlayer):
     tolerance = ROUNDING  # other rows' requests change the arrays' sizes
+    under_traffic = True
 
     def _draw(self, luck: np.random.Generator) -> Inputs:
         """Outcomes bear no relation to this round's requests, as late ones do not."""
@@ -37,7 +38,7 @@ class TrafficPlayer(AlgorithmPlayer):
         def decide(slots: tuple[Ints, ...]) -> Floats:
             available = allowed[slots] if t % 4 else None
             requests = Requests(slots[0], available, contexts[slots] if features else None)
-            return self._checked.decide(t, requests)
+            return self._host.decide(t, requests)
 
         chances = np.zeros(allowed.shape)
         chances[asked] = decide(asked)
@@ -50,7 +51,7 @@ class TrafficPlayer(AlgorithmPlayer):
                 raise self._lasts(f"its state or a channel changes when round {t} is asked again")
         arms, probabilities, losses = (array[heard] for array in outcomes)
         old = old_contexts[heard] if features else None
-        self._checked.learn(
+        self._host.learn(
             t, Feedback(heard[0], arms, probabilities, losses, old, was_allowed[heard])
         )
         return {"the chance of an arm": chances}

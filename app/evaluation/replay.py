@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from fedftrl.agents.algorithm import Block, Feedback, Requests, World
-from fedftrl.agents.gossip.alone import Alone
 from fedftrl.agents.host import Host
 from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.agents.recipe import Recipe
@@ -21,6 +20,7 @@ from fedftrl.base.features import Features
 from fedftrl.evaluation.outcomes import Outcomes
 from fedftrl.evaluation.record import Record
 from fedftrl.live.site import read_site
+from fedftrl.simulation.gossip.alone import Alone
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.sections import parse
 
@@ -52,7 +52,7 @@ class Replay:
             return np.ones(count)
         contexts = self._contexts(outcomes, arms)
         width = 0 if contexts is None else contexts.shape[1]
-        world = World(1, arms, min(count, _ROUNDS), 1, 0.0, one_pull=False, features=width)
+        world = World(1, arms, min(count, _ROUNDS), 1, 0.0, features=width)
         agents = np.zeros(1, dtype=np.int64)
         block = Block(world, agents, Dice(agent_keys(0, "replay", agents)))
         host = Host(block, self._recipe, None, Alone)
@@ -64,6 +64,8 @@ class Replay:
             asked = None if contexts is None else contexts[rows]
             available = record.available(rows)
             decided = host.decide(t, Requests(own, available, asked))
+            if available is not None:
+                block.availability.count(np.full(1, len(rows)), (~available).sum(axis=0))
             chances[rows] = decided[np.arange(len(rows)), chosen]
             agreeing = np.minimum(chances[rows], logged)
             feedback = Feedback(own, chosen, agreeing, losses[rows], asked, available)

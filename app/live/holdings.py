@@ -5,6 +5,7 @@ An average is the mass of conserving gossip. Each site adds its own amounts and 
 of its own, since a link carries only the arms that both its ends have.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -189,6 +190,14 @@ class Holdings(list[Holding]):
 
     def memory(self) -> Memory:
         return {self._block.name_of(holding.channel): holding.memory() for holding in self}
+
+    def arm_runs(self, runs_in: Callable[[Channel], int]) -> Memory:
+        """For `Host.arm_runs`. These arrays of a holding have its channel's columns."""
+        wide = "sums", "weights", "own", "last"
+        return {
+            self._block.name_of(held.channel): dict.fromkeys(wide, (runs_in(held.channel),))
+            for held in self
+        }
 
 
 @kernel

@@ -8,8 +8,8 @@ from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.host import Noise
 from fedftrl.agents.privacy.contexts import OnContexts
 from fedftrl.base.errors import InputError
-from fedftrl.live import format_1, format_2
 from fedftrl.live.site import SiteFile, SiteLike, read_site
+from fedftrl.migrations.sites import began_with, upgraded
 
 log = logging.getLogger("fedftrl.live")
 
@@ -35,7 +35,7 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
         own_log = site.settings.log and site.settings.log.resolve()
         if own_log not in [table.resolve() for table in site.warm_start]:
             raise
-    before = _began_with(saved)
+    before = began_with(saved)
     if site.name != before["name"]:
         raise _refusal(site, "name", before["name"], site.name)
     if (promised := least_epsilon(site, saved)) < least_epsilon(site, None):
@@ -44,7 +44,7 @@ def reconciled(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
             f"{promised:g}, so a warm start from it must have that much noise"
         )
     log.warning("%s cannot go on from its state, so it starts afresh from warm_start", site.name)
-    kept = format_1.upgraded(saved, site) if saved["format"] == 1 else saved
+    kept = upgraded(saved, site)
     return site, {key: value for key, value in kept.items() if key not in ("host", "warm_start")}
 
 
@@ -52,18 +52,13 @@ def least_epsilon(site: SiteFile, saved: dict[str, Any] | None) -> float:
     """That of the strongest promise which this site, or its state, has ever made."""
     promises = [site.noise.epsilon if site.noise else math.inf]
     if saved:
-        before = _began_with(saved)
+        before = began_with(saved)
         promises += [saved.get("epsilon", math.inf), *(before["noise"] or [])[1:]]
     return min(promises)
 
 
-def _began_with(saved: dict[str, Any]) -> dict[str, Any]:
-    return format_1.began_with(saved) if saved["format"] == 1 else dict(saved["identity"])
-
-
 def _continued(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[str, Any]]:
-    released = saved["format"] == 1
-    before = _began_with(saved)
+    before = began_with(saved)
     kept = {"aim": before["aim"]}
     if before["algorithm.name"] in ALGORITHMS:
         kept["algorithm.name"] = before["algorithm.name"]
@@ -78,10 +73,8 @@ def _continued(source: SiteLike, saved: dict[str, Any]) -> tuple[SiteFile, dict[
         raise _refusal(site, "tickets.silence", before["silence"], now["silence"])
     if (now["delta"] or 1) < (before.get("delta") or 0):
         raise _refusal(site, "privacy.delta", before["delta"], now["delta"])
-    _check_noise(site, before["noise"], now["noise"], released)
-    if released:
-        return site, format_1.upgraded(saved, site)
-    return site, format_2.upgraded(saved) if saved["format"] == 2 else saved
+    _check_noise(site, before["noise"], now["noise"], old=saved["format"] == 1)
+    return site, upgraded(saved, site)
 
 
 def stronger_promise(site: SiteFile, saved: dict[str, Any]) -> Noise | None:

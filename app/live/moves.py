@@ -23,17 +23,17 @@ class Move:
             best = sources[kept][np.asarray(chances)[sources[kept]].argmax()]
             self._levelled = np.where(sources < 0, best, sources), np.arange(len(after))
 
-    def carry(self, old: Memory, new: Memory, wider: Memory, sums: list[NDArray[Any]]) -> None:
-        """`wider` is as `new` would be with one more arm, which shows where the arms are in it.
+    def carry(self, old: Memory, new: Memory, runs: Memory, sums: list[NDArray[Any]]) -> None:
+        """`runs` says where the arms are, as `Host.arm_runs` does.
 
         A new arm starts from nothing. In `sums` of losses that would be a long lead, so there it
         starts level with the best.
         """
         for name in new.keys() & old.keys():
             if isinstance(array := new[name], dict):
-                self.carry(old[name], array, wider[name], sums)
+                self.carry(old[name], array, runs.get(name, {}), sums)
                 continue
-            blocks = np.subtract(wider[name].shape, array.shape, dtype=np.int64)
+            blocks = np.array(runs.get(name, [0] * array.ndim))
             if old[name].shape != tuple(array.shape + blocks * (self._before - self._after)):
                 raise InputError(f"the algorithm's {name} had another shape; remove the state")
             sources, arms = self._levelled if any(array is one for one in sums) else self._kept

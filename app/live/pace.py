@@ -66,7 +66,5 @@ class Pace:
         return [self._idle, self._gap, self._usual, self._gathered, self._quiet, self._settling]
 
     def restore(self, saved: list[float]) -> None:
-        """Formats 1 and 2 have only the first two."""
-        idle, self._gap, *rest = saved
-        self._usual, self._gathered, quiet, self._settling = rest or (0, 0, 0, 0)
+        idle, self._gap, self._usual, self._gathered, quiet, self._settling = saved
         self._idle, self._quiet = int(idle), int(quiet)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fedftrl.base.errors import InputError, suggestion
-from fedftrl.environments.traffic import Silence
+from fedftrl.base.limits import Silence
 
 Range = tuple[float, float]
 

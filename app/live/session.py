@@ -13,24 +13,24 @@ from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carrier import CarrierContext
 from fedftrl.agents.gossip.carriers.conserving import LEAST_WEIGHT
 from fedftrl.agents.gossip.mixing import Mixing
-from fedftrl.agents.gossip.ways import ways_of
+from fedftrl.agents.gossip.ways import carriers_of
 from fedftrl.agents.wire.codec import Codec
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.agents.wire.parts import Batch, Receipts, Routes
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice
 from fedftrl.base.kernels import kernel
+from fedftrl.base.links import Links
 from fedftrl.live.holdings import Columns, Holding, Peak
-from fedftrl.topology.links import Links
 
 LONGEST = 2**24
 """Messages after which a session is renewed, before its running totals grow coarse."""
 LARGEST = 1e30
 _UNANSWERED = 2
-"""No mass follows this many messages without an answer, so a dead neighbour swallows little."""
+"""After this many messages without an answer no more mass is sent, in case the neighbour died."""
 _CARRIED = 2.0**-12
-"""A carrier moves a fixed share of what it holds, but a link's share changes with the degrees. So
-it is lent the amount of which this share is the parcel."""
+"""The fixed share of its mass that a carrier sends. The share that a site wants to send changes
+as neighbours come and go, so before each message it loads the carrier with that mass over this."""
 _ZERO, _YES = np.zeros(1, dtype=np.int64), np.ones(1, dtype=bool)
 _ROUTE = Routes.of([_ZERO])
 _ANY_ROUND = 2**32 - 1
@@ -86,19 +86,14 @@ class _PeakLane(_Lane):
 class Session:
     def __init__(self, holdings: list[Holding], columns: list[Columns], mixing: Mixing) -> None:
         block = Block(World(2, 2, LONGEST, 1, 0.0), _ZERO, Dice(_ZERO.astype(np.uint64)))
-        peaks = [isinstance(holding, Peak) for holding in holdings]
-        for peak, own in zip(peaks, columns, strict=True):
-            (block.maximum if peak else block.average)(len(own.carried))
+        for holding, own in zip(holdings, columns, strict=True):
+            (block.maximum if isinstance(holding, Peak) else block.average)(len(own.carried))
         share = np.full(1, _CARRIED)
         links = Links(_ZERO, np.arange(2), _ZERO, share, share, np.empty((0, 2), dtype=np.int64))
         self._receipts = Receipts(1)
         context = CarrierContext(links, block.world, mixing, self._receipts, _YES)
-        self.lanes = [
-            (_PeakLane if peak else _Lane)(holding, own, channel, way.carrier(channel, context))
-            for peak, holding, own, channel, (_, way) in zip(
-                peaks, holdings, columns, block.channels, ways_of(block, mixing), strict=True
-            )
-        ]
+        lanes = zip(holdings, columns, block.channels, carriers_of(block, context), strict=True)
+        self.lanes = [_PeakLane(*own) if isinstance(own[0], Peak) else _Lane(*own) for own in lanes]
         parts = [lane.carrier.part for lane in self.lanes]
         self._codec = Codec(_ZERO, _ZERO, parts, None, self._receipts)
         self.t = 0

@@ -19,17 +19,18 @@ from fedftrl.agents.recipe import Recipe
 from fedftrl.base.draws import Dice
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.features import Features
-from fedftrl.base.limits import MAX_ARMS, ArmCount, Seed
+from fedftrl.base.limits import MAX_ARMS, ArmCount, Seed, Silence
 from fedftrl.base.printable import printable
 from fedftrl.base.tables import name_key
-from fedftrl.environments.traffic import Silence
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.scale import Scale
 from fedftrl.spec import combinations as can
-from fedftrl.spec import fields
+from fedftrl.spec import fields, learner
+from fedftrl.spec.budget import on_the_budget
 from fedftrl.spec.document import Document
-from fedftrl.spec.sections import Spec, parse
+from fedftrl.spec.kinds import KindReader
+from fedftrl.spec.learner import Learner
 
 T = TypeVar("T")
 SiteLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -44,8 +45,6 @@ MAX_NAME = 100
 _Seconds = Annotated[float, Gt(0), Le(1e9)]
 _Range = Annotated[list[Annotated[float, Ge(-1e15), Le(1e15)]], Len(2, 2)]
 _MOST_EVENTS = 16
-_BUDGET = "every", "bits", "top", "step"
-_AS_IN_A_SPEC = "aim", "algorithm", "messages", "privacy"
 _FOR_EXPERIMENTS = "topology", "environment", "engine", "rounds", "faults", "sweep", "requests"
 
 
@@ -82,6 +81,11 @@ class TicketLimits:
     pending: Annotated[int, Ge(1), Le(10**8)] = 10_000_000
     wait_s: Annotated[float, Ge(0), Le(1e9)] | None = None
     silence: Silence | None = None
+
+
+@dataclass(frozen=True)
+class _Aimed:
+    aim: Aim = "requests"
 
 
 @dataclass(frozen=True)
@@ -169,7 +173,7 @@ class SiteFile:
             "salt": salt and f"digest {hashlib.sha256(salt.encode()).hexdigest()[:8]}",
             "tick_ms": self.settings.tick_ms,
             "memory_ticks": self.settings.memory_ticks,
-            **{f"messages.{key}": getattr(self.mixing, key) for key in _BUDGET},
+            **{f"messages.{key}": value for key, value in self.mixing.message_keys.items()},
             "privacy.epsilon": self.noise.epsilon if self.noise and local else None,
         }
         return {key: "none" if value is None else str(value)[:300] for key, value in terms.items()}
@@ -181,7 +185,7 @@ class SiteFile:
 
     def block(self, arms: int, dice: Dice) -> Block:
         sizes = 1, arms, self.settings.memory_ticks, *self.shape
-        world = World(*sizes, one_pull=False, aim=self.aim, features=self.learnt_features)
+        world = World(*sizes, aim=self.aim, features=self.learnt_features)
         wait_s = self.tickets.wait_s
         wait = None if wait_s is None else 1000 * wait_s / self.settings.tick_ms
         world = replace(world, live=True, silence=self.scale.silent_loss, wait=wait)
@@ -204,7 +208,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
                 "writes site files"
             )
     own = [*fields.keys_of(Settings), *fields.keys_of(Options)]
-    known = [*own, *_AS_IN_A_SPEC, "features", "tickets", "neighbours"]
+    known = [*own, "aim", *learner.OWNERS, "features", "tickets", "neighbours"]
     nested = [*DEFAULTS, *(f"tickets.{key}" for key in fields.keys_of(TicketLimits))]
     fields.refuse_unknown("", values, known, nested)
     settings = _placed(fields.build("", Settings, values), path)
@@ -216,9 +220,9 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
     _refuse_repeats("arms", map(name_key, names), "name")
     features = _features(fields.as_table("features", values.get("features", {})))
     usual = DEFAULTS | WITH_FEATURES if features else DEFAULTS
-    spec, sigma2 = _as_in_a_spec(values, {**usual, **kept})
+    aim = fields.build("", _Aimed, {**kept, **values}).aim
+    spec, sigma2, notes = _learner(values, {**usual, **kept})
     privacy, diameter = spec.privacy, spec.algorithm.diameter
-    budget = {key: getattr(spec.messages, key) for key in _BUDGET}
     options = fields.build("", Options, values)
     tickets = _table("tickets", TicketLimits, values.get("tickets", {}))
     tables = [options.warm_start] if isinstance(options.warm_start, Path) else options.warm_start
@@ -235,13 +239,13 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         spec.learner.label,
         spec.recipe,
         spec.recipe.values,
-        spec.general.aim,
+        aim,
         (1 if diameter is None else diameter, sigma2),
-        Mixing("conserving", "averaged", "lossy", **budget),
+        Mixing("conserving", "averaged", "lossy", **vars(replace(spec.messages, timeout=None))),
         privacy.own_noise(spec.recipe, features),
         tickets,
         kept,
-        spec.notes,
+        notes,
     )
     if options.control is not None and site.control is None:
         hint = suggestion(str(options.control), names[:20])
@@ -255,6 +259,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
     refuse_too_wide("features", len(names), site.learnt_features)
     site.recipe.build(declared := site.block(len(names), Dice(np.zeros(1, dtype=np.uint64))))
     refuse_what_is_not_live(spec, declared)
+    notes += on_the_budget(site.mixing, spec.messages, declared)
     if spec.algorithm.mixing == "none":
         return replace(site, listen=None, neighbours=())
     _check_links(site)
@@ -302,9 +307,9 @@ def _features(table: dict[str, Any]) -> Features:
     return Features(table)
 
 
-def _as_in_a_spec(values: dict[str, Any], defaults: dict[str, Any]) -> tuple[Spec, float]:
-    """The keys that a site shares with an experiment, and σ₂."""
-    own = {name: dict(fields.as_table(name, values.get(name, {}))) for name in _AS_IN_A_SPEC[1:]}
+def _learner(values: dict[str, Any], defaults: dict[str, Any]) -> tuple[Learner, float, list[str]]:
+    """The tables that a site shares with an experiment, σ₂, and notes on keys without effect."""
+    own = {name: dict(fields.as_table(name, values.get(name, {}))) for name in learner.OWNERS}
     for name, table in own.items():
         _refuse_misplaced(name, table, ["name"] if name == "algorithm" else [])
     sigma2 = fields.build("algorithm", _Spectrum, own["algorithm"]).sigma2
@@ -312,17 +317,17 @@ def _as_in_a_spec(values: dict[str, Any], defaults: dict[str, Any]) -> tuple[Spe
     for dotted, value in defaults.items():
         name, _, key = dotted.partition(".")
         own.get(name, {}).setdefault(key, value)
-    aim = values.get("aim", defaults.get("aim"))
-    return parse(Document(own | ({} if aim is None else {"aim": aim}))), sigma2
+    reader = KindReader(fields.dotted_keys(learner.OWNERS))
+    return learner.read(own, reader), sigma2, reader.notes()
 
 
-def refuse_what_is_not_live(spec: Spec, declared: Block, directed: bool = False) -> None:
+def refuse_what_is_not_live(spec: Learner, declared: Block, directed: bool = False) -> None:
     has = {
         can.LIVE: can.LIVE,
         f'"{spec.algorithm.mixing}" mixing': "algorithm.mixing",
         can.MASKS: spec.privacy.masked_by,
-        can.LOCAL_NOISE: "privacy.noise" * spec.privacy.is_local,
-        can.DIRECTED: "topology.directed" * directed,
+        can.LOCAL_NOISE: "privacy.noise" if spec.privacy.is_local else None,
+        can.DIRECTED: "topology.directed" if directed else None,
     }
     can.refuse_clashes(has | can.of_algorithm(declared, spec.recipe.kind))
 

@@ -13,7 +13,7 @@ from typing import Protocol
 
 import zmq
 
-from fedftrl.agents.transport.sockets import KeyChecker
+from fedftrl.agents.wire.sockets import KeyChecker
 from fedftrl.base.errors import RunError
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address

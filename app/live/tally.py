@@ -19,6 +19,7 @@ class Tally:
         less `silence`, and the squares of those."""
         self.offered = np.zeros(arms)
         """The outcomes for which each arm could have been chosen."""
+        self.arm_runs = {"sums": (0, 0, 1), "offered": (1,)}
         self.groups = np.zeros((1 + 2 * BUCKETS, 2))
         """The outcomes and losses of choices without a holdout, of the algorithm's users by their
         bucket, and of the users who are held out."""

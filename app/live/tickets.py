@@ -19,8 +19,8 @@ from typing import Any, Literal
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from fedftrl.base.errors import InputError
-from fedftrl.live import format_1
 from fedftrl.live.site import TicketLimits
+from fedftrl.migrations.sites import NUMBERED_TICKET
 
 Reason = Literal["unknown", "expired", "repeated"]
 Era = Literal["counted", "uncounted", "void"]
@@ -135,7 +135,7 @@ class Tickets:
         if len(body) == _BODY.size:
             serial, arm, probability, issued_at = _BODY.unpack(body)
         else:
-            serial, number, probability, issued_at = format_1.TICKET.unpack(body)
+            serial, number, probability, issued_at = NUMBERED_TICKET.unpack(body)
             arm = self._numbered[number]
         return serial, arm, probability, issued_at, struct.unpack(f"<{len(context) // 4}f", context)
 

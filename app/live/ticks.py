@@ -19,7 +19,17 @@ from numpy.typing import NDArray
 from fedftrl.agents.algorithm import Feedback, Requests
 from fedftrl.agents.host import Host
 from fedftrl.agents.privacy.contexts import ContextNoise
-from fedftrl.agents.waiting import ARM, LOSS, PROBABILITY, REPORTED, REST, TIME, Numbered, Waiting
+from fedftrl.agents.waiting import (
+    ARM,
+    LOSS,
+    PROBABILITY,
+    REPORTED,
+    REST,
+    TIME,
+    Numbered,
+    Waiting,
+    as_feedback,
+)
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Dice, Law, derive_key
 from fedftrl.base.packing import restore
@@ -32,7 +42,6 @@ from fedftrl.live.tally import Tally
 
 _MOST_MISSED = 1000
 """Rounds that are made up for one by one. A site on a slow machine would otherwise weigh less."""
-_RAREST = 0.01
 _SHORTEST_WAIT_S = 0.5
 _GROUP = REST
 """The column of a table that comes before its context."""
@@ -69,7 +78,7 @@ class Ticks(Host[Holdings]):
         shortest, revises = _SHORTEST_WAIT_S / self._tick_s, self.algorithm.revises
         self.waiting = Waiting(self.block, 1 + self._width, site.noise, shortest, revises)
         self._waiting_memory = self.waiting.memory()
-        # A secret serves one start, or a restored backup would put one dose on two sums.
+        # A secret serves one start, or a restored backup would put the same noise on two sums.
         for memory in self.memory.get("privacy", {}), self._waiting_memory.get("delays", {}):
             memory.pop("secrets", None)
         self.tally = Tally(len(arms), site.scale.silent_loss)
@@ -78,8 +87,6 @@ class Ticks(Host[Holdings]):
         self._pace = Pace(self._span, self._tick_s, bool(self.gossip.offers), bool(site.noise))
         self.ticks = self.age = self.outcomes = 0
         """The last is since this start."""
-        self._choices, self._withheld = 0.0, np.zeros(len(arms))
-        self._wider: Ticks | None = None
 
     @property
     def t(self) -> int:
@@ -96,12 +103,6 @@ class Ticks(Host[Holdings]):
     @property
     def releases(self) -> int:
         return sum(part.releases for part in (self.noise, self.waiting.delays) if part)
-
-    def note_choices(self, choices: int, withheld: Floats) -> None:
-        """How many there have been since the last call, and how often each arm was unavailable."""
-        kept = (1 - 1 / self._span) if choices else 1
-        self._choices = kept * self._choices + choices
-        self._withheld = kept * self._withheld + withheld
 
     def pass_ticks(self, events: Events, now: float, ticks: int, oldest: int) -> None:
         """The last of them is at the time `now`. `oldest` is the highest age heard of."""
@@ -177,15 +178,14 @@ class Ticks(Host[Holdings]):
         return Numbered(np.array(serials, dtype=np.int64), table)
 
     def _feedback(self, table: Floats, late: bool) -> Feedback:
-        arms = self.arms.numbered(table[:, ARM])
-        probabilities, losses = table[:, PROBABILITY].copy(), table[:, LOSS].copy()
-        contexts = table[:, _GROUP + 1 :].copy() if self._width else None
-        if self._withheld.any():  # an arm that is often unavailable would seem to lose little
-            probabilities *= (1 - self._withheld[arms] / max(1, self._choices)).clip(_RAREST)
-        feedback = Feedback(np.zeros_like(arms), arms, probabilities, losses, contexts)
+        feedback = as_feedback(np.delete(table, _GROUP, axis=1), self._width)
+        feedback = feedback._replace(arms=(arms := self.arms.numbered(table[:, ARM])))
         if not len(table):
             return feedback
-        self.tally.add(feedback, table[:, _GROUP].astype(np.int64), late)
+        chances = feedback.probabilities * self.block.availability.shares[0, arms]
+        self.tally.add(
+            feedback._replace(probabilities=chances), table[:, _GROUP].astype(np.int64), late
+        )
         keeps_its_place = isinstance(self.noise, ContextNoise) and not late
         return feedback if keeps_its_place or arms.min() >= 0 else feedback.where(arms >= 0)
 
@@ -218,16 +218,10 @@ class Ticks(Host[Holdings]):
 
     def columns(self, shared: Ints) -> list[Columns]:
         """Those of each channel that belong to these arms, or to none."""
-        widths = ([len(h.sums) for h in host.gossip] for host in (self, self._with_another_arm()))
         return [
-            Columns.of(width, wider - width, len(self.arms), shared)
-            for width, wider in zip(*widths, strict=True)
+            Columns.of(len(held.sums), self.arm_runs_in(held.channel), len(self.arms), shared)
+            for held in self.gossip
         ]
-
-    def _with_another_arm(self) -> "Ticks":
-        """An array that is larger there has a place for each arm."""
-        self._wider = self._wider or Ticks(self._site, Arms([*self.arms.names, ""]))
-        return self._wider
 
     def mirror(self, other: "Ticks") -> None:
         """Become able to choose as that host of the same site would now."""
@@ -262,7 +256,8 @@ class Ticks(Host[Holdings]):
         move = Move(saved["arms"], self.arms.keys, saved["chances"])
         held = [array for holding in self.gossip for array in holding.memory().values()]
         sums = [] if self.gossip.offers else self.block.fading + held
-        move.carry(saved["memory"], self.memory, self._with_another_arm().memory, sums)
+        own = {"gossip": self.gossip.arm_runs(self.arm_runs_in), "tally": self.tally.arm_runs}
+        move.carry(saved["memory"], self.memory, self.arm_runs | own, sums)
         for holding in self.gossip:
             holding.start_alone()
         self.ticks, self.age, *pace = saved["counts"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedftrl.base.contents import MAX_FILE_BYTES, read_bytes, stamp
 from fedftrl.base.errors import InputError
 from fedftrl.base.printable import printable
 from fedftrl.live.arms import arm_key
@@ -17,6 +18,8 @@ from fedftrl.live.ticks import Events, Ticks
 log = logging.getLogger("fedftrl.live")
 
 _IN_A_ROUND, _MOST_ROUNDS = 20, 2000
+_UNPACKED = 20
+"""A log may have any size, and gzip shrinks one by less than this."""
 
 
 def warm_up(host: Ticks, site: SiteFile, taken: dict[str, str], afresh: bool) -> bool:
@@ -26,10 +29,7 @@ def warm_up(host: Ticks, site: SiteFile, taken: dict[str, str], afresh: bool) ->
     for path in site.warm_start:
         name = os.path.relpath(path, site.path.parent if site.path else None)
         if name not in taken:
-            try:
-                content = path.read_bytes()
-            except OSError as error:
-                raise InputError(f"{path}: cannot read: {error.strerror}") from None
+            content = read_bytes(path, MAX_FILE_BYTES + _UNPACKED * stamp(path)[2])
             digest, is_log = hashlib.sha256(content).hexdigest(), FIRST_LINE.match(content)
             if digest not in taken.values() and content != HEADER and (afresh or not is_log):
                 new.append(path)

@@ -18,7 +18,7 @@ import numpy as np
 from fedftrl.agents.maths import ridge
 from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.live import format_1, journal, protocol
+from fedftrl.live import journal, protocol
 from fedftrl.live.arms import Arms
 from fedftrl.live.decisions import DecisionLog
 from fedftrl.live.estimates import own_beliefs, standings
@@ -35,6 +35,7 @@ from fedftrl.live.tickets import Tickets
 from fedftrl.live.ticks import Events, Ticks
 from fedftrl.live.users import Salt
 from fedftrl.live.warm_start import warm_up
+from fedftrl.migrations.sites import read_journal
 
 log = logging.getLogger("fedftrl.live")
 
@@ -117,7 +118,7 @@ class Worker:
         tickets, width = self.tickets, saved["identity"].get("width", self.site.learnt_features)
         read = partial(journal.read, features=width)
         if saved["format"] == 1:
-            read = partial(format_1.read_journal, keys=saved["tickets"]["numbered"])
+            read = partial(read_journal, keys=saved["tickets"]["numbered"])
         ticks = list(replayed(saved, self._store.entries(saved, read), tickets))
         if "host" not in saved:
             tickets.begin(0, "void")
@@ -212,7 +213,7 @@ class Worker:
         host, now = self.host, self._time()
         self._ticks += ticks
         events = self.report_queue.hand_over(host.ticks + ticks, now)
-        host.note_choices(len(events.choices), self.policy.withheld())
+        host.block.availability.count(np.full(1, len(events.choices)), self.policy.withheld())
         host.gossip.show()
         host.pass_ticks(events, now, ticks, self.neighbourhood.oldest)
         if self._unsaved:

@@ -9,7 +9,6 @@ from typing import Any
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import names_a_plugin
-from fedftrl.runs.upgrades import refilled
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import parse
 
@@ -21,12 +20,12 @@ _STAND_INS = {"algorithm": ("name", "independent"), "environment": ("kind", "pha
 
 def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
     """With the keys that specs have gained since it was stored. No plug-in is loaded."""
-    plain = dict(spec)
+    plain = {name: own for name, own in spec.items() if name != "messages"}  # it may be outdated
     with suppress(InputError, AttributeError):
         for section, (selector, stand_in) in _STAND_INS.items():
             if names_a_plugin(str(spec.get(section, {}).get(selector))):
                 plain[section] = {selector: stand_in}
-        today = refilled(parse(Document.read(plain)))
+        today = parse(Document.read(plain)).refilled()
         tables = {name: own for name, own in today.items() if isinstance(own, dict)}
         return spec | today | {name: own | spec.get(name, {}) for name, own in tables.items()}
     return spec

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedftrl.agents.gossip.tally import Tally
 from fedftrl.coordinator.plan import Plan
+from fedftrl.simulation.gossip.tally import Tally
 from fedftrl.topology.one_way import heard_on
 from fedftrl.topology.parts import unreached
 

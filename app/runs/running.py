@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.printable import printable
@@ -15,6 +16,7 @@ from fedftrl.coordinator.checkpoints import Checkpoint
 from fedftrl.coordinator.engine import Engine
 from fedftrl.coordinator.local_engine import LocalEngine
 from fedftrl.coordinator.plan import Plan
+from fedftrl.migrations import checkpoints, specs
 from fedftrl.runs.contents import has_record, stored_spec
 from fedftrl.runs.files import read_run
 from fedftrl.runs.folder import RunFolder, fingerprints
@@ -22,7 +24,6 @@ from fedftrl.runs.locking import locked, mend
 from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
 from fedftrl.runs.results import Result
 from fedftrl.runs.summary import assemble
-from fedftrl.runs.upgrades import upgraded
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
@@ -99,17 +100,12 @@ def resume(
             watcher.note(f"the run in {folder} is already finished")
             return result
         state = run_folder.reopen()
-        document = replace(Document.read(state.spec, sets), path=run_folder.path / "run.json")
-        for key in document.overridden:
-            if key not in (f"engine.{free}" for free in FREE_ON_RESUME):
-                raise InputError(
-                    f"--set {key}: a run that has begun can change only these keys of [engine]: "
-                    + ", ".join(FREE_ON_RESUME)
-                )
-        spec = parse(document)
-        setup = resolve(upgraded(spec, state.format))
+        document = reopened(state.spec, sets, run_folder.path / "run.json")
+        setup = resolve(specs.upgraded(document, state.format))
         plan = replace(setup.plan, world=replace(setup.plan.world, sigma2=state.sigma2))
         resumed = run_folder.checkpoints.latest(watcher.note)
+        specs.note_changed_rules(state.format, watcher.note)
+        resumed = resumed and checkpoints.upgraded(resumed, plan, watcher.note)
         if resumed is None and state.actors and noised_losses(setup.filled):
             raise InputError(
                 f"{folder}: no checkpoint is whole, so the agents' secrets are lost. Starting anew "
@@ -119,6 +115,18 @@ def resume(
         recovery_log = RecoveryLog(state.recoveries, state.kills_fired)
         run_folder.go_on(setup := replace(setup, plan=plan))
         return _complete(run_folder, setup, watcher, resumed, recovery_log)
+
+
+def reopened(spec: dict[str, Any], sets: Iterable[str], record: Path) -> Document:
+    """The spec that is stored in `record`, with those overrides that a resume allows."""
+    document = replace(Document.read(spec, sets), path=record)
+    for key in document.overridden:
+        if key not in (f"engine.{free}" for free in FREE_ON_RESUME):
+            raise InputError(
+                f"--set {key}: a run that has begun can change only these keys of [engine]: "
+                + ", ".join(FREE_ON_RESUME)
+            )
+    return document
 
 
 def _complete(

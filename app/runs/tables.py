@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from fedftrl.agents.gossip.tally import Tally
 from fedftrl.base.arrays import Floats
 from fedftrl.coordinator.regret import Regret, disagreement
+from fedftrl.simulation.gossip.tally import Tally
 
 
 def curves_table(regret: Regret, tally: Tally, x: Floats | None) -> pl.DataFrame:

@@ -1,26 +1,14 @@
-"""`[messages]`: how often agents talk, and in how many bytes."""
+"""What `[messages]` comes to for one algorithm."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
-
-from annotated_types import Ge, Gt, Le
+from collections.abc import Iterator
+from dataclasses import replace
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average
 from fedftrl.agents.gossip.carriers.coded import safe_step
-from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.gossip.mixing import Messages, Mixing
 from fedftrl.agents.wire.code import Code
-from fedftrl.base.limits import Round
-
-
-@dataclass(frozen=True)
-class Messages:
-    every: Round = 1
-    bits: Literal[4, 8, 16, 32, 64] = 64
-    top: Annotated[int, Ge(1), Le(10**9)] | None = None
-    step: Annotated[float, Gt(0), Le(1)] | None = None
-    timeout: Round | Literal[False] | None = None
-    """None: as the graph and the faults need."""
+from fedftrl.base.unread import unread
 
 
 def cuts(mixing: Mixing, block: Block) -> bool:
@@ -34,30 +22,23 @@ def _widest_code(mixing: Mixing, block: Block) -> Code:
     return Code.of(max(widths, default=1), mixing.bits, mixing.top)
 
 
-def on_the_budget(mixing: Mixing, messages: Messages, block: Block) -> list[str]:
+def on_the_budget(mixing: Mixing, messages: Messages, block: Block) -> Iterator[str]:
     """Notes. `block` shows the algorithm's channels."""
     if not block.channels or mixing.silent:
-        idle = replace(messages, timeout=None) != Messages()
-        return ["[messages] has no effect, since the algorithm sends nothing"] * idle
-    notes = []
+        if replace(messages, timeout=None) != Messages():
+            yield unread("messages", ", since the algorithm sends nothing")
+        return
     if mixing.every > block.world.rounds:
-        notes.append(f"messages.every is more than the run's {block.world.rounds:,} rounds")
+        yield f"messages.every is more than the run's {block.world.rounds:,} rounds"
     if messages.timeout and mixing.scheme not in ("exact", "clipped"):
-        notes.append('messages.timeout has no effect unless the mixing is "exact" or "clipped"')
-    if mixing.coded:
-        notes += _on_the_code(mixing, block)
-    elif mixing.step is not None:
-        notes.append("messages.step has no effect without messages.bits or messages.top")
-    return notes
-
-
-def _on_the_code(mixing: Mixing, block: Block) -> list[str]:
+        yield unread("messages.timeout", ' unless the mixing is "exact" or "clipped"')
     code = _widest_code(mixing, block)
     if mixing.top is not None and not cuts(mixing, block):
-        return [
+        yield (
             f"messages.top cuts no average, since all {code.width:,} numbers take no more room "
             f"than {mixing.top:,} and their columns"
-        ]
-    if mixing.step is not None and mixing.step > (safe := safe_step(code, mixing)):
-        return [f"messages.step is above the safe {safe:.3g} for this code, so gossip may diverge"]
-    return []
+        )
+    elif mixing.step is not None and not mixing.coded:
+        yield unread("messages.step", " without messages.bits or messages.top")
+    elif mixing.step is not None and mixing.step > (safe := safe_step(code, mixing)):
+        yield f"messages.step is above the safe {safe:.3g} for this code, so gossip may diverge"

@@ -22,7 +22,7 @@ TRAFFIC, EQUAL_AGENTS = "traffic", 'unequal rates under aim = "agents"'
 LIVE = "live sites"
 LOCAL_NOISE, CONTEXTS = "local noise", "an algorithm that learns from contexts"
 UNBATCHED = "an algorithm that needs single contexts"
-ONE_PULL = "an algorithm that needs one pull a round"
+SINGLE_LOSSES = "an algorithm that needs one pull a round"
 UNBOUNDED = "an algorithm that does not bound its sums"
 MAXIMUM, PAIRS = "an algorithm that takes a maximum", "an algorithm that averages pairs"
 BROADCAST, SUM = "an algorithm that broadcasts", "an algorithm that asks for sums"
@@ -45,9 +45,9 @@ _ANY = "use thompson, adaptive, fedftrl, fedexp3 or independent, or a plug-in wi
 
 # fmt: off
 CLASHES = [
-    Clash((TRAFFIC, BATCH_NOISE, CENTRAL), (ONE_PULL,),
+    Clash((TRAFFIC, BATCH_NOISE, CENTRAL), (SINGLE_LOSSES,),
           f"feedback then comes late, or in any amount; {_ANY}"),
-    Clash((ONE_PULL,), (LIVE,), f"a tick has any number of choices and reports; {_ANY}"),
+    Clash((SINGLE_LOSSES,), (LIVE,), f"a tick has any number of choices and reports; {_ANY}"),
     Clash((PAIRS, BROADCAST, SUM), (LIVE,), "sites come and go, and have no rounds in common"),
     Clash((EXACT, CLIPPED, CENTRAL, MASKS, SHARED_NOISE, DIRECTED), (LIVE,),
           "sites come and go, and each link conserves its mass with a neighbour that it trusts"),
@@ -95,11 +95,15 @@ def of_algorithm(declared: Block, kind: type[Algorithm]) -> dict[str, str]:
     """What an algorithm brings to a run."""
     channels = declared.channels
     has = [words for kind, words in _CHANNELS.items() for c in channels if isinstance(c, kind)]
-    has += [OFFERS] * any(channel.offers for channel in channels)
-    has += [UNBOUNDED] * (not all(isinstance(c, Sum) and c.bounded for c in channels))
-    if kind.takes_contexts and declared.world.features:
-        has += [CONTEXTS] + [UNBATCHED] * (not kind.takes_batches)
-    return dict.fromkeys(has + [ONE_PULL] * (not kind.takes_traffic()), "algorithm.name")
+    contextual = kind.takes_contexts and declared.world.features > 0
+    traits = {
+        OFFERS: any(channel.offers for channel in channels),
+        UNBOUNDED: not all(isinstance(c, Sum) and c.bounded for c in channels),
+        CONTEXTS: contextual,
+        UNBATCHED: contextual and not kind.takes_batches,
+        SINGLE_LOSSES: not kind.takes_traffic(),
+    }
+    return dict.fromkeys(has + [trait for trait in traits if traits[trait]], "algorithm.name")
 
 
 def refuse_clashes(has: Mapping[str, str | None]) -> None:

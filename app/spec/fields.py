@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.unread import Needs, Unread, unread
 
 T = TypeVar("T")
 
@@ -38,6 +39,11 @@ _EXPECTED = {
 def keys_of(owner: type) -> dict[str, Any]:
     hints = get_type_hints(owner, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(owner) if field.init}
+
+
+def dotted_keys(owners: Mapping[str, list[type]]) -> list[str]:
+    """Every key of these tables, given the dataclasses that own each table's keys."""
+    return sorted({f"{at}.{key}" for at in owners for own in owners[at] for key in keys_of(own)})
 
 
 def as_table(place: str, value: Any) -> dict[str, Any]:
@@ -99,6 +105,21 @@ def filled(owner: Any) -> dict[str, Any]:
     }
 
 
+def unmet_needs(place: str, owner: Any) -> Iterator[Unread]:
+    """A note for each key that was given without what it declares that it `Needs`."""
+    kind: type = type(owner)
+    values = values_of(owner)
+    for key, hint in keys_of(kind).items():
+        for needs in (mark for mark in get_args(hint) if isinstance(mark, Needs)):
+            if values[key] == getattr(kind, key):
+                continue
+            others = needs.keys.split()
+            if needs.value is None and not any(values[other] for other in others):
+                yield unread(f"{place}.{key}", f" without {place}.{' or '.join(others)}")
+            elif needs.value not in (None, values[others[0]]):
+                yield unread(f"{place}.{key}", f' unless {place}.{others[0]} is "{needs.value}"')
+
+
 def prepare(owner: type) -> None:
     """Raise now if a field has a type that a spec cannot give."""
     for key in keys_of(owner):
@@ -114,7 +135,8 @@ def _check(place: str, owner: type, key: str, value: Any) -> Any:
     hint, readings = keys_of(owner)[key], [value]
     if isinstance(value, str):
         readings += [value.lower()]
-        readings += [Path(value)] * (bool(value) and Path in (hint, *get_args(hint)))
+        if value and Path in (hint, *get_args(hint)):
+            readings.append(Path(value))
     failures = []
     for reading in readings:
         try:

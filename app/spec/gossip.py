@@ -1,20 +1,21 @@
-"""The keys that say how agents gossip, and what they come to in one run."""
+"""How the agents of one run gossip, given its keys, its graph and its faults."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
-from annotated_types import Ge, Le
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average, Sum
-from fedftrl.agents.gossip.mixing import Mixing, RecordsScheme, Scheme
+from fedftrl.agents.gossip.mixing import Messages, Mixing, RecordsScheme, Scheme
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, MAX_AGENTS_FLOODING, Positive
+from fedftrl.base.limits import MAX_AGENTS_FLOODING
+from fedftrl.base.unread import unread
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec import combinations as can
-from fedftrl.spec.budget import Messages, cuts, on_the_budget
-from fedftrl.spec.privacy import Privacy, on_the_exposed, settle_privacy
+from fedftrl.spec.budget import cuts, on_the_budget
+from fedftrl.spec.learner import AnyAlgorithm, Privacy
+from fedftrl.spec.privacy import on_the_exposed, settle_privacy
 from fedftrl.spec.waves import settle_waves
 from fedftrl.topology.faults.delay import Delay
 from fedftrl.topology.faults.lie import Lie
@@ -22,20 +23,8 @@ from fedftrl.topology.faults.lie import Lie
 _LEAST_TIMEOUT = 16
 
 
-@dataclass(frozen=True)
-class AnyAlgorithm:
-    diameter: Annotated[int, Ge(0), Le(MAX_AGENTS)] | None = None
-    mixing: Literal["auto", "plain", "conserving", "clipped", "exact", "none", "central"] = "auto"
-    radius: Positive = 1.0
-    records: Literal["auto", "flood", "tree", "averaged"] = "auto"
-
-
-RESERVED = ("diameter", "mixing")
-"""A plug-in may have a field named as any other key above, and that key is then its own."""
-
-
 def settle_gossip(
-    plan: Plan, algorithm: AnyAlgorithm, messages: Messages, privacy: Privacy
+    plan: Plan, algorithm: AnyAlgorithm, messages: Messages, privacy: Privacy, stored: bool
 ) -> tuple[Plan, list[str]]:
     """The plan with its way of gossiping, and notes on what was chosen or left aside."""
     lossy = plan.engine.deadline_ms is not None or any(fault.harms for fault in plan.faults)
@@ -47,7 +36,7 @@ def settle_gossip(
         graph.contacts is not None or plan.presence is not None,
     )
     unfit_for_plain = lossy or one_way or (changing and not world.symmetric)
-    # One wave mixes fully, where rare gossip would leave the agents far apart.
+    # Gossip every few rounds leaves agents far apart, while one exact sum brings them together.
     rare = plan.recipe.kind.talks_every > 1 and messages.every > 1
     liars = any(isinstance(fault, Lie) for fault in plan.faults)
     whole = messages.bits == 64 and messages.top is None
@@ -62,12 +51,12 @@ def settle_gossip(
         changing=changing,
         **vars(messages),
     )
-    mixing = replace(mixing, timeout=_timeout(plan, mixing, messages.timeout))
+    mixing = replace(mixing, timeout=_timeout(plan, mixing.scheme, messages.timeout))
     plan = replace(plan, world=world, mixing=mixing)
     can.refuse_clashes(_combined(plan, algorithm, privacy))
-    notes = on_the_budget(mixing, messages, plan.declared)
+    notes = list(on_the_budget(mixing, messages, plan.declared))
     if plan.declared.flood is None and algorithm.records != "auto":
-        notes.append("algorithm.records has no effect, since the algorithm makes no records")
+        notes.append(unread("algorithm.records", ", since the algorithm makes no records"))
     mixing = replace(mixing, records=_records(plan, algorithm.records))
     if mixing.records == "tree" and world.diameter < (needed := _needed_by_the_tree(plan)):
         notes.append(
@@ -77,18 +66,16 @@ def settle_gossip(
         world = replace(world, diameter=needed)
     plan = settle_privacy(replace(plan, world=world, mixing=mixing), privacy)
     if mixing.scheme == "exact" and plan.declared.channels:
-        plan, on_waves = settle_waves(plan, privacy.may_expose)
+        plan, on_waves = settle_waves(plan, privacy.may_expose, stored)
         notes += on_waves
     return plan, notes + on_the_exposed(plan, privacy)
 
 
-def _timeout(plan: Plan, mixing: Mixing, asked: int | None) -> int:
-    if asked is not None:
-        return int(asked)
+def _timeout(plan: Plan, scheme: Scheme, asked: int | None) -> int | None:
     lag = sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay))
-    if mixing.scheme == "exact":  # two waves
-        return max(_LEAST_TIMEOUT, 4 * plan.network.tree.height * (1 + lag))
-    return (_LEAST_TIMEOUT + lag) * (mixing.network == "lossy")
+    if scheme == "exact":  # two waves
+        return asked or max(_LEAST_TIMEOUT, 4 * plan.network.tree.height * (1 + lag))
+    return (asked or _LEAST_TIMEOUT + lag) if scheme == "clipped" else None
 
 
 def usual_scheme(declared: Block, in_waves: bool = False, unfit_for_plain: bool = False) -> Scheme:
@@ -136,7 +123,7 @@ def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme) -> RecordsSchem
     in_step = mixing.scheme in ("plain", "conserving") and not (mixing.changing or mixing.one_way)
     if plan.declared.flood is None:
         return "flood" if in_step else "averaged"
-    whole = world.one_pull and not mixing.coded and mixing.period == 1
+    whole = plan.losses_come_singly and not mixing.coded and mixing.period == 1
     if asked == "averaged" or mixing.silent or (asked == "auto" and not (in_step and whole)):
         return "averaged"
     if world.agents > MAX_AGENTS_FLOODING:

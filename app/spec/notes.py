@@ -2,42 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from fedftrl.base.tables import name_key
-from fedftrl.coordinator.plan import EngineOptions
+from fedftrl.base.unread import unread
+from fedftrl.coordinator.plan import Plan
 from fedftrl.environments.environment import DataSizes
-from fedftrl.environments.stochastic import Bernoulli, Gaussian
-from fedftrl.spec.gossip import AnyAlgorithm
+from fedftrl.spec.fields import unmet_needs
 from fedftrl.spec.sections import AnyTopology, Spec
 from fedftrl.topology.faults.fault import LinkFault
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.kinds import RANDOM_KINDS
 
-# Each engine, and the keys that it never reads.
-_UNREAD = {
-    "local": ("placement", "agents_per_actor", "ports", "encrypt", "max_recoveries", "timeout_s"),
-    "ray": ("measure_traffic",),
-}
-# The keys of `[environment]` that only describe a change, each with the changes that read it.
-_DETAILS = {
-    "tide_period": ["tide"],
-    "time_zones": ["tide"],
-    "trend_rounds": ["trend"],
-    "corruption_rounds": ["corruption"],
-    "days_test": ["days"],
-    "days_baseline": ["days"],
-    "change": ["tide", "trend", "corruption"],
-}
-_SILENT = "independent"  # it sends nothing
-_WITHOUT_DIAMETER = ("fedexp3", "gossip-ucb", "adaptive", "batched", _SILENT)
 
-
-def notes_on(spec: Spec, graph: Graph, sizes: DataSizes) -> list[str]:
+def notes_on(spec: Spec, plan: Plan, sizes: DataSizes) -> list[str]:
+    graph, sends = plan.network.graph, bool(plan.declared.channels)
     return [
         *_readings(spec, graph, sizes),
-        *_unused_keys(spec),
-        *_on_faults(spec, graph),
+        *_unread_keys(spec, sends),
+        *_on_faults(spec, graph, sends),
         *_untimed(spec),
         *_doomed(spec),
     ]
@@ -48,7 +30,7 @@ def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
     if sizes.reading:
         nodes, own = (sorted(map(name_key, n or ())) for n in (graph.names, sizes.agent_names))
         matched = f"; agents go to the graph's nodes {'by name' if nodes == own else 'in order'}"
-        yield f"{Path(sizes.origin).name}: read as {sizes.reading}{matched * bool(nodes)}"
+        yield f"{Path(sizes.origin).name}: read as {sizes.reading}{matched if nodes else ''}"
     if spec.environment.days:
         rates = spec.environment.rates()
         yield (
@@ -59,48 +41,37 @@ def _readings(spec: Spec, graph: Graph, sizes: DataSizes) -> Iterator[str]:
         yield f"{spec.replay.journal.name}: read as a journal of the messages that came late"
 
 
-def _unused_keys(spec: Spec) -> Iterator[str]:
-    random = spec.graph.name in RANDOM_KINDS or spec.topology.redraw_every
-    if spec.topology.seed is not None and not random:
-        yield f"topology.seed has no effect on {spec.graph.name}, which is not random"
-    if spec.topology.weights == "metropolis" and getattr(spec.graph.parameters, "directed", False):
-        yield "topology.weights has no effect on a directed graph, unless it names a file"
-    if spec.algorithm.radius != AnyAlgorithm.radius and spec.algorithm.mixing != "clipped":
-        yield 'algorithm.radius has no effect unless algorithm.mixing is "clipped"'
+def _unread_keys(spec: Spec, sends: bool) -> Iterator[str]:
+    topology, algorithm, name = spec.topology, spec.algorithm, spec.learner.label
+    if topology.seed is not None and not (spec.graph.name in RANDOM_KINDS or topology.redraw_every):
+        yield unread("topology.seed", f" on {spec.graph.name}, which is not random")
+    if topology.weights == "metropolis" and getattr(spec.graph.parameters, "directed", False):
+        yield unread("topology.weights", " on a directed graph, unless it names a file")
+    yield from unmet_needs("algorithm", algorithm)
     own = vars(spec.losses.parameters) if spec.losses.plugin is None else {}
     if own.get("means") is not None and own.get("seed") is not None and not spec.environment.tide:
-        yield "environment.seed has no effect, since environment.means are given"
-    yield from _idle_details(vars(spec.environment), _DETAILS)
-    if isinstance(spec.losses.parameters, Gaussian | Bernoulli) and own["gap"] is None:
-        yield from _idle_details(own, {"best": ["gap"], "level": ["gap"]})
-    if spec.algorithm.diameter is not None and spec.learner.name in _WITHOUT_DIAMETER:
-        yield f"algorithm.diameter has no effect on {spec.learner.name}"
-    if spec.learner.name == _SILENT:
-        unused = {
-            "topology.weights": spec.topology.weights != AnyTopology.weights,
-            "algorithm.mixing": spec.algorithm.mixing not in ("auto", "central"),
-        }
-        yield from (f"{key} has no effect on {_SILENT}" for key, given in unused.items() if given)
+        yield unread("environment.seed", ", since environment.means are given")
+    yield from unmet_needs("environment", spec.environment)
+    yield from unmet_needs("environment", spec.losses.parameters)
+    if algorithm.diameter is not None and not spec.recipe.kind.reads_diameter:
+        yield unread("algorithm.diameter", f" on {name}")
+    if not sends and not spec.learner.plugin:  # a plug-in may read σ₂, and send nothing
+        if topology.weights != AnyTopology.weights:
+            yield unread("topology.weights", f" on {name}")
+        if algorithm.mixing not in ("auto", "central"):
+            yield unread("algorithm.mixing", f" on {name}")
     if spec.replay.journal:  # a replay keeps the keys of the run that it follows
         return
     engine = spec.engine
-    for key in _UNREAD[engine.kind]:
-        if getattr(engine, key) != getattr(EngineOptions, key):
-            yield f"engine.{key} has no effect on the {engine.kind.replace('ray', 'Ray')} engine"
-    if engine.kind == "ray" and engine.placement and spec.algorithm.mixing == "central":
-        yield "engine.placement has no effect on a central learner, which is one actor"
+    yield from unmet_needs("engine", engine)
+    if engine.kind == "ray" and engine.placement and algorithm.mixing == "central":
+        yield unread("engine.placement", " on a central learner, which is one actor")
     if engine.kind == "local" and engine.address:
         yield "engine.address has no effect on the local engine, except to spread a sweep's runs"
 
 
-def _idle_details(values: dict[str, Any], details: dict[str, list[str]]) -> Iterator[str]:
-    for key, needs in details.items():
-        if values[key] is not None and not any(values[need] for need in needs):
-            yield f"environment.{key} has no effect without environment.{' or '.join(needs)}"
-
-
-def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
-    silent = _SILENT * (spec.learner.name == _SILENT)
+def _on_faults(spec: Spec, graph: Graph, sends: bool) -> Iterator[str]:
+    silent = None if sends else spec.learner.label
     if spec.algorithm.mixing in ("none", "central"):
         silent = f'"{spec.algorithm.mixing}" mixing'
     for number, choice in enumerate(spec.faults):
@@ -113,9 +84,10 @@ def _on_faults(spec: Spec, graph: Graph) -> Iterator[str]:
 
 
 def _untimed(spec: Spec) -> Iterator[str]:
-    unreal = ["a kill"] * any(choice.name == "kill" for choice in spec.faults)
+    unreal = ["a kill"] if any(choice.name == "kill" for choice in spec.faults) else []
     waits = any(choice.parameters.timed and choice.name != "kill" for choice in spec.faults)
-    unreal += ["a deadline without latency"] * (spec.engine.deadline_ms is not None and not waits)
+    if spec.engine.deadline_ms is not None and not waits:
+        unreal.append("a deadline without latency")
     if unreal and spec.engine.kind == "local" and not spec.replay.journal:
         yield f"the local engine ignores {' and '.join(unreal)}; that takes the Ray engine"
 

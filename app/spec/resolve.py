@@ -17,7 +17,6 @@ from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.waiting import why_unpredicted
 from fedftrl.environments.environment import DataSizes
-from fedftrl.environments.traffic import FeedbackOptions, RequestOptions
 from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.budget import cuts
 from fedftrl.spec.gossip import settle_gossip
@@ -58,7 +57,7 @@ def resolve(spec: Spec) -> Setup:
         network, world = resolve_network(spec, sizes)
         order = _order(spec, network.graph, sizes)
         names = _names(network.graph, sizes, order)
-        spec = _numbered(spec, AgentNames(network.graph.names, names))
+        spec = spec.numbered(AgentNames(network.graph.names, names).number_of)
         faults = _faults(spec, network.graph, world.rounds)
         _check_engine(spec, network.graph)
         plan = Plan(
@@ -76,9 +75,11 @@ def resolve(spec: Spec) -> Setup:
             feedback=spec.feedback,
             scale=sizes.scale,
             features=sizes.features,
+            noise=spec.privacy.own_noise(spec.recipe, sizes.features),
         )
-        plan, chosen = _with_gossip(spec, plan)
-        chosen += check_members(replace(plan, faults=faults), stored=bool(spec.general.format))
+        stored = spec.general.format is not None
+        plan, chosen = _with_gossip(spec, plan, stored)
+        chosen += check_members(replace(plan, faults=faults), stored)
         chosen += _check_size(plan) + why_unpredicted(plan)
     return Setup(
         plan,
@@ -89,23 +90,20 @@ def resolve(spec: Spec) -> Setup:
             "topology": spec.graph.name,
         },
         spec.files(),
-        [*spec.notes, *notes_on(spec, network.graph, sizes), *chosen],
+        [*spec.notes, *notes_on(spec, plan, sizes), *chosen],
     )
 
 
-def _with_gossip(spec: Spec, plan: Plan) -> tuple[Plan, list[str]]:
-    """What a note says is ignored is taken out, so that it cannot sway the mixing."""
-    if spec.general.format:
-        return settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
-    # A fault of no strength keeps its place, which keys the draws of those after it.
+def _with_gossip(spec: Spec, plan: Plan, stored: bool) -> tuple[Plan, list[str]]:
+    """Faults and keys that have no effect are first taken out, lest they change the mixing."""
     plan = replace(plan, faults=[each for each in plan.faults if each.selects(plan.network.graph)])
     waits = any(fault.timed and not isinstance(fault, Kill) for fault in plan.faults)
     if plan.engine.kind == "local" and not (waits or spec.replay.journal):
         plan = replace(plan, engine=replace(plan.engine, deadline_ms=None))
-    settled, notes = settle_gossip(plan, spec.algorithm, spec.messages, spec.privacy)
+    settle = partial(settle_gossip, plan, spec.algorithm, privacy=spec.privacy, stored=stored)
+    settled, notes = settle(spec.messages)
     if spec.messages.top and not cuts(settled.mixing, settled.declared):
-        uncut = replace(spec.messages, top=None)
-        settled, _ = settle_gossip(plan, spec.algorithm, uncut, spec.privacy)
+        settled, _ = settle(replace(spec.messages, top=None))
     return settled, notes
 
 
@@ -154,12 +152,10 @@ def _under_traffic(spec: Spec, world: World, faults: list[Fault]) -> World:
                 f"{world.arms:,} arms"
             )
     central = spec.algorithm.mixing == "central"
-    plain = (spec.requests, spec.feedback) == (RequestOptions(), FeedbackOptions())
-    if contextual := bool(world.features and spec.recipe.kind.takes_contexts):
+    if world.features and spec.recipe.kind.takes_contexts:
         refuse_too_wide("environment", world.arms, world.features)
     return replace(
         world,
-        one_pull=plain and not (central or contextual or spec.privacy.in_batches),
         period=1 if central or spec.algorithm.mixing == "none" else spec.messages.every,
         # Without rates the aims are the same, but for `linear`, which weighs each arm's outcomes.
         aim="agents" if rate is None and spec.learner.name != "linear" else spec.general.aim,
@@ -220,11 +216,6 @@ def _names(graph: Graph, sizes: DataSizes, order: Ints) -> tuple[str, ...] | Non
     return tuple(sizes.agent_names[place] for place in order) if sizes.agent_names else graph.names
 
 
-def _numbered(spec: Spec, names: AgentNames) -> Spec:
-    faults = [c.numbered(f"faults.{n}", names.number_of) for n, c in enumerate(spec.faults)]
-    return replace(spec, faults=faults)
-
-
 def _faults(spec: Spec, graph: Graph, rounds: int) -> list[Fault]:
     faults: list[Fault] = [choice.parameters for choice in spec.faults]
     for number, fault in enumerate(faults):
@@ -255,7 +246,8 @@ def _check_engine(spec: Spec, graph: Graph) -> None:
     if spec.replay.journal:
         raise InputError('engine.journal: a journal is replayed with engine.kind = "local"')
     clocked = [c.name for c in spec.faults if c.parameters.timed and c.name != "kill"]
-    clocked += ["deadline"] * (engine.deadline_ms is not None)
+    if engine.deadline_ms is not None:
+        clocked.append("deadline")
     if clocked and min(engine.agents_per_actor, graph.size) > 1:
         raise InputError(f"engine.agents_per_actor: a real {clocked[0]} needs one agent an actor")
 

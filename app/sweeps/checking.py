@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError
+from fedftrl.base.unread import Unread
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.folder import fingerprints
-from fedftrl.spec.resolve import resolve
+from fedftrl.spec.document import Document
+from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
 from fedftrl.sweeps.design import Design
 from fedftrl.sweeps.plugin_keys import PluginKeys
 from fedftrl.sweeps.record import Case, Record
 from fedftrl.sweeps.searches import Searches
-from fedftrl.sweeps.unread_keys import as_read
 from fedftrl.workers.tasks import memory_needed
 
 
@@ -64,6 +65,16 @@ def check(design: Design, watcher: Watcher) -> Record:
         inputs |= planned_search.inputs
     planned = {place: replace(search, inputs=inputs) for place, search in searches.planned.items()}
     return Record(list(design.lists), design.variant_keys, seeds, cases, inputs, planned)
+
+
+def as_read(setup: Setup) -> dict[str, Any]:
+    """The filled spec, with defaults for the keys and tables that the run does not read."""
+    spec = dict(setup.filled)
+    for note in setup.notes:
+        if isinstance(note, Unread):
+            table, _, key = note.key.partition(".")
+            spec[table] = {own: value for own, value in spec[table].items() if key and own != key}
+    return spec if spec == setup.filled else parse(Document.read(spec)).refilled()
 
 
 @contextmanager

@@ -12,8 +12,9 @@ from fedftrl.environments.custom import Environment
 from fedftrl.environments.kinds import KINDS
 from fedftrl.spec.document import Document
 from fedftrl.spec.fields import keys_of
-from fedftrl.spec.gossip import AnyAlgorithm
-from fedftrl.spec.sections import AnyEnvironment, plugin_parameters
+from fedftrl.spec.kinds import plugin_parameters
+from fedftrl.spec.learner import AnyAlgorithm
+from fedftrl.spec.sections import AnyEnvironment
 from fedftrl.sweeps.design import Design
 
 _SECTIONS = {"algorithm": ("name", Algorithm), "environment": ("kind", Environment)}

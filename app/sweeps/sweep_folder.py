@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError
+from fedftrl.migrations.specs import as_asked_then
 from fedftrl.runs.files import outputs, write_json
 from fedftrl.runs.overwriting import claim
 from fedftrl.runs.typed_json import read_as
 from fedftrl.sweeps.record import RECORD, Job, Record
 from fedftrl.tuning.record import FILES, with_constants
-from fedftrl.workers.resuming import as_asked_then, refuse_changed_inputs, resumed
+from fedftrl.workers.resuming import refuse_changed_inputs, resumed
 
 
 def begin(folder: Path, record: Record, spec_file: Path | None, overwrite: bool) -> None:

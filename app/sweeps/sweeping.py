@@ -11,6 +11,7 @@ import polars as pl
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import refuse_to_replace
 from fedftrl.coordinator.barriers import Watcher
+from fedftrl.migrations.specs import note_changed_rules
 from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.locking import locked
 from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
@@ -25,7 +26,6 @@ from fedftrl.sweeps.record import RECORD, Job, Record, finished
 from fedftrl.sweeps.results_table import results_table
 from fedftrl.sweeps.searches import tuned
 from fedftrl.workers.pool import Pool, check_jobs
-from fedftrl.workers.resuming import note_changed_rules
 from fedftrl.workers.tasks import Task
 
 _FAILURES_SHOWN = 5
@@ -86,7 +86,7 @@ def _compare(
     refuse_to_replace(folder, sorted(writes), ours=writes - strays)
     if before := total - len(left):
         watcher.note(f"{before:,} of the {total:,} runs in {folder} are already finished")
-        note_changed_rules((job.case.spec for job in left), record.format, watcher.note)
+        note_changed_rules(record.format, watcher.note)
     for job in left:
         if (summary := folder / job.place / "summary.json").exists():
             watcher.note(f"{summary} is damaged, so that run is made again")

@@ -12,7 +12,7 @@ from fedftrl.base.limits import Seed
 from fedftrl.base.ranges import Range
 from fedftrl.spec import fields
 from fedftrl.spec.document import Document, anchored
-from fedftrl.spec.gossip import AnyAlgorithm
+from fedftrl.spec.learner import AnyAlgorithm
 from fedftrl.spec.resolve import Setup
 from fedftrl.spec.sections import Spec, parse
 from fedftrl.tuning.record import Search, Space, with_constants

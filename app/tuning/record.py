@@ -12,8 +12,8 @@ import polars as pl
 from annotated_types import Len
 
 from fedftrl.base.ranges import Range
+from fedftrl.migrations.specs import as_asked_then
 from fedftrl.runs.results import FORMAT
-from fedftrl.workers.resuming import as_asked_then
 
 FILES = RECORD, TRIALS, BEST = "tune.json", "trials.csv", "best.toml"
 

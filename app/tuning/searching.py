@@ -6,12 +6,12 @@ from pathlib import Path
 
 from fedftrl.base.errors import RunError
 from fedftrl.coordinator.barriers import Watcher
+from fedftrl.migrations.specs import note_changed_rules
 from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.files import write_json, write_toml
 from fedftrl.runs.noise import noised_losses
 from fedftrl.tuning.record import BEST, RECORD, TRIALS, Search, Tuned, with_constants
 from fedftrl.workers.pool import Pool
-from fedftrl.workers.resuming import note_changed_rules
 from fedftrl.workers.tasks import Task
 
 _PATIENCE = 8
@@ -26,7 +26,7 @@ def carry_out(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> Tun
             "chosen by regret, which is not private; tune on data that need no privacy"
         )
     if len(search.ended) < search.budget:
-        note_changed_rules([search.spec], search.format, watcher.note)
+        note_changed_rules(search.format, watcher.note)
     watcher.stage(f"Tuning {search.label}")
     while len(search.ended) < search.budget:
         try:

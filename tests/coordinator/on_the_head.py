@@ -8,7 +8,7 @@ from pathlib import Path
 
 import zmq
 
-from fedftrl.agents.transport.sockets import Binding, Sockets
+from fedftrl.agents.wire.sockets import Binding, Sockets
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.ray_engine import ray_engine
 from fedftrl.spec.document import Document

@@ -3,7 +3,7 @@ import pytest
 
 from fedftrl import InputError
 from fedftrl.commands.terminal import closing_summary
-from fedftrl.runs.upgrades import upgraded
+from fedftrl.migrations.specs import upgraded
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import parse
 from fedftrl.topology.matrices import read_matrix
@@ -116,7 +116,7 @@ def test_rows_without_round_and_agent_are_dealt_in_turn(tmp_path):
 @pytest.mark.parametrize(("file", "arms"), [("rewards-wide.csv", 3), ("seed-column.csv", 4)])
 def test_a_run_stored_when_all_columns_were_losses_goes_on_as_it_began(file, arms):
     spec = parse(Document.read({"environment": {"path": str(INPUTS / file)}}))
-    sizes = upgraded(spec, 2).source.sizes()
+    sizes = upgraded(spec.document, 2).source.sizes()
     assert (sizes.scale.values, sizes.arms) == ("losses", arms)
 
 

@@ -17,8 +17,8 @@ from fedftrl.base.arrays import Bools, Floats, Ints, Keys
 from fedftrl.base.draws import agent_keys, branch
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_ROUNDS, Agent, Round
+from fedftrl.base.links import Links
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.links import Links
 
 Window = Annotated[list[Round], Len(2, 2)]
 Agents = Annotated[list[Agent], Len(1)]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fedftrl.base.arrays import Bools, Ints
+from fedftrl.base.links import Links
 from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.links import Links
 
 _WIND_DOWN = 8
 """Rounds, or half of a shorter contact. Mass put on a lossy link any later could be stranded."""

@@ -3,18 +3,16 @@
 Each column of (neighbour's value − own value) is cut to the radius before it is weighed. Two honest
 ends cut alike, so their sum is kept; a liar adds at most its weight times the radius in a round.
 
-Where messages can be lost or late, the gossip is conserving. Values grow from round to round, so
-mass that arrives is compared with the agent's own value in the rounds in which it was sent. And
-where later rounds weigh more, the radius rises with that growth.
+The gossip is conserving, so messages may be lost or late. Values grow from round to round, so mass
+that arrives is compared with the agent's own value in the rounds in which it was sent. And where
+later rounds weigh more, the radius rises with that growth.
 """
 
 import numpy as np
 
 from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.carriers import combine
 from fedftrl.agents.gossip.carriers.conserving import ConservingAverage, ConservingPair, settle
-from fedftrl.agents.gossip.carriers.plain import PlainAverage, PlainPair
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory
@@ -24,26 +22,14 @@ _ROUNDS_OF_GROWTH = 3.5
 From about 5 on, a liar's pull raises the growth, and so the radius, without end."""
 
 
-class ClippedAverage(PlainAverage):
-    def __init__(self, channel: Channel, context: CarrierContext) -> None:
-        super().__init__(channel, context)
-        self._radius = context.mixing.radius * context.world.agents
-
-    def finish(self, t: int, up: Bools) -> None:
-        combine.clipped_average(*self._arrays, self._weights, self._radius)
-
-
-class ClippedPair(ClippedAverage, PlainPair):
-    pass
-
-
-class ClippedConserving(ConservingAverage):
+class ClippedAverage(ConservingAverage):
     def __init__(self, channel: Channel, context: CarrierContext) -> None:
         super().__init__(channel, context)
         mixing, links = context.mixing, context.links
         weights = np.full(len(links), 0.5) if channel.paired else links.weights
         self._reach = mixing.radius * weights / mixing.period
         self._agents = context.world.agents
+        assert mixing.timeout is not None
         self._past = np.zeros((min(mixing.timeout, context.world.rounds), *channel.value.shape))
         """The values of the last rounds. Older mass is compared with the oldest."""
         self._taken = np.zeros(len(links), dtype=np.int64)
@@ -65,7 +51,7 @@ class ClippedConserving(ConservingAverage):
         return super().memory() | {"past": self._past, "taken": self._taken}
 
 
-class ClippedConservingPair(ClippedConserving, ConservingPair):
+class ClippedPair(ClippedAverage, ConservingPair):
     pass
 
 

@@ -8,6 +8,7 @@ out the same running total from that, and the sender gives up just what the tota
 is kept as in `conserving.py`, whatever the code and whichever messages arrive.
 
 At most `_WINDOW` messages build on one base. After that the last is repeated and nothing moves.
+If the silence lasts, one more message with a weight of 0 takes back all that followed the base.
 Numbers count modulo 256, which is safe since the codec passes over a message that is overtaken.
 On a reliable network each message is the base of the next, so a link needs no answer.
 All of a link's state is zero at the start.
@@ -18,7 +19,7 @@ import numpy as np
 from fedftrl.agents.channels import Channel
 from fedftrl.agents.gossip.carrier import CarrierContext
 from fedftrl.agents.gossip.carriers.coded import CodedLinks
-from fedftrl.agents.gossip.carriers.conserving import LEAST_WEIGHT, settle
+from fedftrl.agents.gossip.carriers.conserving import GIVE_UP, LEAST_WEIGHT, settle
 from fedftrl.agents.wire.code import Bytes, Code, add_decoded, encode
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
@@ -26,6 +27,7 @@ from fedftrl.base.packing import Memory
 
 _NUMBER, _BASE, _HEARD, _WEIGHT, _CODE = 0, 1, 2, 3, 7
 _WINDOW = 8
+_TAKEN_BACK = _WINDOW + 1
 
 
 class _Direction:
@@ -71,6 +73,8 @@ class CodedConserving(CodedLinks):
         self.sent, self.received = self._out.total, self._in.total
         self._reliable = context.mixing.network == "reliable"
         self._on_base = np.zeros(links, dtype=np.int64)
+        """How many messages build on the base, or `_TAKEN_BACK`."""
+        self._unanswered = context.receipts.unanswered
 
     def compose(self, t: int, speaking: Bools) -> None:
         self._choose_links(t, speaking)
@@ -83,6 +87,9 @@ class CodedConserving(CodedLinks):
         mass = out.total - out.base_total + self._shares[:, None] * self.held[rows]
         changes = mass[:, :-1] / np.where(moves, mass[:, -1], 1)[:, None] - out.base_copy
         encode(self._code, changes, moves, said[:, _CODE:])
+        retreats = (self._unanswered > GIVE_UP) & (self._on_base % _TAKEN_BACK > 0)
+        mass[retreats, -1] = 0
+        moves |= retreats
         said[:, _NUMBER] += moves
         np.copyto(said[:, _BASE], out.base, where=moves)
         np.copyto(_weights(said), mass[:, -1], where=moves)
@@ -91,6 +98,7 @@ class CodedConserving(CodedLinks):
             out.rebase(said[:, _NUMBER], moves)
         else:
             self._on_base += moves
+            self._on_base[retreats] = _TAKEN_BACK
 
     def shift(self, amounts: Floats) -> None:
         self.held[:, :-1] += amounts * self.held[:, -1:]
@@ -102,8 +110,9 @@ class CodedConserving(CodedLinks):
             self._in.rebase(heard[:, _BASE], fresh & (heard[:, _BASE] != self._in.base))
             self._in.book(heard, fresh, self.held, self._links.rows, 1)
             np.copyto(said[:, _HEARD], heard[:, _NUMBER], where=fresh)
-            # Only a message that builds on the base can follow it.
-            follows = fresh & (said[:, _NUMBER] - heard[:, _HEARD] < self._on_base)
+            # Only a message that builds on the base can follow it, and none that was taken back.
+            standing = np.where(self._on_base == _TAKEN_BACK, 1, self._on_base)
+            follows = fresh & (said[:, _NUMBER] - heard[:, _HEARD] < standing)
             self._out.rebase(heard[:, _HEARD], follows)
             self._on_base[follows] = 0
         settle(self.held, self._channel.pending, self._channel.value)
@@ -136,6 +145,7 @@ def _book(
     new = base_total.copy()
     _advance(new, weights, copies, chosen)
     for link, row in enumerate(rows):
-        for k in range(held.shape[1] * chosen[link]):
-            held[row, k] += sign * (new[link, k] - total[link, k])
-            total[link, k] = new[link, k]
+        if chosen[link]:
+            for k in range(held.shape[1]):
+                held[row, k] += sign * (new[link, k] - total[link, k])
+                total[link, k] = new[link, k]

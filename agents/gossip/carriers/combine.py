@@ -7,7 +7,7 @@ brought nothing counts as the row's own value. Links are summed in order.
 import numpy as np
 
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.base.kernels import inlined, kernel
+from fedftrl.base.kernels import kernel
 
 
 @kernel
@@ -20,21 +20,6 @@ def average(
     starts: Ints,
     weights: Floats,
 ) -> None:
-    _average(value, pending, heard, present, sources, starts, weights, np.inf)
-
-
-@inlined
-def _average(
-    value: Floats,
-    pending: Floats,
-    heard: Floats,
-    present: Bools,
-    sources: Ints,
-    starts: Ints,
-    weights: Floats,
-    radius: float,
-) -> None:
-    """Each column of a difference is cut to the radius. An infinite one is compiled away."""
     rows, width = value.shape
     pull = np.zeros(width)
     for row in range(rows):
@@ -42,16 +27,10 @@ def _average(
             source, weight = sources[link], weights[link]
             if present[source]:
                 for k in range(width):
-                    difference = heard[source, k] - value[row, k]
-                    if radius < np.inf:
-                        difference = min(radius, max(-radius, difference))
-                    pull[k] += weight * difference
+                    pull[k] += weight * (heard[source, k] - value[row, k])
         for k in range(width):
             value[row, k] = value[row, k] + pull[k] + pending[row, k]
             pull[k] = pending[row, k] = 0
-
-
-clipped_average = kernel(_average.py_func)  # type: ignore[attr-defined]
 
 
 @kernel

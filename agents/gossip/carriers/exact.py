@@ -26,8 +26,8 @@ from fedftrl.agents.wire.parts import NOTHING, Part
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.kernels import kernel
+from fedftrl.base.links import CHILD, PARENT
 from fedftrl.base.packing import Memory
-from fedftrl.topology.links import CHILD, PARENT
 
 _UP, _DOWN = 0, 1
 _SENT, _DONE, _MISSING, _NOT_BEFORE = range(4)

@@ -1,1 +1,1 @@
-"""The three ways in which records travel."""
+"""The two ways in which records travel apart from their channel."""

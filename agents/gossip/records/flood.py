@@ -26,6 +26,7 @@ class Flood:
         rows, width = records.into.value.shape
         links, world = context.links, context.world
         self._records = records
+        records.hold()
         self._links = links
         self._lossy = context.mixing.network == "lossy"
         self._acknowledged = context.receipts.acknowledged

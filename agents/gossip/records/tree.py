@@ -19,8 +19,8 @@ from fedftrl.agents.gossip.fixed_point import LIMIT, FixedPoint
 from fedftrl.agents.wire.parts import NOTHING, Part
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
+from fedftrl.base.links import CHILD, PARENT
 from fedftrl.base.packing import Memory
-from fedftrl.topology.links import CHILD, PARENT
 
 _UP, _DOWN = 0, 1
 _SOUND = -1
@@ -50,6 +50,7 @@ class TreeRecords:
         tree = links.trees[0]
         height, depths = tree.height, tree.depths
         self._records = records
+        records.hold()
         self._links = links
         self._roles = tree.roles
         self._numbers = FixedPoint.of(world)
@@ -219,8 +220,8 @@ def run_calendar(
                 return row
             weights[row] = 0
     now = t % len(due)
-    for row in range(len(pending) * due[now].any()):
-        for k in range(due.shape[1]):
+    if due[now].any():
+        for row, k in np.ndindex(pending.shape):
             pending[row, k] += due[now, k] * resolution
     due[now] = 0
     return _SOUND

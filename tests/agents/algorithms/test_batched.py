@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fedftrl
-from fedftrl.agents.algorithms.batched import chance_of_least
+from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.coordinator.local_engine import local_host
 from strategies import plan_of
 from support import local
@@ -14,7 +14,8 @@ def test_the_chances_are_those_of_thompson_sampling():
     means, deviations = np.array([0.40, 0.401, 0.45, 0.9]), np.array([0.003, 0.004, 0.05, 0.3])
     draws = np.random.default_rng(0).normal(means, deviations, (400_000, 4))
     sampled = np.bincount(draws.argmin(axis=1)) / len(draws)
-    np.testing.assert_allclose(chance_of_least(means, deviations), sampled, atol=0.01)
+    chances = chances_of_best(means[None], deviations[None], np.ones((1, 4), dtype=bool))[0]
+    np.testing.assert_allclose(chances, sampled, atol=0.01)
 
 
 def test_each_loss_enters_one_sum_once_even_under_faults():
@@ -22,7 +23,7 @@ def test_each_loss_enters_one_sum_once_even_under_faults():
         {"kind": "drop", "probability": 0.3},
         {"kind": "crash", "agents": [1, 4], "rounds": [15, 70]},
     ]
-    waits_for_all = {"messages": {"timeout": False}}
+    waits_for_all = {"messages": {"timeout": 10**6}}
     host = local_host(plan_of(BATCHED | waits_for_all | {"rounds": 380, "faults": faults}))
     algorithm, (waves,) = host.algorithm, host.gossip.carriers
     observed, summed = np.zeros((16, 40)), np.zeros(40)
@@ -49,9 +50,7 @@ def test_the_arms_played_follow_from_the_totals_alone():
     for shift in 0, 0.25:
         host = local_host(plan)
         extra = shift * np.array([1, -1, 0, 0])
-        host.observe = lambda t, arms, h=host, e=extra: h.algorithm.observe(
-            t, arms, 0.3 + e + arms / 64
-        )
+        host._stream.observe = lambda t, arms, _, e=extra: 0.3 + e + arms / 64
         played.append(host.play(1, 49).actions)
     np.testing.assert_array_equal(*played)
     assert (played[0][25:] < 10).mean() > 0.8

@@ -6,9 +6,9 @@ import pytest
 import fedftrl
 from fedftrl.agents.algorithm import Block, Feedback, Requests, World
 from fedftrl.agents.algorithms import ALGORITHMS
-from fedftrl.agents.gossip.alone import Alone
 from fedftrl.agents.maths import ridge
 from fedftrl.base.draws import Dice, agent_keys
+from fedftrl.simulation.gossip.alone import Alone
 from support import ROOT, local, shared
 
 SMALL = {"rounds": 200, "topology": {"agents": 9}, "environment": {"kind": "linear"}}
@@ -23,7 +23,7 @@ def regret(algorithm=None, **tables):
 
 
 def learner(name, features, agents=1, **keys):
-    world = World(agents, 3, 300, 0, 0.0, one_pull=False, features=features)
+    world = World(agents, 3, 300, 0, 0.0, features=features)
     block = Block(world, np.arange(agents), Dice(agent_keys(0, "", range(agents))))
     return ALGORITHMS[name](block, ALGORITHMS[name].Parameters(**keys))
 

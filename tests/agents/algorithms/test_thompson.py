@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedftrl.agents.algorithm import Block, Feedback, Requests, World
-from fedftrl.agents.gossip.alone import Alone
 from fedftrl.agents.host import Host, Noise
 from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.agents.recipe import Recipe
 from fedftrl.coordinator.local_engine import local_host
+from fedftrl.simulation.gossip.alone import Alone
 from strategies import plan_of
 from support import ROOT, local, on, shared
 
@@ -61,7 +61,7 @@ def test_an_arm_is_not_blamed_for_the_times_at_which_it_was_played(privacy, seed
 
 
 def alone(name, arms, noise=None, **keys):
-    block = Block(World(1, arms, 10_000, 0, 0.0, one_pull=False), ONE, None)
+    block = Block(World(1, arms, 10_000, 0, 0.0), ONE, None)
     return Host(block, Recipe(name, keys), noise, Alone)
 
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import fedftrl
 from fedftrl.agents.channels import Average, Maximum
-from fedftrl.agents.rounds import Rounds
-from fedftrl.agents.transport.transport import InProcess
 from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.local_engine import local_host
+from fedftrl.simulation.rounds import Rounds
+from fedftrl.simulation.transport.transport import InProcess
 from strategies import fewer_cases, plan_of, reproducible, specs, watch
 from support import ROOT, local, on
 

@@ -13,7 +13,7 @@ ARMS, FEATURES = 2, 3
 
 
 def noise(epsilon=1.0, agents=1):
-    world = World(agents, ARMS, 1, 0, 0.0, one_pull=False, features=FEATURES)
+    world = World(agents, ARMS, 1, 0, 0.0, features=FEATURES)
     block = Block(world, np.arange(agents), Dice(agent_keys(0, "", range(agents))))
     made = ContextNoise(block, OnContexts.calibrated(epsilon, 1e-6, FEATURES))
     made.memory()["secrets"][:] = [bytes([row]) * 32 for row in range(agents)]

@@ -24,8 +24,8 @@ LOSSES = np.array([0, 0.25, 0.5, 0.75, 1])
 ROWS, ROUNDS = 500, 400
 
 
-def local_noise(rows, epsilon, one_pull=True):
-    world = World(rows, len(LOSSES), ROUNDS, 1, 0.0, one_pull=one_pull)
+def local_noise(rows, epsilon):
+    world = World(rows, len(LOSSES), ROUNDS, 1, 0.0)
     return LocalNoise(Block(world, np.arange(rows), None), epsilon)
 
 
@@ -42,7 +42,7 @@ def outputs(stream, arm, rounds=ROUNDS):
 
 
 def test_each_of_an_agents_many_outcomes_has_its_own_noise(secrets):
-    noise, same = local_noise(2, 1e-9, one_pull=False), np.zeros(20_000, dtype=np.int64)
+    noise, same = local_noise(2, 1e-9), np.zeros(20_000, dtype=np.int64)
     feedback = Feedback(np.arange(20_000) % 2, same, same + 1.0, same + 0.5)
     first, second = (2 * noise.hide(1, feedback).losses - 1 for _ in range(2))
     assert max(abs((first * second).mean()), abs((first[2:] * first[:-2]).mean())) < 0.03

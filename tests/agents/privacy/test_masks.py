@@ -21,13 +21,13 @@ from scipy import stats
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.gossip.carriers.history import History
-from fedftrl.agents.gossip.exchange import MessageExchange
 from fedftrl.agents.privacy import masks
-from fedftrl.agents.transport.transport import InProcess
 from fedftrl.agents.wire.parts import Batch
 from fedftrl.base.errors import RunError
 from fedftrl.base.packing import pack, restore, unpack
 from fedftrl.coordinator.local_engine import local_host
+from fedftrl.simulation.gossip.exchange import MessageExchange
+from fedftrl.simulation.transport.transport import InProcess
 from fedftrl.topology import crowds
 from fedftrl.topology.faults.fault import Fate
 from strategies import plan_of

@@ -10,7 +10,7 @@ from live_contexts import FEATURES, serve
 
 import fedftrl
 from fedftrl.base.features import Features
-from fedftrl.live.from_spec import write_sites
+from fedftrl.runs.as_sites import write_sites
 from fedftrl.spec.document import Document
 from live_sites import OPEN, TICK, Network
 from support import ROOT

@@ -262,7 +262,7 @@ def test_seattles_best_server_is_found():
 
 
 def test_an_actor_imports_only_what_an_agent_needs():
-    modules = "fedftrl.agents.actor.process, fedftrl.topology.faults.kinds"
+    modules = "fedftrl.simulation.actor, fedftrl.topology.faults.kinds"
     program = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"polars", "matplotlib", "networkx", "pydantic", "scipy.sparse"} & set(loaded)

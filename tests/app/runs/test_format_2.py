@@ -9,9 +9,8 @@ import tarfile
 import pytest
 
 import fedftrl
-from fedftrl.runs.upgrades import upgraded
+from fedftrl.migrations.specs import upgraded
 from fedftrl.spec.document import Document
-from fedftrl.spec.sections import parse
 from support import ROOT, local
 
 HERE = ROOT / "tests/app/format-2"
@@ -83,5 +82,5 @@ def test_a_stored_report_is_replaced_by_a_new_one(stored, tmp_path):
 )
 def test_an_edge_list_that_is_now_in_doubt_is_read_as_when_the_run_began(tmp_path, text, names):
     (tmp_path / "graph.txt").write_text(text)
-    spec = parse(Document.read({"topology": {"path": tmp_path / "graph.txt"}}))
+    spec = Document.read({"topology": {"path": tmp_path / "graph.txt"}})
     assert upgraded(spec, 2).graph.parameters.read().names == names

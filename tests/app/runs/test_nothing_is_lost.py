@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fedftrl
-from fedftrl.live.from_spec import write_sites
+from fedftrl.runs.as_sites import write_sites
 from fedftrl.runs.locking import mend
 from fedftrl.runs.overwriting import replace_report
 from fedftrl.spec.document import Document

@@ -1,1 +1,0 @@
-"""A block of agents as a Ray actor."""

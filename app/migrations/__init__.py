@@ -1,0 +1,1 @@
+"""Opens what earlier releases stored: specs, checkpoints and the state of sites."""

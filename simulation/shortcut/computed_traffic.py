@@ -1,0 +1,150 @@
+"""The traffic that the message form would have had, worked out for the shortcut, to the byte.
+
+An agent says the same on all its links, except for two extras: a pair's average on the round's one
+edge, and the sums of records on the links of the tree. Flooded records are added at the end.
+"""
+
+import numpy as np
+
+from fedftrl.agents.algorithm import Block
+from fedftrl.agents.gossip.mixing import Mixing
+from fedftrl.agents.wire.codec import RECORD, bare_sizes, part_size
+from fedftrl.base.arrays import Bools, Ints
+from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
+from fedftrl.base.packing import Memory
+from fedftrl.simulation.gossip.tally import EVERY_NEIGHBOUR, Tally
+from fedftrl.simulation.shortcut.record_routes import flooded, on_the_tree
+from fedftrl.simulation.shortcut.whole_graph import WholeGraph
+
+
+class ComputedTraffic:
+    def __init__(self, block: Block, mixing: Mixing, whole: WholeGraph) -> None:
+        self._channels = block.channels
+        self._graph, self._made = whole.network.graph, whole.made
+        self._floods = block.flood is not None and mixing.records == "flood"
+        self._tree, self._tree_part = None, 0
+        if block.flood is not None and mixing.records == "tree":
+            self._tree = whole.network.tree
+            self._tree_part = part_size(block.flood.into.value.shape[1])
+        paired = any(channel.paired for channel in block.channels)
+        self._pairing = whole.pairing if paired else whole.pairing[:0]
+        self._opened: list[list[bytes]] = [[] for _ in block.channels]
+        self._settled, self._largest = np.zeros((2, 1), dtype=np.int64)
+        # The last axis of these three is messages, then bytes.
+        agents = self._graph.size
+        self._on_each_link = np.zeros((agents, 2), dtype=np.int64)
+        self._on_the_pair = np.zeros((len(self._pairing), 2, 2), dtype=np.int64)
+        self._on_the_tree = np.zeros((agents if self._tree else 0, 2, 2), dtype=np.int64)
+        self._bytes_by_round = np.zeros(block.world.rounds, dtype=np.int64)
+
+    def note(self) -> None:
+        for channel, log in zip(self._channels, self._opened, strict=True):
+            log.append(channel.open.tobytes())
+
+    def settle(self, last: int) -> None:
+        """Count the rounds noted since the last call."""
+        rounds = np.arange(self._settled[0], last)  # from 0
+        self._settled[0] = last
+        sizes = self._bare_sizes(rounds, np.arange(self._graph.size))
+        speaks = np.full(sizes.shape, self._floods)
+        for_the_partner = np.zeros_like(sizes, shape=sizes.shape if len(self._pairing) else 0)
+        for channel, log in zip(self._channels, self._opened, strict=True):
+            opened = np.frombuffer(b"".join(log), dtype=bool).reshape(sizes.shape)
+            log.clear()
+            extra = opened * part_size(channel.value.shape[1])
+            if not channel.paired:
+                speaks |= opened
+                sizes += extra
+            elif len(self._pairing):
+                for_the_partner += extra
+
+        moments, pairs = np.arange(len(rounds))[:, None], self._pairing[last - len(rounds) : last]
+        with_sums = np.zeros(pairs.shape, dtype=bool)
+        if self._tree:
+            parents = self._tree.parents
+            up, down = on_the_tree(self._made, self._tree, rounds)
+            for way, (on, senders) in enumerate([(up, np.arange(len(parents))), (down, parents)]):
+                extra = self._extra(
+                    rounds, on * self._tree_part, speaks[:, senders], sizes[:, senders]
+                )
+                self._on_the_tree[:, way] += np.stack([added.sum(axis=0) for added in extra], 1)
+            if len(pairs):
+                partners = pairs[:, ::-1]
+                with_sums |= (parents[pairs] == partners) & up[moments, pairs]
+                with_sums |= (parents[partners] == pairs) & down[moments, partners]
+        if len(pairs):
+            ends = moments, pairs
+            already = speaks[ends] | with_sums, sizes[ends] + with_sums * self._tree_part
+            extra = self._extra(rounds, for_the_partner[ends], *already)
+            self._on_the_pair[rounds] = np.stack(extra, axis=2)
+        sizes *= speaks
+        self._on_each_link += np.stack([speaks.sum(axis=0), sizes.sum(axis=0)], axis=1)
+        self._bytes_by_round[rounds] += sizes @ self._graph.degrees
+        self._largest[0] = sizes.max(initial=self._largest[0]) * bool(self._graph.edges)
+
+    def _bare_sizes(self, rounds: Ints, senders: Ints) -> Ints:
+        return bare_sizes(rounds + 1, senders, len(self._channels) + bool(self._tree), self._floods)
+
+    def _extra(self, rounds: Ints, part: Ints, speaks: Bools, sizes: Ints) -> tuple[Bools, Ints]:
+        """The messages and bytes that a part adds on links that may have had a message already."""
+        said = part > 0
+        alone = said & ~speaks
+        added = part + alone * sizes
+        self._bytes_by_round[rounds] += added.sum(axis=1)
+        self._largest[0] = (part + sizes).max(initial=self._largest[0], where=said)
+        return alone, added
+
+    def tally(self) -> Tally:
+        graph, played = self._graph, int(self._settled[0])
+        on_each_link, bytes_by_round = self._on_each_link.copy(), self._bytes_by_round.copy()
+        largest = int(self._largest[0])
+        if self._floods and graph.edges and self._made.any():
+            # The largest message is taken to have had every channel open.
+            parts = sum(part_size(channel.value.shape[1]) for channel in self._channels)
+            sizes = self._bare_sizes(np.arange(played), np.zeros(1, dtype=np.int64))[:, 0] + parts
+            for agent, carried in enumerate(flooded(self._made[:played], graph)):
+                added = RECORD.itemsize * carried
+                on_each_link[agent, 1] += added.sum()
+                bytes_by_round[:played] += graph.degrees[agent] * added
+                t = (sizes + added).argmax(axis=0, keepdims=True)
+                size = self._bare_sizes(t, np.array([agent])).item() + parts + added[t].item()
+                largest = max(largest, size)
+
+        senders, receivers = self._pairing, self._pairing[:, ::-1]
+        extras = self._on_the_pair
+        if self._tree:
+            below = np.flatnonzero(self._tree.parents >= 0)
+            edges = np.stack([below, self._tree.parents[below]], axis=1)
+            senders, receivers = np.vstack([senders, edges]), np.vstack([receivers, edges[:, ::-1]])
+            extras = np.vstack([extras, self._on_the_tree[below]])
+        if 2 * graph.edges > MAX_LINKS_WITH_MESSAGES:
+            ends = np.stack([np.arange(graph.size), np.full(graph.size, EVERY_NEIGHBOUR)], axis=1)
+            counts, places = on_each_link * graph.degrees[:, None], senders
+        else:
+            ends = np.stack([graph.owners, graph.neighbours], axis=1)
+            counts = on_each_link[graph.owners]
+            places = np.searchsorted(ends @ [graph.size, 1], senders * graph.size + receivers)
+        np.add.at(counts, places, extras)
+        return Tally(
+            sent=np.hstack([ends, counts]),
+            harmed=np.hstack([ends, np.zeros((len(ends), 3), dtype=np.int64)]),
+            bytes_by_round=bytes_by_round,
+            journal=np.empty((0, 4), dtype=np.int64),
+            records=int(np.count_nonzero(self._made)),
+            ticks=2 * graph.edges * played - int(counts[:, 0].sum()),
+            malformed=0,
+            largest_message=largest,
+            flood_bytes=int(bytes_by_round.sum() - self._bytes_by_round.sum()),
+            stalls=np.empty((0, 4), dtype=np.int64),
+        )
+
+    def memory(self) -> Memory:
+        return {
+            "settled": self._settled,
+            "largest": self._largest,
+            "on_each_link": self._on_each_link,
+            "on_the_pair": self._on_the_pair,
+            "on_the_tree": self._on_the_tree,
+            "bytes_by_round": self._bytes_by_round,
+            "made": self._made,
+        }
