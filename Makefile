@@ -10,13 +10,16 @@ PYTEST := $(BIN)/pytest $(WORKERS)
 LOWEST ?= build/lowest
 TEST_TOOLS := hypothesis pytest pytest-timeout pytest-xdist
 
-.PHONY: run demo test test-quick test-long test-lowest lint types
+.PHONY: run demo docs test test-quick test-long test-lowest lint types
 
 run: $(VENV)/.run
 	$(BIN)/fedftrl run $(ARGS)
 
 demo: $(VENV)/.run
 	$(BIN)/python examples/live/demo.py
+
+docs: $(VENV)/.run
+	$(BIN)/python docs/tables.py
 
 test: $(VENV)/.test
 	$(PYTEST) $(ARGS)

@@ -116,11 +116,3 @@ def refuse_clashes(has: Mapping[str, str | None]) -> None:
             raise InputError(
                 f"{has[one]}: {one} cannot be combined with {other}{key}{under}: {clash.why}"
             )
-
-
-def as_markdown() -> str:
-    rows = [("This", "Cannot be combined with", "Because"), ("---",) * 3]
-    for one, others, why, under in CLASHES:
-        cells = "; ".join(one), "; ".join(others) + f", under {under}" * bool(under)
-        rows.append((*cells, why.partition(";")[0]))
-    return "".join(f"| {' | '.join(c[0].upper() + c[1:] for c in row)} |\n" for row in rows)

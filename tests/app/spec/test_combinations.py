@@ -1,9 +1,4 @@
-from fedftrl.spec.combinations import as_markdown
-from support import ROOT, local
-
-
-def test_the_docs_show_the_table_that_gives_the_refusals():
-    assert as_markdown() in (ROOT / "docs/spec.md").read_text(), as_markdown()
+from support import local
 
 
 def test_records_can_travel_beside_exact_or_clipped_mixing_where_nothing_is_at_stake():

@@ -188,11 +188,6 @@ def test_any_value_is_accepted_or_refused_in_one_line(settings):
     assert not isinstance(outcome, str) or (": " in outcome and len(outcome) < 400)
 
 
-def test_every_key_is_in_the_docs():
-    page = "".join((ROOT / f"docs/{n}.md").read_text() for n in ("spec", "algorithms", "contexts"))
-    assert [key for key in _EVERY_KEY if f"`{key.rpartition('.')[2]}`" not in page] == []
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
