@@ -9,21 +9,7 @@ import typer
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.printable import printable
-from fedftrl.commands import (
-    audit,
-    evaluate,
-    key,
-    report,
-    reproduce,
-    resume,
-    run,
-    serve,
-    sites,
-    status,
-    sweep,
-    topology,
-    tune,
-)
+from fedftrl.commands import audit, estimates, experiments, live, reproduce, topology
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -32,9 +18,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_EXPERIMENTS = run, resume, sweep, tune, report, reproduce, topology, audit
-for module in *_EXPERIMENTS, sites, key, serve, status, evaluate:
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+for command in (
+    experiments.run,
+    experiments.resume,
+    experiments.sweep,
+    experiments.tune,
+    experiments.report,
+    reproduce.reproduce,
+    topology.topology,
+    audit.audit,
+    live.sites,
+    live.key,
+    live.serve,
+    estimates.status,
+    estimates.evaluate,
+):
+    app.command()(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -54,7 +53,7 @@ def _about(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # how schedulers say Ctrl-C
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # schedulers stop jobs with SIGTERM
     try:
         app(prog_name="fedftrl")
     except InputError as error:

@@ -12,8 +12,7 @@ import numpy as np
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.audits.estimators import SENDERS, estimate
 from fedftrl.audits.guessing import TOLERANCE
-from fedftrl.audits.limits import check_readable, liars
-from fedftrl.audits.recording import record
+from fedftrl.audits.recording import check_readable, liars, record
 from fedftrl.audits.scoring import Scoreboard
 from fedftrl.audits.unmasking import wave_sums
 from fedftrl.base.errors import InputError

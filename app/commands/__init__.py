@@ -1,1 +1,1 @@
-"""One file a command. Each imports its work late, so that `--help` is quick."""
+"""The commands. Each imports its work only when it is called, so that `--help` is quick."""

@@ -1,13 +1,18 @@
+"""The `audit` command, and the table of findings that it prints."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fedftrl.base.printable import printable
 from fedftrl.commands.options import OptionalSpec, Sets, interruptible
 
+_PLACES = {"neighbour": "best neighbour", "non_neighbour": "non-neighbour", "blind": "blind guess"}
+_MOST_NAMED = 8
 
-def command(
+
+def audit(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where audit.json goes.")],
     spec: OptionalSpec = None,
     sets: Sets = None,
@@ -25,10 +30,9 @@ def command(
     """Measure what a curious agent can recover of others' arms and losses."""
     with interruptible(out):
         from fedftrl.audits.auditing import audit
-        from fedftrl.audits.table import findings_table
-        from fedftrl.commands.terminal import progress_bar
+        from fedftrl.commands.terminal import RunBar
 
-        with progress_bar() as watcher:
+        with RunBar() as watcher:
             findings = audit(
                 spec,
                 out,
@@ -38,5 +42,44 @@ def command(
                 overwrite=overwrite,
                 watcher=watcher,
             )
-    lines = *findings_table(findings).split("\n"), f"Saved in {out / 'audit.json'}"
+    lines = *_table(findings).split("\n"), f"Saved in {out / 'audit.json'}"
     print(*map(printable, lines), sep="\n")
+
+
+def _table(findings: dict[str, Any]) -> str:
+    algorithms, epsilon = findings["algorithms"], findings["epsilon"]
+    width = max(map(len, algorithms)) + 1
+    noise = f"{findings['noise']} noise, epsilon = {epsilon:g}" if epsilon else "no noise"
+    privacy = f"masks, {noise}" if findings["masks"] else noise if epsilon else "no privacy"
+    who, whose = "the best-placed neighbour recovers", "an agent's"
+    if pool := findings["curious"]:
+        who = _named(pool) + (" together recover" if len(pool) > 1 else " recovers")
+        whose = "a neighbour's"
+    lines = [
+        f"{findings['algorithm']}: {who} {findings['recovered']:.1%} "
+        f"of {whose} losses to within {findings['tolerance']:g}",
+        f"({findings['agents']:,} agents, {findings['topology']}, {findings['environment']}, "
+        f"{findings['rounds']:,} rounds, {privacy})",
+        "",
+        " " * width + "".join(f"{heading:>18}" for heading in _PLACES.values()),
+        " " * width + f"{'losses':>10}{'arms':>8}" * len(_PLACES),
+    ]
+    for name, found in algorithms.items():
+        lines.append(f"{name:<{width}}" + "".join(_cells(found[place]) for place in _PLACES))
+    lines.append("")
+    if exposed := algorithms[findings["algorithm"]]["exposed"]:
+        lines.append(
+            f"No crowd hides the sums of {_named(exposed['agents'])}: {exposed['losses']:.1%} of "
+            f"those losses are recovered, and {exposed['blind']:.1%} blind."
+        )
+    return "\n".join([*lines, "These are lower bounds: a better estimator may recover more."])
+
+
+def _named(agents: list[int]) -> str:
+    if len(agents) > _MOST_NAMED:
+        return f"{len(agents):,} agents"
+    return f"agent{'s' * (len(agents) > 1)} {', '.join(map(str, agents))}"
+
+
+def _cells(shares: dict[str, Any] | None) -> str:
+    return f"{shares['losses']:>10.1%}{shares['arms']:>8.1%}" if shares else f"{'–':>10}{'–':>8}"

@@ -22,6 +22,10 @@ Sets = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in topology.agents=25."),
 ]
 
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", help="At most N runs at once. Default: all cores.")
+]
+
 
 def note(text: str) -> None:
     print(f"note: {printable(text)}", file=sys.stderr)
@@ -29,7 +33,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def interruptible(folder: Path) -> Iterator[None]:
-    """After Ctrl-C, say how to go on. A quick repeat, which would cut the clean-up, is ignored."""
+    """After Ctrl-C, say how to resume. A second Ctrl-C is ignored while the clean-up runs."""
     deaf_until = 0.0
 
     def interrupt(*_: object) -> None:

@@ -1,3 +1,5 @@
+"""The `reproduce` command."""
+
 import sys
 import textwrap
 from itertools import groupby
@@ -8,14 +10,14 @@ import typer
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.printable import printable
-from fedftrl.commands.sweep import Jobs
+from fedftrl.commands.options import Jobs
 
 if TYPE_CHECKING:
     from fedftrl.study.claims import Finding
     from fedftrl.study.parts import Size
 
 
-def command(
+def reproduce(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")],
     quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds and trials.")] = False,
     movielens: Annotated[
@@ -35,7 +37,7 @@ def command(
     _reproduce(out, QUICK if quick else FULL.with_seeds(seeds or FULL.seeds), movielens, jobs)
 
 
-def resume(folder: Path, sets: list[str]) -> None:
+def resume_study(folder: Path, sets: list[str]) -> None:
     from fedftrl.study.reproducing import stored_study
 
     if sets:
@@ -45,11 +47,11 @@ def resume(folder: Path, sets: list[str]) -> None:
 
 def _reproduce(out: Path, size: "Size", movielens: Path | None, jobs: int | None) -> None:
     try:
+        from fedftrl.commands.terminal import SweepBar
         from fedftrl.study.claims import TERMS
         from fedftrl.study.reproducing import reproduce
-        from fedftrl.sweeps.progress import sweep_bar
 
-        with sweep_bar() as bar:
+        with SweepBar() as bar:
             findings = reproduce(out, size, movielens, jobs, bar)
     except KeyboardInterrupt:
         print("Interrupted; the same command goes on from here.", file=sys.stderr)

@@ -1,31 +1,71 @@
-"""What a run shows in a terminal: progress on standard error, and a closing summary."""
+"""What runs and sweeps show in a terminal: progress on standard error, and a closing summary."""
 
 import math
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import time
+from typing import Any, Self
 
 from rich.console import Console
 from rich.filesize import decimal
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    ProgressColumn,
+    SpinnerColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
 
 from fedftrl.base.printable import printable
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.results import Result
 
+_LINE_EVERY_S = 30
+
 
 class _Bar(Watcher):
-    """Where standard error is not a terminal, it prints a line for each tenth instead."""
+    """A progress bar. Where standard error is not a terminal, it prints occasional lines."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._live = progress.console.is_terminal
-        self._task = progress.add_task("", total=None, detail="")
-        self._tenths = 0
+    def __init__(self, *columns: ProgressColumn) -> None:
+        console = Console(stderr=True, emoji=False)
+        self._live = console.is_terminal
+        self._progress = Progress(
+            SpinnerColumn(),
+            *columns,
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not self._live,
+        )
+        self._task = self._progress.add_task("", total=None, detail="")
+
+    def __enter__(self) -> Self:
+        self._progress.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._progress.__exit__(*error)
 
     def stage(self, text: str) -> None:
         self._progress.update(self._task, description=printable(text), detail="")
+
+    def note(self, text: str) -> None:
+        self._progress.console.print(
+            f"note: {printable(text)}", markup=False, highlight=False, soft_wrap=True
+        )
+
+
+class RunBar(_Bar):
+    """Counts the rounds of one run."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(24),
+            TextColumn("{task.fields[detail]}"),
+            TimeRemainingColumn(compact=True),
+        )
+        self._tenths = 0
 
     def advance(self, done: int, total: int, on_best_arm: float) -> None:
         text = f"Round {done:,} of {total:,}"
@@ -37,27 +77,36 @@ class _Bar(Watcher):
         if not self._live and self._tenths > tenths:
             print(f"{text}: {detail}" if detail else text, file=sys.stderr, flush=True)
 
-    def note(self, text: str) -> None:
-        self._progress.console.print(
-            f"note: {printable(text)}", markup=False, highlight=False, soft_wrap=True
-        )
 
+class SweepBar(_Bar):
+    """Counts the runs of a sweep or a search."""
 
-@contextmanager
-def progress_bar() -> Iterator[Watcher]:
-    console = Console(stderr=True, emoji=False)
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=24),
-        TextColumn("{task.fields[detail]}"),
-        TimeRemainingColumn(compact=True),
-    )
-    quiet = not console.is_terminal
-    with Progress(
-        *columns, console=console, transient=True, refresh_per_second=4, disable=quiet
-    ) as bar:
-        yield _Bar(bar)
+    def __init__(self) -> None:
+        super().__init__(BarColumn(24), TextColumn("{task.description}", markup=False))
+        self._start: tuple[float, int] | None = None
+        self._printed = 0.0, 0
+        self._stage = ""
+
+    def stage(self, text: str) -> None:
+        self._start = None
+        self._stage = f"{printable(text)}: " if text.startswith("Tuning") else ""
+        super().stage(text)
+
+    def ended(self, done: int, total: int, failed: int) -> None:
+        now, tenths = time.monotonic(), 10 * done // total
+        if self._start is None:
+            self._start, self._printed = (now, done), (now, tenths)
+        began, before = self._start
+        text = f"{self._stage}Run {done:,} of {total:,}"
+        if failed:
+            text += f", {failed:,} failed"
+        if before < done < total:
+            text += f", about {_duration((now - began) / (done - before) * (total - done))} left"
+        self._progress.update(self._task, description=text, completed=done, total=total)
+        due = tenths > self._printed[1] or now > self._printed[0] + _LINE_EVERY_S
+        if due and not self._live:
+            self._printed = now, tenths
+            print(text, file=sys.stderr, flush=True)
 
 
 def closing_summary(result: Result) -> str:
@@ -175,3 +224,9 @@ def _per_link(result: Result) -> str:
 
 def _count(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

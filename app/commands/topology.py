@@ -1,17 +1,18 @@
+"""The `topology` command."""
+
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fedftrl.base.printable import printable
-from fedftrl.commands.options import OptionalSpec, Sets
+from fedftrl.commands.options import OptionalSpec, Sets, note
 
 _MOST_LISTED = 8
 
 
-def command(
+def topology(
     spec: OptionalSpec = None,
     sets: Sets = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -29,8 +30,8 @@ def command(
     parsed = parse(Document.read(spec, sets or ()))
     with parsed.document.blamed():
         network, world = resolve_network(parsed, parsed.source.sizes())
-    for note in network.graph.notes:
-        print(f"note: {printable(note)}", file=sys.stderr)
+    for text in network.graph.notes:
+        note(text)
     scale = parsed.recipe.values.get("delay_scale", 1.0)
     crowd = crowds(network.graph)
     exposed = (crowd == 1).nonzero()[0].tolist()
@@ -55,14 +56,16 @@ def command(
         print(json.dumps(facts | (privacy if maskable else dict.fromkeys(privacy)) | inexact))
         return
     meanings = {
-        "diameter": "an upper bound on the " * network.diameter_is_bound
-        + "hops between the farthest two agents",
-        "sigma2": "an estimate; " * network.sigma2_is_estimate
-        + "the nearer to 1, the slower gossip mixes",
+        "diameter": "hops between the farthest two agents",
+        "sigma2": "the nearer to 1, the slower gossip mixes",
         "delay_constant": f"C at round {world.rounds:,}",
         "crowd": "under masks, the fewest agents whose sum another can learn",
         "exposed": _listed(exposed, network.graph.names),
     }
+    if network.diameter_is_bound:
+        meanings["diameter"] = f"an upper bound on the {meanings['diameter']}"
+    if network.sigma2_is_estimate:
+        meanings["sigma2"] = f"an estimate; {meanings['sigma2']}"
     if (arcs := network.graph.arcs) is not None:
         meanings["edges"] = f"with {len(arcs):,} one-way links on them"
     if network.graph.contacts is not None:

@@ -12,7 +12,7 @@ from fedftrl.reports.style import Picture
 from fedftrl.reports.tables import Table
 from fedftrl.reports.words import MATH
 from fedftrl.runs import contents
-from fedftrl.runs.csv_files import csv_bytes
+from fedftrl.runs.files import csv_bytes
 from fedftrl.runs.overwriting import replace_report
 
 

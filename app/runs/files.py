@@ -15,12 +15,12 @@ import tomli_w
 from fedftrl.base.contents import read_text, unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import replacing, write_whole
-from fedftrl.runs.csv_files import write_csv
 from fedftrl.runs.results import FORMAT, Result
 
 _TABLES = "curves", "links", "agents", "times"
 _ALWAYS = ["actions.npy", *(f"{name}.csv" for name in _TABLES), "spec.toml"]
 _SOMETIMES = ["regret.png", "trace.npz", "journal.csv", "replay.toml", "expected.npz"]
+_FORMULA = r"^([=+\-@\t\r])"
 
 
 def outputs(spec: Any, summary: dict[str, Any] | None = None, plot: bool = True) -> list[str]:
@@ -129,3 +129,14 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     write_whole(path, json.dumps(content, indent=2, ensure_ascii=False).encode(), b"\n")
+
+
+def csv_bytes(table: pl.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    names = pl.Series(table.columns, dtype=pl.String).str.replace(_FORMULA, "'$1")
+    safe = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+    return safe.rename(dict(zip(table.columns, names, strict=True))).write_csv().encode()
+
+
+def write_csv(path: Path, table: pl.DataFrame) -> None:
+    write_whole(path, csv_bytes(table))

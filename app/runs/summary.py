@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base import VERSION
+from fedftrl.base.arrays import Floats
 from fedftrl.coordinator.barriers import Outcome
 from fedftrl.coordinator.own_regret import own_regrets, settled_round
-from fedftrl.coordinator.regret import Regret
+from fedftrl.coordinator.regret import Regret, disagreement
 from fedftrl.runs.findings import findings
 from fedftrl.runs.privacy import privacy_summary
 from fedftrl.runs.results import FORMAT, Result
-from fedftrl.runs.tables import curves_table, links_table
+from fedftrl.simulation.gossip.tally import Tally
 from fedftrl.spec.resolve import Setup
 from fedftrl.topology.faults.journal import COLUMNS
 from fedftrl.topology.faults.kinds import KINDS as FAULTS
@@ -25,7 +26,7 @@ def assemble(setup: Setup, outcome: Outcome) -> Result:
     plan, tally = setup.plan.after(outcome.actions, played), outcome.accounts.tally
     setup = replace(setup, plan=plan)
     regret, rounds = plan.regret(outcome.actions, played), np.arange(1, played + 1)
-    links = links_table(tally)
+    links = _links(tally)
     journalled = plan.engine.kind == "ray" and plan.engine.deadline_ms is not None
     summary, own = _summary(setup, outcome, regret, links), np.full(plan.world.agents, np.nan)
     if played == plan.world.rounds:
@@ -41,7 +42,7 @@ def assemble(setup: Setup, outcome: Outcome) -> Result:
         summary=summary,
         actions=outcome.actions,
         spec=setup.filled,
-        curves=curves_table(regret, tally, outcome.x).with_columns(own_curves),
+        curves=_curves(regret, tally, outcome.x).with_columns(own_curves),
         links=links,
         agents=_agents(setup, outcome, regret).with_columns(by_own),
         times=pl.DataFrame({"round": rounds, "seconds": outcome.seconds.round(7)}),
@@ -171,4 +172,29 @@ def _agents(setup: Setup, outcome: Outcome, regret: Regret) -> pl.DataFrame:
             "across": across,
             "up": up,
         }
+    )
+
+
+def _curves(regret: Regret, tally: Tally, x: Floats | None) -> pl.DataFrame:
+    """One row for each round that `regret` covers."""
+    played = len(regret.mean)
+    curves = {
+        "round": np.arange(1, played + 1),
+        "regret_mean": regret.mean,
+        "regret_min": regret.least,
+        "regret_max": regret.most,
+        "regret_uniform": regret.uniform,
+        "payload_bytes": tally.bytes_by_round[:played].cumsum(),
+        "share_on_best": pl.Series(regret.on_best_of_round) / pl.Series(regret.requests),
+    }
+    if x is not None:
+        curves["disagreement"] = disagreement(x)
+    return pl.DataFrame(curves).with_columns(pl.col("share_on_best").fill_nan(None))
+
+
+def _links(tally: Tally) -> pl.DataFrame:
+    return pl.DataFrame(
+        np.hstack([tally.sent, tally.harmed[:, 2:]]),
+        ["sender", "receiver", "messages", "payload_bytes", "lost", "late", "repeated"],
+        orient="row",
     )

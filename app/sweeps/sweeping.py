@@ -12,7 +12,7 @@ from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import refuse_to_replace
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.migrations.specs import note_changed_rules
-from fedftrl.runs.csv_files import write_csv
+from fedftrl.runs.files import write_csv
 from fedftrl.runs.locking import locked
 from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
 from fedftrl.runs.running import Logged

@@ -7,8 +7,7 @@ from pathlib import Path
 from fedftrl.base.errors import RunError
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.migrations.specs import note_changed_rules
-from fedftrl.runs.csv_files import write_csv
-from fedftrl.runs.files import write_json, write_toml
+from fedftrl.runs.files import write_csv, write_json, write_toml
 from fedftrl.runs.noise import noised_losses
 from fedftrl.tuning.record import BEST, RECORD, TRIALS, Search, Tuned, with_constants
 from fedftrl.workers.pool import Pool

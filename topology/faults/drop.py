@@ -1,4 +1,4 @@
-"""`drop`: a message is lost, on its own or in a burst."""
+"""Faults that strike messages by chance: `drop` loses them, and `duplicate` delivers them twice."""
 
 from dataclasses import dataclass
 
@@ -88,3 +88,27 @@ class _Bursts(_Losses):
         for t in range(start + 1, stop + 1):
             in_burst = self.draws(t) < np.where(in_burst, 1 - 1 / self.burst, begins)
         return in_burst
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duplicate(LinkFault):
+    probability: Probability
+
+    def why_idle(self, graph: Graph) -> str | None:
+        return super().why_idle(graph) if self.probability else "its probability is 0"
+
+    def plan(self, context: FaultContext) -> Effect:
+        draws = Draws(context.link_keys())
+        return _Copies(self.window, self.touched(context.links), draws, self.probability)
+
+
+@dataclass
+class _Copies:
+    window: range
+    touched: Bools
+    draws: Draws
+    probability: float
+
+    def apply(self, t: int, fate: Fate) -> None:
+        if t in self.window:
+            fate.copies += self.touched & (self.draws(t) < self.probability)

@@ -1,17 +1,31 @@
-"""`latency`: real waiting on each link: one figure, a matrix of round trips, or geography."""
+"""Faults that make a round take longer in real time.
+
+`latency` holds each message for a fixed time, half a measured round trip, or a geographic distance.
+`bandwidth` limits a link's kilobits a second. `straggler` slows an agent by `ms` in every round.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
+from annotated_types import Ge, Le
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.limits import Agent, Milliseconds
-from fedftrl.topology.faults.fault import Effect, Fate, FaultContext, LinkFault
+from fedftrl.topology.faults.fault import (
+    Agents,
+    Effect,
+    Fate,
+    FaultContext,
+    LinkFault,
+    WindowedFault,
+    among,
+    check_agents,
+)
 from fedftrl.topology.graph import Graph
 
 if TYPE_CHECKING:
@@ -157,3 +171,62 @@ class _Waits:
     def apply(self, t: int, fate: Fate) -> None:
         if t in self.window:
             fate.latency_s += self.touched * (self.seconds + self.jitter_s * self.draws(t))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bandwidth(LinkFault):
+    timed: ClassVar[bool] = True
+
+    kbit_s: Annotated[float, Ge(0.001), Le(1e12)]
+
+    @property
+    def seconds_per_byte(self) -> float:
+        return 8 / (1e3 * self.kbit_s)
+
+    def plan(self, context: FaultContext) -> Effect:
+        return _Cap(self.window, np.where(self.touched(context.links), self.seconds_per_byte, 0))
+
+
+@dataclass
+class _Cap:
+    """Of several caps on a link, the lowest holds."""
+
+    window: range
+    seconds_per_byte: Floats
+
+    def apply(self, t: int, fate: Fate) -> None:
+        if t in self.window:
+            np.maximum(fate.seconds_per_byte, self.seconds_per_byte, out=fate.seconds_per_byte)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Straggler(WindowedFault):
+    timed: ClassVar[bool] = True
+
+    agents: Agents
+    ms: Milliseconds
+
+    @property
+    def longest_wait_s(self) -> float:
+        return self.ms / 1e3
+
+    def check(self, graph: Graph, rounds: int) -> None:
+        super().check(graph, rounds)
+        check_agents("agents", self.agents, graph)
+
+    def why_idle(self, graph: Graph) -> str | None:
+        return None if self.ms else "its ms is 0"
+
+    def plan(self, context: FaultContext) -> Effect | None:
+        slow = among(context.links.agents, self.agents)
+        return _Stall(self.window, slow * self.ms / 1e3) if slow.any() else None
+
+
+@dataclass
+class _Stall:
+    window: range
+    seconds: Floats
+
+    def apply(self, t: int, fate: Fate) -> None:
+        if t in self.window:
+            fate.stall_s += self.seconds

@@ -1,8 +1,10 @@
+"""The commands that print estimates of each arm, from a running site or from sites' logs."""
+
 import json
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import typer
@@ -11,13 +13,14 @@ from rich.table import Column, Table
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.printable import printable
+from fedftrl.commands.options import note
 
 _SCHEMES: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
 _TIMEOUT_S = 10
 _LONGEST_ANSWER = 2**26
 
 
-def command(
+def status(
     url: Annotated[
         str, typer.Argument(metavar="URL", help="Where `fedftrl serve` answers.")
     ] = "http://127.0.0.1:8400",
@@ -44,7 +47,7 @@ def command(
 
 
 def _fetch(url: str, token: str | None) -> bytes:
-    """It follows no proxy and no redirect, so the token goes nowhere else."""
+    """Follows no proxy and no redirect, so that the token goes to no other host."""
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
         kind = _SCHEMES[parts.scheme]
@@ -81,7 +84,7 @@ def _heading(status: dict[str, Any]) -> str:
 
 def _arms(status: dict[str, Any]) -> Table:
     mean = f"Mean {status['unit']}"
-    table = _table("Chosen now", mean, "95% interval", "Reports", "Chance of being best")
+    table = _table("Arm", "Chosen now", mean, "95% interval", "Reports", "Chance of being best")
     for arm in status["arms"]:
         table.add_row(
             printable(arm["name"]),
@@ -94,16 +97,16 @@ def _arms(status: dict[str, Any]) -> Table:
 
 
 def _lifts(status: dict[str, Any]) -> Table:
-    table = _table(f"Lift over {printable(status['control'])}", "95% interval")
+    table = _table("Arm", f"Lift over {printable(status['control'])}", "95% interval")
     for arm in status["arms"]:
         if arm["name"] != status["control"]:
             table.add_row(printable(arm["name"]), *_shown(arm["lift"], arm["lift_interval"]))
     return table
 
 
-def _table(*titles: str) -> Table:
+def _table(first: str, *titles: str) -> Table:
     columns = (Column(title, justify="right") for title in titles)
-    return Table(Column("Arm", overflow="fold"), *columns, box=None, pad_edge=False)
+    return Table(Column(first, overflow="fold"), *columns, box=None, pad_edge=False)
 
 
 def _shown(value: float, ends: list[float]) -> tuple[str, str]:
@@ -130,11 +133,42 @@ def _rest(status: dict[str, Any]) -> list[str]:
     privacy = status["privacy"]
     noise = f"{privacy['noise']} noise at ε = {privacy['epsilon']:g}" if privacy else "off"
     noise += f", δ = {privacy['delta']:g}" if privacy and "delta" in privacy else ""
-    return (
-        [f"The estimates are {whose}. Privacy: {noise}."]
-        + [
-            f"Neighbour {n['name']} is {n['state']}" + (f": {n['reason']}" if n["reason"] else "")
-            for n in status["neighbours"]
-        ]
-        + [f"Trouble: {trouble}" for trouble in status["troubles"]]
-    )
+    lines = [f"The estimates are {whose}. Privacy: {noise}."]
+    for neighbour in status["neighbours"]:
+        reason = f": {neighbour['reason']}" if neighbour["reason"] else ""
+        lines.append(f"Neighbour {neighbour['name']} is {neighbour['state']}{reason}")
+    return lines + [f"Trouble: {trouble}" for trouble in status["troubles"]]
+
+
+def evaluate(
+    logs: Annotated[
+        list[Path],
+        typer.Argument(metavar="LOG...", help="Logs, or tables of arm, reward and probability."),
+    ],
+    spec: Annotated[
+        Path | None,
+        typer.Option("--spec", metavar="SPEC", help="Replay the algorithm of a spec or site file."),
+    ] = None,
+    silence: Annotated[
+        Literal["failure", "success", "unknown"] | None,
+        typer.Option(help="What a choice without an outcome counts as; unknown leaves it out."),
+    ] = None,
+) -> None:
+    """Estimate from decision logs what other policies would have earned."""
+    from fedftrl.evaluation.evaluating import findings
+    from fedftrl.evaluation.outcomes import read_outcomes
+    from fedftrl.evaluation.replay import Replay
+
+    replay = None if spec is None else Replay(spec)
+    outcomes = read_outcomes(*logs, silence=silence)
+    table = _table("Policy", f"Mean {outcomes.unit}", "95% interval", "Requests")
+    for policy, estimate, low, high, requests in findings(outcomes, replay):
+        digits = 4 if max(-low, high) < 10 else 2
+        mean = "never chosen" if estimate is None else f"{estimate:,.{digits}f}"
+        ends = f"{low:,.{digits}f} to {high:,.{digits}f}"
+        table.add_row(printable(policy), mean, ends, f"{requests:,}")
+    for text in outcomes.notes:
+        note(text)
+    rows = outcomes.rows
+    print(f"{len(rows):,} choices, of which {rows['reported'].sum():,} have an outcome\n")
+    Console(markup=False, emoji=False, highlight=False).print(table)

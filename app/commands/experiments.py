@@ -1,0 +1,182 @@
+"""The commands that make experiments and report on them."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedftrl.base.files import fresh_folder
+from fedftrl.base.printable import printable
+from fedftrl.commands.options import Jobs, OptionalSpec, Sets, interruptible, note
+from fedftrl.commands.reproduce import resume_study
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from fedftrl.tuning.record import Tuned
+
+_MOST_CASES = 20
+
+
+def run(
+    spec: OptionalSpec = None,
+    sets: Sets = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/DATE-TIME.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
+) -> None:
+    """Make one run."""
+    folder = out or fresh_folder()
+    with interruptible(folder):
+        from fedftrl.commands.terminal import RunBar, closing_summary
+        from fedftrl.runs.running import run
+
+        try:
+            with RunBar() as watcher:
+                result = run(spec, folder, sets=sets or (), overwrite=overwrite, watcher=watcher)
+        finally:
+            if out is None:
+                with suppress(OSError):  # it is empty only after a bad spec
+                    folder.rmdir()
+                    folder.parent.rmdir()
+    print(closing_summary(result))
+
+
+def sweep(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A TOML spec with a [sweep] table.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The sweep's folder.")],
+    sets: Sets = None,
+    jobs: Jobs = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a sweep in DIR.")] = False,
+) -> None:
+    """Run every combination under [sweep], over seeds."""
+    with interruptible(out):
+        from fedftrl.commands.terminal import SweepBar
+        from fedftrl.sweeps.sweeping import sweep
+
+        with SweepBar() as bar:
+            results = sweep(spec, out, sets=sets or (), jobs=jobs, overwrite=overwrite, watcher=bar)
+    _print_sweep(out, results)
+
+
+def _print_sweep(folder: Path, results: "pl.DataFrame") -> None:
+    from fedftrl.reports.intervals import with_worst
+    from fedftrl.sweeps.results_table import regrets_by_case
+
+    runs, regrets = len(results), regrets_by_case(folder, results)
+    if len(regrets) <= _MOST_CASES:
+        print("The mean agent's regret (its 95% interval over seeds, and the worst seed)")
+        for name, own in regrets.items():
+            print(f"  {printable(name):{max(map(len, regrets))}}  {with_worst(own)}")
+    print(f"{runs:,} run{'s' * (runs != 1)} in {printable(folder / 'results.csv')}")
+    print(f"`fedftrl report {printable(folder)}` draws the figures and tables.")
+
+
+def tune(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The search's folder.")],
+    spec: OptionalSpec = None,
+    sets: Sets = None,
+    jobs: Jobs = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a search in DIR.")
+    ] = False,
+) -> None:
+    """Search an algorithm's constants, and write the best as a spec."""
+    with interruptible(out):
+        from fedftrl.commands.terminal import SweepBar
+        from fedftrl.tuning.tuning import tune
+
+        with SweepBar() as bar:
+            found = tune(spec, out, sets=sets or (), jobs=jobs, overwrite=overwrite, watcher=bar)
+    _print_search(out, found)
+
+
+def _print_search(folder: Path, found: "Tuned") -> None:
+    from fedftrl.sweeps.naming import shown
+
+    regret = f"{found.regret:.4g} (worst {found.regret_worst_seed:.4g})"
+    score = regret if found.ratio is None else f"{found.ratio:.3g} at worst,"
+    rows = {
+        "Best": ", ".join(f"{key} = {shown(value)}" for key, value in found.constants.items()),
+        "Regret" if found.ratio is None else "Ratio": (
+            f"{score} on the search's own seeds, which flatter it; report others"
+        ),
+        "Trials": f"{len(found.trials):,}, in {folder / 'trials.csv'}",
+        "Spec": folder / "best.toml",
+    }
+    for name, text in rows.items():
+        print(printable(f"{name:<8}{text}"))
+    if found.ratio is not None:
+        _print_environments(found)
+
+
+def _print_environments(found: "Tuned") -> None:
+    width = max(
+        len(printable(name)) for name in ["Environment", *found.environments["environment"]]
+    )
+    print(f"\n{'Environment':{width}}      Regret  Worst seed     Uniform    Its best   Ratio")
+    for name, *regrets, ratio in found.environments.rows():
+        cells = "".join(f"{regret:12.4g}" for regret in regrets)
+        verdict = "  worse than uniform play" * (name in found.worse_than_uniform)
+        print(f"{printable(name):{width}}{cells}{ratio:8.2f}{verdict}")
+    print("Regret is against each round's best arm. Its best is the least of any trial.")
+
+
+def resume(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder of the unfinished work.")
+    ],
+    sets: Sets = None,
+) -> None:
+    """Finish an interrupted run, sweep, search or study."""
+    with interruptible(folder):
+        from fedftrl.commands.terminal import RunBar, SweepBar, closing_summary
+        from fedftrl.runs.locking import mend
+
+        mend(folder, note, resuming=True)
+        if (folder / "study.json").exists():
+            resume_study(folder, sets or [])
+        elif (folder / "sweep.json").exists():
+            from fedftrl.sweeps.sweeping import resume_sweep
+
+            with SweepBar() as bar:
+                results = resume_sweep(folder, sets or [], bar)
+            _print_sweep(folder, results)
+        elif (folder / "tune.json").exists():
+            from fedftrl.tuning.tuning import resume_search
+
+            with SweepBar() as bar:
+                found = resume_search(folder, sets or [], bar)
+            _print_search(folder, found)
+        else:
+            from fedftrl.runs.running import resume
+
+            with RunBar() as watcher:
+                result = resume(folder, sets=sets or (), watcher=watcher)
+            print(closing_summary(result))
+
+
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Folders of runs, or of sweeps.")
+    ],
+    x: Annotated[
+        str | None,
+        typer.Option("--x", metavar="KEY", help="Plot final regret and bytes against a swept key."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the first DIR.")
+    ] = None,
+    spec: Annotated[
+        Path | None,
+        typer.Option("--spec", metavar="SPEC", help="Use this file's [report] table."),
+    ] = None,
+    sets: Sets = None,
+) -> None:
+    """Make report.html, figures and tables from runs or sweeps, finished or not."""
+    from fedftrl.reports.reporting import report
+
+    page = report(folders, out, x=x, spec=spec, sets=sets or ())
+    print(f"Wrote {printable(page)}, with figures/ and tables/ beside it.")
