@@ -19,6 +19,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(choices)}"
 
 
+def quantity(number: int, one: str, many: str | None = None) -> str:
+    """A number with its noun, as in "1 run" or "2,000 runs". `many` is an irregular plural."""
+    noun = one if number == 1 else many or f"{one}s"
+    return f"{number:,} {noun}"
+
+
 def whose(agents: Iterable[int]) -> str:
     """Name a block of agents in a message."""
     listed = [int(agent) for agent in agents]

@@ -92,7 +92,8 @@ class Features:
         if not isinstance(context, dict | Mapping):
             raise InputError(f"context: give a value for each of {', '.join(self.declared):.200}")
         if context.keys() != self.declared.keys():
-            for name in context.keys() - self.declared.keys():
+            if unknown := context.keys() - self.declared.keys():
+                name = next(iter(unknown))
                 hint = suggestion(str(name), self.declared)
                 raise InputError(f"context: there is no feature {name!r:.40}; {hint}")
             missing = next(name for name in self.declared if name not in context)

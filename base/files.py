@@ -83,8 +83,8 @@ def refuse_to_replace(folder: Path, names: Iterable[str], ours: Collection[str] 
         blocking = [folder / up for up in Path(name).parents if (folder / up).is_file()]
         if blocking or (name not in ours and (folder / name).exists()):
             raise InputError(
-                f"{(*blocking, folder / name)[0]}: this would be replaced, and no record here says "
-                "that fedftrl wrote it; move it, or choose another folder"
+                f"{blocking[0] if blocking else folder / name}: this would be replaced, and no "
+                "record here says that fedftrl wrote it; move it, or choose another folder"
             )
 
 
@@ -92,7 +92,7 @@ def fresh_folder() -> Path:
     """Where results go when no folder is named. It is made here, so no other command gets it."""
     now = datetime.now().strftime("%Y%m%d-%H%M%S")
     for number in count(1):
-        folder = Path("runs", now + f"-{number}" * (number > 1))
+        folder = Path("runs", now if number == 1 else f"{now}-{number}")
         try:
             folder.mkdir(parents=True)
         except OSError as error:

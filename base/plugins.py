@@ -183,7 +183,7 @@ class Plugin:
                 lines, cause = [error.lineno], error.msg
             if isinstance(error, ModuleNotFoundError):
                 cause += "; put it in a file beside the plug-in, or install it on every node"
-            what = f"{type(error).__name__} {when}{': ' * bool(cause)}{cause}"
+            what = f"{type(error).__name__} {when}" + (f": {cause}" if cause else "")
             raise InputError(f"{self._place(lines)}: {what}") from error
 
     def _place(self, lines: list[int | None]) -> str:

@@ -195,7 +195,8 @@ class Sheet:
 
     def rounds(self, column: int, title: str) -> Ints:
         rounds = self.numbers([column], [title])[:, 0]
-        for row in np.flatnonzero(~are_rounds(rounds))[:1].tolist():
+        if (wrong := ~are_rounds(rounds)).any():
+            row = int(wrong.argmax())
             cause = f"{shown(self.column(column)[row])} is not a whole number from 1 to"
             if rounds[row] == 0:
                 raise self.error(row, "rounds count from 1, but this is round 0; add 1 to each")
@@ -274,7 +275,7 @@ def headed(sheet: Sheet, headings: Sequence[str] = ()) -> Headed:
     if start is None:
         row = find_header(sheet, ()) or 0
         found = shown(", ".join(cell for cell in sheet.row(row) if cell))
-        wanted = f"column{'s' * (len(headings) > 1)} {' and '.join(headings)}"
+        wanted = ("columns " if len(headings) > 1 else "column ") + " and ".join(headings)
         raise sheet.error(row, f"expected a header with the {wanted}, but found {found}")
     sheet = sheet.rows(start)
     if sheet.width > 1:

@@ -28,7 +28,9 @@ class Clicks:
 
     def sizes(self) -> DataSizes:
         _, arms, agents = self._read()
-        reading = f"clicks on {len(arms):,} arms" + f" at {len(agents):,} agents" * bool(agents)
+        reading = f"clicks on {len(arms):,} arms"
+        if agents:
+            reading += f" at {len(agents):,} agents"
         return DataSizes(
             len(arms), len(agents) or None, agents or None, None, str(self.path), reading
         )
@@ -68,7 +70,8 @@ def _read(
         raise InputError(f"{path}: agent {shown(agents[seen])} lacks a row for some of the arms")
     totals = np.zeros((max(1, len(agents)), len(arms), 2))
     np.add.at(totals, (rows, columns), counts[chosen])
-    for row, arm in np.argwhere(totals[..., 0] == 0)[:1]:
+    if len(unseen := np.argwhere(totals[..., 0] == 0)):
+        row, arm = unseen[0]
         where = f" at agent {shown(agents[row])}" if agents else ""
         raise InputError(f"{path}: arm {shown(arms[arm])} has no impressions{where}")
     return totals[..., 1] / totals[..., 0], arms, agents
@@ -86,8 +89,8 @@ def _read_days(path: Path, version: object, test: str | None) -> Floats:
     rows = np.flatnonzero(_rows_of_test(table, test, "days_test"))
     _, firsts, places = np.unique(days[rows], return_index=True, return_inverse=True)
     visits, conversions = (np.bincount(places, column) for column in counts[rows].T)
-    for row in rows[firsts[visits == 0]][:1].tolist():
-        raise table.body.error(row, "this day has no visits, and so no rate; remove it")
+    if empty := rows[firsts[visits == 0]].tolist():
+        raise table.body.error(empty[0], "this day has no visits, and so no rate; remove it")
     if not conversions.any():
         raise InputError(f"{path}: no day has a conversion, so there is no level to follow")
     rates: Floats = conversions / visits
@@ -103,7 +106,7 @@ def _days(table: Headed) -> Floats:
     if not cells.str.contains(r"\d[-/ ]\w|\d\.\d+\.\d|[a-zA-Z]{3}").any():
         return body.numbers([table.column(heading)], [f"the {heading}"])[:, 0]
     dates = cells.str.to_date("%Y-%m-%d", strict=False, exact=False)
-    for row in (dates.is_null() | ~cells.str.contains(r"^\d{4}-")).arg_true()[:1]:
+    if (row := (dates.is_null() | ~cells.str.contains(r"^\d{4}-")).index_of(True)) is not None:
         raise body.error(
             row, f"the {heading} is {shown(cells[row])}; write a number, or a date as 2024-01-31"
         )
@@ -115,10 +118,11 @@ def _counts(table: Headed, tries: str, successes: str) -> Floats:
     body = table.body
     counts = body.numbers([table.column(tries), table.column(successes)], [tries, successes])
     cells = pl.concat([body.column(table.column(name)) for name in (tries, successes)])
-    if not cells.str.contains(r"\.\d{3}$").all():  # otherwise all were written with three decimals
-        for place in cells.str.contains(r"^[1-9]\d{0,2}\.\d{3}$").arg_true()[:1]:
-            why = "seems to have a point between thousands; write counts without separators"
-            raise body.error(place % len(body), f"{shown(cells[place])} {why}")
+    # 1.234 is a decimal only if every count was written with three decimals.
+    place = cells.str.contains(r"^[1-9]\d{0,2}\.\d{3}$").index_of(True)
+    if place is not None and not cells.str.contains(r"\.\d{3}$").all():
+        why = "seems to have a point between thousands; write counts without separators"
+        raise body.error(place % len(body), f"{shown(cells[place])} {why}")
     if (wrong := (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])).any():
         raise body.error(int(wrong.argmax()), f"{successes} must be from 0 to the {tries}")
     if (wrong := (counts != counts.round()).any(axis=1)).any():

@@ -10,7 +10,7 @@ import numpy as np
 from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.contents import refuse_unless_room, stamp
 from fedftrl.base.draws import agent_keys, generator
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, quantity
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_FEATURES
 from fedftrl.base.tables import Headed, headed, is_counting, is_number, read_sheet, shown
@@ -155,9 +155,9 @@ def _read(
     classes, labels = body.names(target, "label", MAX_ARMS)
     if not 2 <= len(classes) <= max(2, len(body) // 2):
         raise table.error(
-            f"the column {shown(table.heading(target))} has {len(classes):,} different "
-            f"value{'s' * (len(classes) > 1)} in {len(body):,} rows; name a column of classes "
-            "with environment.label"
+            f"the column {shown(table.heading(target))} has "
+            f"{quantity(len(classes), 'different value')} in {len(body):,} rows; "
+            "name a column of classes with environment.label"
         )
     if len(columns) > MAX_FEATURES:
         raise table.error(f"there are {len(columns):,} features; the limit is {MAX_FEATURES:,}")
@@ -207,7 +207,8 @@ def _features(
     declared: dict[str, Any] = {}
     for title, column in values.items():
         ordered, wild = np.sort(column).tolist(), int(_OUTLIERS * len(column))
-        wild *= ordered[wild] < ordered[-1 - wild]
+        if ordered[wild] == ordered[-1 - wild]:  # clipping would make the feature a constant
+            wild = 0
         declared[title] = ordered[wild], ordered[-1 - wild]
     for place in words:
         title = table.heading(place)

@@ -121,11 +121,9 @@ class MovieLens:
         return RatingLosses(ratings.losses, starts, counts, rounds, ratings.genres)
 
     def files(self) -> list[Path]:
-        return (
-            [self.path / name for name in _layout(self.path)[:2]]
-            if self.path.is_dir()
-            else [self.path]
-        )
+        if not self.path.is_dir():
+            return [self.path]
+        return [self.path / name for name in _layout(self.path)[:2]]
 
     def _ratings(self) -> Ratings:
         return _read(self.path, self.unlisted, tuple(map(stamp, self.files())))
@@ -184,7 +182,7 @@ def _read_movies(path: Path, unlisted: bool) -> tuple[tuple[str, ...], pl.DataFr
     with _open(path, file.name) as source:
         body, ids, listed = _movies(file, source.read(MAX_FILE_BYTES))
     movies = ids.cast(pl.Int64, strict=False)
-    for row in (movies.is_null() | ~movies.is_first_distinct()).arg_true()[:1]:
+    if (row := (movies.is_null() | ~movies.is_first_distinct()).index_of(True)) is not None:
         if movies[row] is None:
             raise body.error(row, f"movieId is {shown(ids[row])}, not a whole number")
         raise body.error(row, f"movie {movies[row]} is listed twice")
@@ -208,7 +206,7 @@ def _movies(file: Path, data: bytes) -> tuple[Sheet, pl.Series, list[Iterable[st
     body = Sheet(file, lines.select(pl.all().str.strip_chars()), np.arange(len(lines)) + 1, "")
     body, (form, pattern) = body.without_empty_rows(), _OLD_FORMS[file.suffix]
     ids, genres = (body.column(0).str.extract(pattern, group) for group in (1, 2))
-    for row in ids.is_null().arg_true()[:1]:
+    if (row := ids.index_of(None)) is not None:
         raise body.error(row, f"expected {form}")
     cells = genres.str.split("|").to_list()
     flagged = file.suffix == ".item"
@@ -225,9 +223,9 @@ def _rating_blocks(path: Path, movies: pl.DataFrame) -> Iterator[pl.DataFrame]:
             header = next(csv.reader([source.readline(_LINE_BYTES).decode("utf-8-sig")]), [])
             line = 2
         headings = [cell.strip().lower() for cell in header]
-        for lacking in (name for name in _RATING_COLUMNS if name.lower() not in headings):
+        if lacking := [name for name in _RATING_COLUMNS if name.lower() not in headings]:
             cure = f"the header must name {', '.join(_RATING_COLUMNS)}, with commas between"
-            raise InputError(f"{file}, line 1: there is no column {lacking}; {cure}")
+            raise InputError(f"{file}, line 1: there is no column {lacking[0]}; {cure}")
         columns = [headings.index(name.lower()) for name in _RATING_COLUMNS]
         # One column more than the header has, to notice rows that are too long.
         numbered = ",".join(map(str, range(len(header) + 1))).encode() + b"\n"

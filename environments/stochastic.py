@@ -47,7 +47,8 @@ def with_gap(level: float, gap: float, best: Best, agents: int, arms: int, seed:
     tastes = generator(seed, "tastes").uniform(-1, 1, (agents, arms))
     tastes -= tastes.mean(axis=0)
     tastes *= min(TASTE, level - gap, 1 - level) / np.abs(tastes).max(axis=0).clip(1)
-    means: Floats = level + tastes - gap * (np.arange(arms) == best_arm(best, arms, seed))
+    means: Floats = level + tastes
+    means[:, best_arm(best, arms, seed)] -= gap
     return means.clip(0, 1)
 
 

@@ -75,7 +75,7 @@ class Table:
     def sizes(self) -> DataSizes:
         table, scale, form = _read(self, stamp(self.path))
         *counts, arms = table.losses.shape
-        listed = ", ".join([*map(shown, table.arm_names[:12]), *"…" * (arms > 12)])
+        listed = ", ".join(map(shown, table.arm_names[:12])) + (", …" if arms > 12 else "")
         sizes = DataSizes(arms, origin=str(self.path), scale=scale)
         if len(counts) == 1:
             sizes, extent = replace(sizes, rows=counts[0]), f"{counts[0]:,} rows, dealt in turn,"
@@ -101,7 +101,7 @@ def _read(keys: Table, version: object) -> tuple[TableLosses, Scale, str]:
     if data.startswith(NPY):
         return *_from_array(keys, data), "a NumPy array"
     sheet = as_sheet(keys.path, data)
-    dealt = find_header(sheet, ["round"]) is find_header(sheet, ["agent"]) is None
+    dealt = find_header(sheet, ["round"]) is None and find_header(sheet, ["agent"]) is None
     table = headed(sheet, keys.columns or () if dealt else ["round", "agent"])
     body, columns = table.body, _value_columns(table, keys)
     headings = [table.heading(column) for column in columns]
@@ -112,7 +112,8 @@ def _read(keys: Table, version: object) -> tuple[TableLosses, Scale, str]:
     noun = {"losses": "loss", "rewards": "reward"}[scale.values]
     titles = [f"the {noun}" if long else f"the {noun} of arm {shown(name)}" for name in headings]
     numbers = body.numbers(columns, titles)
-    for row, place in np.argwhere((numbers < scale.low) | (numbers > scale.high))[:1].tolist():
+    if len(outside := np.argwhere((numbers < scale.low) | (numbers > scale.high))):
+        row, place = outside[0].tolist()
         found = body.column(columns[place])[row]
         raise body.error(row, f"{titles[place]} is {found}; {_must_lie(scale)}")
     losses, arm_names = scale.to_losses(numbers), tuple(headings)
@@ -174,7 +175,7 @@ def _scale(keys: Table, headings: list[str], remarks: list[str], must_say: bool)
             f"{keys.path}: this does not say whether high numbers are good; "
             'set environment.values to "rewards" if they are, or else to "losses"'
         )
-    return Scale(keys.values or (*said, "losses")[0], *keys.range or ())
+    return Scale(keys.values or (said[0] if said else "losses"), *keys.range or ())
 
 
 def _says(text: str, words: str) -> bool:
@@ -209,7 +210,7 @@ def _value_columns(table: Headed, keys: Table) -> list[int]:
                     f"the column {shown(table.heading(column))} does not look like an arm; "
                     f"{_A_LOG}. If this is no log, {_LIST_ARMS}"
                 )
-    if not 2 - long <= len(columns) <= MAX_ARMS:
+    if not (1 if long else 2) <= len(columns) <= MAX_ARMS:
         raise table.error(
             f"there must be a column for each of 2 to {MAX_ARMS:,} arms, or the columns round, "
             f"agent, arm and loss; found {len(columns):,}"
@@ -227,8 +228,9 @@ def _refuse_bookkeeping(
     count of the days or steps of rows that are dealt."""
     odd = [heading for heading in headings if re.fullmatch(_BOOKKEEPING, heading.lower())]
     whole = (numbers % 1 == 0).all(axis=0)
-    if whole[best] and whole.sum() == 1 < len(whole) - 1 and np.ptp(numbers[:, best]) == 0:
-        odd += [headings[best]] * (len(numbers) > 1)
+    among_fractions = whole[best] and whole.sum() == 1 and len(headings) > 2
+    if among_fractions and len(numbers) > 1 and np.ptp(numbers[:, best]) == 0:
+        odd.append(headings[best])
     if dealt:
         counts = whole & np.isin(np.diff(numbers, axis=0), (0, 1)).all(axis=0)
         odd += compress(headings, counts & (np.ptp(numbers, axis=0) > 1))

@@ -120,7 +120,7 @@ def _named_columns(sheet: Sheet, keys: GraphKeys) -> tuple[int, list[int]]:
         # Nodes may be called u and v, or site 1 and site 2, but then they appear elsewhere too.
         if sum(column.is_in([cells[end] for end in ends]).sum() for column in sheet.cells) == 2:
             span = [headings.index(heading) for heading in ("first", "last") if heading in headings]
-            return row + 1, ends + span * (len(span) == 2)
+            return row + 1, (ends + span if len(span) == 2 else ends)
     if wanted:
         found = shown(", ".join(sheet.row(_first_edge(sheet, True) - 1)))
         cause = "topology.header is false" if keys.header is False else f"its header is {found}"
@@ -133,7 +133,7 @@ def _first_edge(sheet: Sheet, header: bool | None) -> int:
     head = [[cell for cell in cells if cell] for cells in sheet.head()]
     start = next((row for row, cells in enumerate(head) if len(cells) > 1), len(sheet))
     if header is not None or start == len(sheet):
-        return min(start + bool(header), len(sheet))
+        return min(start + 1, len(sheet)) if header else start
     if not sheet.lines[start] or _has_row_names(sheet, start + 1):
         return start + 1
     for row, cells in enumerate(head):
@@ -157,7 +157,9 @@ def _has_row_names(sheet: Sheet, start: int) -> bool:
 
 def _placed_columns(body: Sheet, row_names: bool) -> tuple[list[int], bool | None]:
     """The first two that hold neither row names nor arrows, and whether arrows say one way."""
-    used = [column for column, cells in enumerate(body.cells) if (cells != "").any()][row_names:]
+    used = [column for column, cells in enumerate(body.cells) if (cells != "").any()]
+    if row_names:
+        used = used[1:]
     if len(used) < 2:
         raise body.error(0, "an edge needs two nodes, but this line has one")
     directed = None
@@ -198,7 +200,9 @@ def _refuse_other_ends(body: Sheet) -> None:
     sources, targets = body.column(0), body.column(1)
     if (sources != targets).all() and sources.sort().equals(targets.sort()):
         return  # a ring, which row numbers would make only by chance
-    for odd in range(2 * (body.width > 2 and len(body) > 1)):
+    if body.width <= 2 or len(body) <= 1:
+        return
+    for odd in 0, 1:
         cells, others, rival = body.column(odd), [1 - odd, 2], None
         counts = odd == 0 and is_counting(cells.to_list())
         if counts or (cells.n_unique() == 1 and not is_number(cells[0])):
@@ -215,7 +219,7 @@ def _refuse_other_ends(body: Sheet) -> None:
 def _edges(body: Sheet, columns: list[int], two_kinds: bool = False, whole: bool = True) -> Listing:
     """With `whole`, no cell is taken for a piece of a name."""
     ends = [body.column(column) for column in columns[:2]]
-    for row in ((ends[0] == "") | (ends[1] == "")).arg_true()[:1]:
+    if (row := ((ends[0] == "") | (ends[1] == "")).index_of(True)) is not None:
         found = shown(" ".join(body.row(row)).strip())
         raise body.error(row, f"an edge needs two nodes, but this line has {found}")
     in_turn = pl.concat(ends).gather(np.arange(2 * len(body)).reshape(2, -1).T.ravel())

@@ -95,11 +95,10 @@ def _connected_pairs(path: Path, size: int, listing: Listing) -> Ints:
         raise InputError(f"{path}: the graph has {len(pairs):,} edges; the limit is {MAX_EDGES:,}")
     sizes = part_sizes(size, pairs)
     if len(sizes) > 1:
-        apart = listing.tabular and not np.isin(listing.ends[1:], listing.ends[0]).any()
-        raise InputError(
-            f"{path}: the graph has {describe_parts(sizes)}; agents must all be connected"
-            + "; if it is a header that was read as the first edge, set topology.header" * apart
-        )
+        cause = f"the graph has {describe_parts(sizes)}; agents must all be connected"
+        if listing.tabular and not np.isin(listing.ends[1:], listing.ends[0]).any():
+            cause += "; if it is a header that was read as the first edge, set topology.header"
+        raise InputError(f"{path}: {cause}")
     return pairs
 
 

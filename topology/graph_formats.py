@@ -101,8 +101,8 @@ def _listing(
     idle = set(boxes) - set(ends)
     nodes = [(node, _used(own)) for node, own in listed if node not in idle]
     places = {node: place for place, (node, _) in enumerate(nodes)}
-    for end in (end for end in ends if end not in places):
-        raise ValueError(f"an edge names the node {end!r}, which is not listed")
+    if strays := [end for end in ends if end not in places]:
+        raise ValueError(f"an edge names the node {strays[0]!r}, which is not listed")
     if len(set(map(str, places))) < len(nodes):
         raise ValueError("two nodes have the same id")
     labels = [own.get("label", own.get("name", "")).strip() for _, own in nodes]
@@ -128,7 +128,8 @@ def _gml(text: str) -> Listing:
         if bare and key.lower() in _USED and not bare.isdecimal():
             quoted = f'"{bare}"'
         value = re.sub(r"\s*\n\s*", " ", quoted or bare)
-        return f"{key} {value}" * (key.lower() in _GML_KEPT) + "\n" * pair[0].count("\n")
+        breaks = "\n" * pair[0].count("\n")  # so that errors still name the right line
+        return f"{key} {value}{breaks}" if key.lower() in _GML_KEPT else breaks
 
     # Many files have parallel edges without saying so.
     text = _GML_OPENING.sub(r"\g<0> multigraph 1 ", _GML_PAIR.sub(kept, text), count=1)
@@ -150,7 +151,8 @@ def _xml(text: str) -> Listing:
         own |= {titles.get(a.get("for")): a.get("value") for a in node.iterfind("{*}attvalues/*")}
         label = node.get("label") or node.findtext("{*}data/*/{*}NodeLabel")  # the second is yEd's
         nodes[node.attrib["id"]] = own | ({"label": label} if label else {})
-        boxes += [node.get("id")] * (node.find(".//{*}node") is not None)
+        if node.find(".//{*}node") is not None:
+            boxes.append(node.get("id"))
     usual, one_way = graph.get("edgedefault", graph.get("defaultedgetype")), False
     for edge in graph.iterfind(".//{*}edge"):
         ends = edge.attrib["source"], edge.attrib["target"]

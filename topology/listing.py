@@ -28,7 +28,7 @@ class GraphKeys:
     directed: bool = False
 
     def __post_init__(self) -> None:
-        if self.columns and not len(self.columns) == len(set(self.columns)) != 3:
+        if self.columns and (len(self.columns) == 3 or len(set(self.columns)) < len(self.columns)):
             raise InputError(
                 "columns: give two different columns, the ends of an edge, "
                 "or four, with its first and last round"

@@ -42,7 +42,7 @@ def as_matrix(sheet: Sheet) -> Matrix:
     has_header |= len(sheet) == sheet.width + 1 and is_counting([corner, *top])
     body = sheet.rows(1).without_units() if has_header else sheet
     has_labels |= sheet.width == len(body) + 1 and is_counting(body.column(0).to_list())
-    columns = range(int(has_labels), sheet.width)
+    columns = range(1 if has_labels else 0, sheet.width)
     names = None
     if has_header:  # R writes no cell above the labels
         shifted = has_labels and not top[-1]
@@ -56,7 +56,9 @@ def find_labels(sheet: Sheet) -> tuple[int, int] | None:
     """A header, and a column below it that repeats two of its words or more."""
     for row, cells in enumerate(sheet.head()[: len(sheet) - 2]):
         words = {name_key(cell) for cell in cells if not is_number(cell)} - {*_BLANK}
-        for column in sheet.rows(row + 1).columns_of_words() if len(words) > 1 else ():
+        if len(words) < 2:
+            continue
+        for column in sheet.rows(row + 1).columns_of_words():
             if len(words & set(map(name_key, sheet.column(column)[row + 1 :]))) > 1:
                 return row, column
     return None
@@ -100,7 +102,7 @@ def _square(body: Sheet, columns: Sequence[int], names: list[str] | None, sure: 
     blank = np.stack([own.str.to_lowercase().is_in(_BLANK).to_numpy() for own in cells], axis=1)
     below, diagonal = np.tri(size, k=-1, dtype=bool), np.eye(size, dtype=bool)
     halves = (below.T, below) if size > 2 or sure or body.trimmed else ()
-    half = next((own for own in halves if blank[own].all()), below & False)
+    half = next((own for own in halves if blank[own].all()), np.zeros_like(below))
     hollow = all(blank[i, i] or cells[i][i] == "0" for i in range(size))
     spared = half | (diagonal & hollow)
     zeroed = [own.clone().scatter(np.flatnonzero(spared[:, i]), "0") for i, own in enumerate(cells)]
@@ -116,8 +118,10 @@ def _square(body: Sheet, columns: Sequence[int], names: list[str] | None, sure: 
         lower = np.pad(np.tril(values), ((1, 0), (0, 1)))
         values, size = lower + lower.T, size + 1
     reading = f"a {size} × {size} matrix {body.form}, {'with' if names else 'without'} labels"
-    reading += ", whose blank half mirrors the other" * bool(half.any())
-    reading += ", whose blank diagonal is 0" * bool(blank.diagonal().any())
+    if half.any():
+        reading += ", whose blank half mirrors the other"
+    if blank.diagonal().any():
+        reading += ", whose blank diagonal is 0"
     return Matrix(np.ascontiguousarray(values), tuple(names) if names else None, reading)
 
 

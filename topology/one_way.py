@@ -34,7 +34,7 @@ def weigh_for_push_sum(graph: Graph) -> Network:
     """
     heard = heard_on(graph)
     shares = 1 / (1 + np.bincount(graph.neighbours[heard], minlength=graph.size))
-    on_links = heard * shares[graph.neighbours]
+    on_links = np.where(heard, shares[graph.neighbours], 0)
     held = _steady_mass(_matrix(graph, on_links) + diags_array(shares))
     balanced = measured(graph, on_links * (held / held.max()).clip(_LEAST_MASS)[graph.neighbours])
     network = replace(
@@ -50,7 +50,8 @@ def along_the_arcs(network: Network, path: Path) -> Network:
     """A directed graph with the weights of a file."""
     graph = network.graph
     assert network.weights is not None
-    for link in np.flatnonzero((network.weights > 0) & ~heard_on(graph))[:1]:
+    if (wrong_way := (network.weights > 0) & ~heard_on(graph)).any():
+        link = wrong_way.argmax()
         raise InputError(
             f"{path}: it gives weight from agent {graph.neighbours[link]} to agent "
             f"{graph.owners[link]}, but no link leads that way; rows send and columns hear"

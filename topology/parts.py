@@ -26,7 +26,8 @@ def unreached(size: int, arcs: Ints) -> tuple[int, int] | None:
     onward = coo_array((present, (arcs[:, 0], arcs[:, 1])), shape=(size, size))
     for adjacency in onward, onward.T:
         reached = breadth_first_order(adjacency.tocsr(), 0, return_predecessors=False)
-        for other in np.setdiff1d(np.arange(size), reached)[:1].tolist():
+        if len(reached) < size:
+            other = int(np.setdiff1d(np.arange(size), reached)[0])
             return (0, other) if adjacency is onward else (other, 0)
     return None
 

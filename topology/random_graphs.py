@@ -45,7 +45,7 @@ def regular_pairs(size: int, degree: int, draws: np.random.Generator) -> Ints:
         return np.argwhere(present)
     near = np.tile(np.arange(size), degree // 2)
     far = (near + np.repeat(np.arange(1, degree // 2 + 1), size)) % size
-    across = np.arange(size // 2 * (degree % 2))
+    across = np.arange(size // 2 if degree % 2 else 0)
     ends = np.stack([np.append(near, across), np.append(far, across + size // 2)], axis=1)
     ends = draws.permutation(size)[ends]
     # A connected graph of degree 2 is a ring, which swaps would only break.

@@ -83,7 +83,8 @@ def _crossing(starts: Ints, neighbours: Ints, inside: Bools) -> Ints:
     crossing = np.zeros(len(inside), dtype=np.int64)
     for agent in range(len(inside)):
         for link in range(starts[agent], starts[agent + 1]):
-            crossing[agent] += inside[neighbours[link]] != inside[agent]
+            if inside[neighbours[link]] != inside[agent]:
+                crossing[agent] += 1
     return crossing
 
 

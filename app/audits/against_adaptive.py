@@ -75,7 +75,8 @@ def _decode(
             for k in range(arms):
                 mean = (added[t, k] - _clip(carry[old, story, k], bound[t, k])) / weight[t]
                 moved = mean - means[old, story, k]
-                misfit[k] = t > 0 and not _fits(moved, last_residual * (k == last), forgetting)
+                cause = last_residual if k == last else 0.0
+                misfit[k] = t > 0 and not _fits(moved, cause, forgetting)
             misfits = misfit.sum()
             for arm in np.argsort(-x[t]) if size == 0 else np.arange(arms):
                 for residual in size, -size:
@@ -84,7 +85,8 @@ def _decode(
                     owed = carry[old, story, arm] + weight[t] * residual / x[t, arm]
                     mean = (added[t, arm] - _clip(owed, bound[t, arm])) / weight[t]
                     moved = mean - means[old, story, arm]
-                    if t > 0 and not _fits(moved, last_residual * (arm == last), forgetting):
+                    cause = last_residual if arm == last else 0.0
+                    if t > 0 and not _fits(moved, cause, forgetting):
                         continue
                     if size == 0 and kept > 0 and told[t + 1, kept - 1, 0] == story:
                         continue  # a residual of 0 leaves no trace, so the likeliest arm stands

@@ -22,7 +22,7 @@ _MOST_FILTERED = 8
 def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
     V, K, T = view.world.agents, view.world.arms, view.world.rounds
     values, rounds, x = view.recipe.values, np.arange(T), distributions(view)
-    weight = (1 + (rounds + 1) / values["onset"]) ** values["recency"] * (rounds >= K)
+    weight = np.where(rounds < K, 0, (1 + (rounds + 1) / values["onset"]) ** values["recency"])
     for _, agents, carried, (sums, squares, *_) in parts:
         known, waves = len(sums), np.where(rounds[:, None] < K, -1, carried)
         weights = np.bincount(waves.ravel() + 1, weight.repeat(len(agents)), known + 1)[1:]
@@ -74,11 +74,11 @@ class _Particles:
             else:
                 loss[:] = draws.normal(level, spread).clip(0, 1)
             residual, bound = loss - level, self._reach[t] / chance**0.5
-            carry = carry + pulled * weight * residual / chance
+            carry = carry + np.where(pulled, weight * residual / chance, 0)
             carry -= (correction := carry.clip(-bound, bound))
             added += weight * mean + correction
             squares += (weight * residual) ** 2
-            mean = mean + pulled * self._steps[t, arm] * residual
+            mean = mean + np.where(pulled, self._steps[t, arm] * residual, 0)
         misfit = (added / weights.sum() - seen_mean) ** 2
         misfit += (squares**0.5 - max(seen_squares, 0) ** 0.5) ** 2 / (weights**2).sum()
         fits = (1 + misfit / TOLERANCE**2) ** -4.0

@@ -62,7 +62,7 @@ def _posterior(
     covariance[:, diagonal, diagonal] += variance * pulls.sum(axis=2) + noise
     precision = np.linalg.inv(covariance)
     surprise = precision @ (sums - pulls.sum(axis=2) / 2)[..., None]
-    own, through_mean = variance * (pulls > 0), precision @ with_mean
+    own, through_mean = np.where(pulls > 0, variance, 0), precision @ with_mean
     centre = 0.5 + (with_mean * surprise).sum(axis=1, keepdims=True) + own * surprise
     explained = (with_mean * through_mean).sum(axis=1, keepdims=True) + 2 * own * through_mean
     explained += own**2 * precision[:, diagonal, diagonal, None]

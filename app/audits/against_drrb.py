@@ -20,7 +20,8 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
         if len(whole):
             rewards, errors = _rewards(tracks.equation(link, ends), whole)
             for step, reward, error in zip(whole, rewards, errors, strict=True):
-                last = step - (step > 0 and lengths[step] == 1)  # one arm's rewards go out later
+                # The rewards of a sweep over a single arm are sent one message later.
+                last = step - 1 if step > 0 and lengths[step] == 1 else step
                 sweep = np.arange(ends[last] + 1 - min(lengths[last], arms), ends[last] + 1)
                 if len(sweep) == arms:
                     reading.arms[sweep] = np.arange(arms)

@@ -34,7 +34,7 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
         solve(cumulative[t], a, b, warm, x[t])
 
     # A record that rides the average undoes the truncation.
-    cut = 0 * floor if view.mixing.records == "averaged" else floor
+    cut = np.zeros_like(floor) if view.mixing.records == "averaged" else floor
     others = set(range(world.agents)) - {member.agent for member in view.pool}
     readings = {far: unread(view) for far in sorted(others)}
     chances = dict.fromkeys(others, x[:, -1])
@@ -55,9 +55,10 @@ def _records(
 ) -> Iterator[tuple[int, Ints, Floats]]:
     """An agent, and the (T,) columns and weights of its records: 0 for none, NaN for unknown."""
     flooded = [m.records for m in view.pool if isinstance(m.records, RecordsHeard)]
-    for origin in readings if flooded else ():
-        fullest = max(flooded, key=lambda heard: np.count_nonzero(heard.weights[origin]))
-        yield origin, fullest.columns[origin], fullest.weights[origin]
+    if flooded:
+        for origin in readings:
+            fullest = max(flooded, key=lambda heard: np.count_nonzero(heard.weights[origin]))
+            yield origin, fullest.columns[origin], fullest.weights[origin]
     if not isinstance(view.records, RecordTotals):
         return
     rounds = np.arange(view.world.rounds)
@@ -65,7 +66,7 @@ def _records(
         far = np.setdiff1d(agents, view.earshot).tolist()
         near = np.intersect1d(agents, view.earshot).tolist()
         nothing = ~sums.any(axis=1)
-        for agent in near + far * (len(far) <= _FEW_STRANGERS):
+        for agent in near + far if len(far) <= _FEW_STRANGERS else near:
             with np.errstate(all="ignore"):
                 losses = sums / (1 / x[agent] - 1 / floor)
             fits = (losses > 0) & (losses < 1 + TOLERANCE)
@@ -89,7 +90,7 @@ def _with_records(
 ) -> None:
     """A record's weight is ℓ·(1/x − 1/floor). Below the floor, only a loss of 0 makes none."""
     made = np.flatnonzero(weights > 0)
-    silent = (weights == 0) & ((x * (x < floor)).sum(axis=1) > 0.9)
+    silent = (weights == 0) & (np.where(x < floor, x, 0).sum(axis=1) > 0.9)
     silent[made.max(initial=-1) + 1 :] = False  # later ones may be on their way
     reading.losses[silent], reading.errors[silent] = 0, 0
 

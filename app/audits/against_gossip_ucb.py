@@ -25,7 +25,9 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
         # A count that passes all those heard a round before was most likely raised by a pull.
         raised = counts.values[1 + link, 1:] > counts.values[:, :-1].max(axis=0)
         told = np.flatnonzero(raised.any(axis=1) & counts.exact[link, 1:])
-        reading.arms[told] = (raised[told] * counts.values[1 + link, told + 1]).argmax(axis=1)
+        reading.arms[told] = np.where(raised[told], counts.values[1 + link, told + 1], 0).argmax(
+            axis=1
+        )
 
         sightings = np.flatnonzero(estimates.seen[link])
         if len(sightings):
@@ -79,5 +81,5 @@ def _replay(
         counts = np.bincount(arms, minlength=len(means))
         losses = (1 - means - change * order.pulls / counts.clip(1))[arms]
         reading.arms[rounds], reading.losses[rounds] = arms, losses
-        reading.errors[rounds] = (counts[arms] > 1) * _SHARED
+        reading.errors[rounds] = np.where(counts[arms] > 1, _SHARED, 0)
         means += change

@@ -38,7 +38,7 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
             arms, alone = reading.arms[:-1], np.zeros_like(alone)
             means = _means(values[0], values[1], values[4])[np.arange(len(arms)), arms]
         reading.arms[:-1], reading.losses[:-1] = arms, np.where(alone, losses, means)
-        yield neighbour, replace(reading, errors=np.append(~alone * _VAGUE, 0))
+        yield neighbour, replace(reading, errors=np.append(np.where(alone, 0, _VAGUE), 0))
 
 
 def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
@@ -46,7 +46,7 @@ def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess
         arms, pulls, losses, means = _steps(*sums)
         own = (len(agents) == 1) & (pulls > 0.5)
         centre = np.append(np.where(own, losses, means), np.nan)
-        deviation = guesser.spread * np.sqrt(1 - own / pulls.clip(1))
+        deviation = guesser.spread * np.sqrt(np.where(own, 1 - 1 / pulls.clip(1), 1))
         for wave in waves.T:
             yield guesser.decide(arms[wave], centre[wave], deviation[wave])
 

@@ -34,7 +34,7 @@ def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess
             arms = np.where(wave < 0, x[agent].argmax(axis=1), chosen[wave])
             centre = sums[wave, arms] * x[agent][rounds, arms] / pulls[wave]
             centre[wave < 0] = np.nan
-            deviation = guesser.spread * np.sqrt(1 - 1 / pulls[wave]) * (centre > 0)
+            deviation = np.where(centre > 0, guesser.spread * np.sqrt(1 - 1 / pulls[wave]), 0)
             if guesser.binary and len(agents) == 1:
                 _search(sums, wave, x[agent], arms, centre, deviation)
             yield guesser.decide(arms, centre, deviation)
@@ -47,7 +47,7 @@ def _best_bets(sums: Floats, expected: Floats, spread: float) -> tuple[Ints, Flo
     """
     waves, slots = np.arange(len(sums)), expected.sum(axis=1).round().clip(1)
     losses = sums * expected / slots[:, None]
-    usual = (expected * ((sums > 0) | (expected > slots[:, None] / 2))).argmax(axis=1)
+    usual = np.where((sums > 0) | (expected > slots[:, None] / 2), expected, 0).argmax(axis=1)
     others = sums > 0
     others[waves, usual] = False
     most = (slots - others.sum(axis=1)).clip(1)
@@ -57,7 +57,7 @@ def _best_bets(sums: Floats, expected: Floats, spread: float) -> tuple[Ints, Flo
     deviation = spread * np.sqrt(1 - 1 / pulls) + 1e-9
     at_the_end = 0.5 - np.abs(losses[waves, usual] / pulls - 0.5)
     luck = np.maximum(2 * ndtr(TOLERANCE / deviation) - 1, ndtr(-at_the_end / deviation))
-    alone = np.exp(-expected / 2) * (others & (losses < 1 + TOLERANCE))
+    alone = np.where(others & (losses < 1 + TOLERANCE), np.exp(-expected / 2), 0)
     better = alone.max(axis=1) > pulls * luck
     return np.where(better, alone.argmax(axis=1), usual), np.where(better, 1, pulls)
 

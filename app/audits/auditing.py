@@ -109,23 +109,24 @@ def _audit(
         watcher.note("agents that lie are neither curious nor scored")
     label, world, mixing = setup.labels["algorithm"], setup.plan.world, setup.plan.mixing
     algorithms, left_out = {label: _measure(setup, pool, watcher)}, {}
-    for name in SENDERS if compare else ():
+    rivals = [name for name in SENDERS if name != label] if compare else []
+    for name in rivals:
         try:
-            if name != label:
-                algorithms[name] = _measure(_with_algorithm(document, name), pool, watcher)
+            algorithms[name] = _measure(_with_algorithm(document, name), pool, watcher)
         except InputError as refusal:
             left_out[name] = str(refusal)
     for reason in dict.fromkeys(left_out.values()):
         names = ", ".join(name for name in left_out if left_out[name] == reason)
         watcher.note(f"left out of the comparison: {names} ({reason})")
     neighbour = algorithms[label]["neighbour"]
+    local_noise = setup.plan.noise.kind if setup.plan.noise else None
     return {
         "format": FORMAT,
         "algorithm": label,
         "recovered": neighbour["losses"] if neighbour else 0.0,
         "tolerance": TOLERANCE,
         "epsilon": mixing.shared_epsilon or setup.plan.epsilon,
-        "noise": "shared" if mixing.shared_epsilon else setup.plan.noise and setup.plan.noise.kind,
+        "noise": "shared" if mixing.shared_epsilon else local_noise,
         "masks": mixing.masks,
         "curious": pool,
         "agents": world.agents,
@@ -163,7 +164,8 @@ def _measure(setup: Setup, pool: list[int] | None, watcher: Watcher) -> dict[str
     if pool is not None:
         together = replace(views[0], allies=tuple(views[1:]))
         board = Scoreboard(truth, spared + pool, together.earshot)
-        views += [together] * (len(pool) > 1)  # a pool can do whatever one of its agents can
+        if len(pool) > 1:
+            views.append(together)  # the single views stay, since a pool can use those too
     for view in views:
         watcher.stage(f"{label}: agent {view.agent} is estimating")
         board.enter(view, *estimate(view))

@@ -54,7 +54,9 @@ def estimate(view: View) -> tuple[list[dict[int, Guess]], Guess]:
     else:
         read = ESTIMATORS.get(name, against_any.read)
         attacks = [{agent: guesser.guess(reading) for agent, reading in read(view)}]
-    return attacks + [granted] * bool(granted), guesser.blind
+    if granted:
+        attacks.append(granted)
+    return attacks, guesser.blind
 
 
 def _from_waves(view: View, guesser: Guesser) -> list[dict[int, Guess]]:

@@ -90,9 +90,9 @@ class Guesser:
         expected = reading.expected_pulls
         pulls = (np.bincount(arms, known, count) if expected is None else expected)[arms] + 2
         signal = max(math.tanh(epsilon / 2), 1e-9)
-        ones = (np.bincount(arms, bits * known)[arms] + 1) / pulls
+        ones = (np.bincount(arms, np.where(known, bits, 0))[arms] + 1) / pulls
         mean = (0.5 + (ones - 0.5) / signal).clip(0.01, 0.99)
-        said = known * (2 * bits - 1) * signal  # its likelihood is 1 + said·(2ℓ − 1)
+        said = np.where(known, (2 * bits - 1) * signal, 0)  # its likelihood is 1 + said·(2ℓ − 1)
         if self._levels is not None and set(self._levels) <= {0, 1}:
             return np.asarray(mean * (1 + said) > (1 - mean) * (1 - said), dtype=np.float64)
         variance = self.spread**2 + np.minimum(0.25 / (pulls * signal**2), 1 / 12)

@@ -126,7 +126,9 @@ class _BatchLog:
         self._losses[t - 1, feedback.rows] = feedback.losses
         new = self._hide(t, feedback)
         assert new.counts is not None
-        errors = np.sqrt(new.noise / new.counts**2 + (new.counts > 1) / 16 / new.counts)
+        errors = np.sqrt(
+            new.noise / new.counts**2 + np.where(new.counts > 1, 1 / 16 / new.counts, 0)
+        )
         for agent, *read in zip(new.rows, new.arms, new.losses, errors, strict=True):
             own = self.readings[agent]
             own.arms[t - 1], own.losses[t - 1], own.errors[t - 1] = read
@@ -146,11 +148,15 @@ def _curious(plan: Plan, named: list[int] | None) -> Ints:
     world, degrees, mixing = plan.world, plan.wired.graph.degrees, plan.mixing
     honest = np.setdiff1d(plan.everyone, liars(plan)) if named is None else np.array(named)
     order = honest[np.argsort(-degrees[honest], kind="stable")]
-    conserving = mixing.conserves
-    width = sum(channel.value.shape[1] + conserving for channel in plan.declared.channels)
+    mass = 1 if mixing.conserves else 0
+    width = sum(channel.value.shape[1] + mass for channel in plan.declared.channels)
+    numbers = (degrees[order] + 1) * width
     records = None if plan.declared.flood is None else mixing.records
-    numbers = (degrees[order] + 1) * width * (1 + (records == "tree"))
-    sizes = 8 * world.rounds * (numbers + 3 * world.agents * (records == "flood") + 2)
+    if records == "tree":
+        numbers *= 2
+    elif records == "flood":
+        numbers += 3 * world.agents
+    sizes = 8 * world.rounds * (numbers + 2)
     if (needed := sizes[0] if named is None else sizes.sum()) > MEMORY_BYTES:
         raise InputError(
             f"rounds: {'one agent' if named is None else 'the curious agents'} would hear "
@@ -166,16 +172,17 @@ def check_readable(plan: Plan) -> None:
         raise InputError(f'algorithm.mixing: under "{mixing.scheme}" there is no message to audit')
     kinds, own = set(map(type, block.channels)), plan.recipe.built_in is None
     beside_waves = block.flood and mixing.scheme == "exact" and mixing.records != "averaged"
+    only_averages = kinds.isdisjoint({Broadcast, Sum})
     code = "messages.top" if mixing.top else "messages.bits"
     for there, key, what in [
         (plan.requests != RequestOptions(), "requests", "runs with other than one pull a round"),
         (plan.feedback != FeedbackOptions(), "feedback", "losses that come late or never"),
         (plan.world.features, "environment.kind", "contexts"),
-        (kinds and mixing.coded, code, "coded messages, though a code is no protection"),
-        (kinds and mixing.period > 1, "messages.every", "gossip that skips rounds"),
+        (bool(kinds) and mixing.coded, code, "coded messages, though a code is no protection"),
+        (bool(kinds) and mixing.period > 1, "messages.every", "gossip that skips rounds"),
         (beside_waves, "algorithm.records", "records beside waves"),
         (mixing.one_way and PairAverage in kinds, "topology.directed", "pairs on one-way links"),
-        (own and kinds & {Broadcast, Sum}, "algorithm.name", "a channel that is no average"),
+        (own and not only_averages, "algorithm.name", "a channel that is no average"),
     ]:
         if there:
             raise InputError(f"{key}: the audit cannot read {what}, so its shares would be too low")

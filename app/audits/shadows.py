@@ -62,7 +62,7 @@ def schedule(view: View) -> Ints:
     assert isinstance(channel, Sum)
     arms = np.empty_like(timetable.held)
     for t, held in enumerate(timetable.held):
-        channel.answered += held != timetable.held[max(0, t - 1)]
+        channel.answered[held != timetable.held[max(0, t - 1)]] += 1
         channel.noise[:] = timetable.noise[max(0, t - 1)]
         arms[t] = shadow.choose(t + 1, [timetable.values[held]])
     return arms

@@ -75,7 +75,7 @@ class _Fit:
 
     def _refit(self, hints: Floats) -> None:
         played, unit = self._played, self._unit
-        own = (self.added * played).clip(0, 1 / unit)
+        own = np.where(played, self.added, 0).clip(0, 1 / unit)
         past = [earlier(array, lag) for lag in (2, 1) for array in (self._change, own)]
         features = np.concatenate([hints, past])
         fit = self._gossip(features)

@@ -63,7 +63,7 @@ class GossipPage:
         conserving = isinstance(carrier, ConservingAverage)
         self._held = carrier.held[book.agent] if isinstance(carrier, ConservingAverage) else [1.0]
         self._rounds, width = book.rounds, len(self._value)
-        heard = np.full((len(book.links), book.rounds, width + conserving), np.nan)
+        heard = np.full((len(book.links), book.rounds, width + 1 if conserving else width), np.nan)
         self.written = Transcript(np.empty((book.rounds, width)), np.ones(book.rounds), heard)
         # Bytes are copied in place, which is faster than NumPy.
         self._bytes = heard.data.cast("B")

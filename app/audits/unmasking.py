@@ -79,7 +79,7 @@ def record_sums(view: View) -> Iterator[tuple[Ints, Floats]]:
     (tree,) = view.layout.trees
     for agents in parts(view, tree):
         made = np.diff(_between(view, tree, agents, subtrees, heard[0].network), axis=0, prepend=0)
-        yield agents, made * (made > 1e-6)
+        yield agents, np.where(made > 1e-6, made, 0)
 
 
 def _unmasked(view: View, channel: int, tree: Tree, agents: Ints, waves: Ints) -> Floats:

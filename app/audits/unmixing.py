@@ -92,16 +92,16 @@ class Tracks:
         now, then = steps[:-1], steps[1:]
         value, mass = self.values[1 + link], self.masses[1 + link]
         # Mass that comes late to this agent is taken to come as late to the neighbour.
-        sent = now - self._conserving * int(np.median(view.lags))
+        sent = now - int(np.median(view.lags)) if self._conserving else now
         gaps = self.values.take(sent, axis=1, mode="clip") - value[now]
         gaps[1 + link] = 0
         if self._conserving:
-            gaps *= (self.masses.take(sent, axis=1, mode="clip") * (sent >= 0))[..., None]
+            gaps *= np.where(sent >= 0, self.masses.take(sent, axis=1, mode="clip"), 0)[..., None]
         if view.mixing.way == "clipped":
             radius = view.mixing.radius * view.world.agents
             gaps = gaps.clip(-radius, radius)
         if view.mixing.changing:
-            gaps *= self._present(link)[:, now, None]
+            gaps[~self._present(link)[:, now]] = 0
         return Equation(
             change=mass[then, None] * (value[then] - value[now]) - self._due[now],
             gaps=gaps,
@@ -123,9 +123,8 @@ class Tracks:
         for member, place in ears:
             alone[self._rows[member.agent]] = member.shares[place]
             heard = np.isin(member.neighbours, self._view.earshot)
-            alike[1 + self._view.earshot.searchsorted(member.neighbours[heard])] = member.weights[
-                heard
-            ]
+            rows = 1 + self._view.earshot.searchsorted(member.neighbours[heard])
+            alike[rows] = member.weights[heard]
         return [alone + alike, alone]
 
     def _present(self, link: int) -> Bools:

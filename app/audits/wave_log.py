@@ -50,7 +50,8 @@ class WaveLog:
         if told.any():
             values, places = np.unique(channel.value[told], axis=0, return_inverse=True)
             known = len(values) == 1 and np.array_equal(values[0], self._values[-1])
-            self._values += [] if known and not isinstance(channel, Sum) else list(values)
+            if not known or isinstance(channel, Sum):
+                self._values.extend(values)
             self._held[t, told] = len(self._values) - len(values) + places.ravel()
 
     def _enter(self, due: Bools, joined: Bools) -> None:

@@ -78,7 +78,7 @@ def _table(findings: dict[str, Any]) -> str:
 def _named(agents: list[int]) -> str:
     if len(agents) > _MOST_NAMED:
         return f"{len(agents):,} agents"
-    return f"agent{'s' * (len(agents) > 1)} {', '.join(map(str, agents))}"
+    return ("agents " if len(agents) > 1 else "agent ") + ", ".join(map(str, agents))
 
 
 def _cells(shares: dict[str, Any] | None) -> str:

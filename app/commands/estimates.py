@@ -11,7 +11,7 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.errors import InputError, RunError, quantity
 from fedftrl.base.printable import printable
 from fedftrl.commands.options import note
 
@@ -76,9 +76,8 @@ def _fetch(url: str, token: str | None) -> bytes:
 
 def _heading(status: dict[str, Any]) -> str:
     return (
-        f"{status['name']}: {status['algorithm']}, {status['sites']:,} "
-        f"site{'s' * (status['sites'] != 1)}; {status['choices']:,} choices and "
-        f"{status['reports']:,} reports since it started"
+        f"{status['name']}: {status['algorithm']}, {quantity(status['sites'], 'site')}; "
+        f"{status['choices']:,} choices and {status['reports']:,} reports since it started"
     )
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedftrl.base.errors import quantity
 from fedftrl.base.files import fresh_folder
 from fedftrl.base.printable import printable
 from fedftrl.commands.options import Jobs, OptionalSpec, Sets, interruptible, note
@@ -65,12 +66,12 @@ def _print_sweep(folder: Path, results: "pl.DataFrame") -> None:
     from fedftrl.reports.intervals import with_worst
     from fedftrl.sweeps.results_table import regrets_by_case
 
-    runs, regrets = len(results), regrets_by_case(folder, results)
+    regrets = regrets_by_case(folder, results)
     if len(regrets) <= _MOST_CASES:
         print("The mean agent's regret (its 95% interval over seeds, and the worst seed)")
         for name, own in regrets.items():
             print(f"  {printable(name):{max(map(len, regrets))}}  {with_worst(own)}")
-    print(f"{runs:,} run{'s' * (runs != 1)} in {printable(folder / 'results.csv')}")
+    print(f"{quantity(len(results), 'run')} in {printable(folder / 'results.csv')}")
     print(f"`fedftrl report {printable(folder)}` draws the figures and tables.")
 
 
@@ -119,7 +120,7 @@ def _print_environments(found: "Tuned") -> None:
     print(f"\n{'Environment':{width}}      Regret  Worst seed     Uniform    Its best   Ratio")
     for name, *regrets, ratio in found.environments.rows():
         cells = "".join(f"{regret:12.4g}" for regret in regrets)
-        verdict = "  worse than uniform play" * (name in found.worse_than_uniform)
+        verdict = "  worse than uniform play" if name in found.worse_than_uniform else ""
         print(f"{printable(name):{width}}{cells}{ratio:8.2f}{verdict}")
     print("Regret is against each round's best arm. Its best is the least of any trial.")
 

@@ -16,6 +16,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from fedftrl.base.errors import quantity
 from fedftrl.base.printable import printable
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.results import Result
@@ -114,7 +115,7 @@ def closing_summary(result: Result) -> str:
     regret, traffic, wire, timing, end = (
         s[key] for key in ("regret", "traffic", "wire", "timing", "last_tenth")
     )
-    where = _count(s["processes"], "process", "processes")
+    where = quantity(s["processes"], "process", "processes")
     where += f" on {s['hosts']} nodes" if s["hosts"] > 1 else ""
     whom = _counted(s)
     graph = s["topology"] + "".join(f", {way}" for way in ("directed", "changing") if s.get(way))
@@ -126,15 +127,18 @@ def closing_summary(result: Result) -> str:
     best += f"{end['on_best_arm']:.0%} of the pulls"
     if end["most_played_arm"] != s["best_arm"]:
         best += f", and arm {end['most_played_arm_name']} got more"
-    sent = f"{_count(traffic['messages'], 'message')}, {decimal(traffic['payload_bytes'])}"
+    sent = f"{quantity(traffic['messages'], 'message')}, {decimal(traffic['payload_bytes'])}"
     if largest := traffic.get("largest_message"):
         sent += f", the largest {decimal(largest)}"
     if wire["link_bytes"]:
-        sent += f"; {decimal(wire['link_bytes'])} on the wire{', encrypted' * wire['encrypted']}"
+        sent += f"; {decimal(wire['link_bytes'])} on the wire"
+        if wire["encrypted"]:
+            sent += ", encrypted"
     if not traffic["measured"]:
         sent += " (computed: nothing was encoded or sent)"
     harm = [f"{traffic[k]:,} {k}" for k in ("lost", "late", "repeated", "malformed") if traffic[k]]
-    harm += [_count(s["recoveries"], "recovery", "recoveries")] * bool(s["recoveries"])
+    if s["recoveries"]:
+        harm.append(quantity(s["recoveries"], "recovery", "recoveries"))
     contexts = s.get("features")
     rival = "each request's" if contexts else "always playing the"
     rows = {
@@ -145,7 +149,7 @@ def closing_summary(result: Result) -> str:
         "Dynamic": _dynamic(regret),
         "Reacting": _reacting(s),
         "In all": _in_all(s) if result.requests is not None or s["environment"] == "clicks" else "",
-        "Counted": f"only {whom}" * (whom != "all"),
+        "Counted": "" if whom == "all" else f"only {whom}",
         "Traffic": sent,
         "Links": _per_link(result),
         "Records": _records(s),
@@ -158,8 +162,8 @@ def closing_summary(result: Result) -> str:
         "Saved in": f"{result.folder}" if result.folder else "",
     }
     head = (
-        f"{s['algorithm']}: {_count(s['agents'], 'agent')} ({graph}) in {where}, "
-        f"{s['arms']:,} arms, {_count(s['rounds'], 'round')}"
+        f"{s['algorithm']}: {quantity(s['agents'], 'agent')} ({graph}) in {where}, "
+        f"{s['arms']:,} arms, {quantity(s['rounds'], 'round')}"
     )
     lines = [head, "", *(f"{name:<10}{text}" for name, text in rows.items() if text)]
     return "\n".join(map(printable, lines))
@@ -194,15 +198,16 @@ def _in_all(summary: dict[str, Any]) -> str:
     regret, clicks = summary["regret"], summary["environment"] == "clicks"
     return (
         f"{regret['total']:,.1f} {'clicks lost' if clicks else 'of regret'} in "
-        f"{_count(summary['requests'], 'request')}; uniform play "
+        f"{quantity(summary['requests'], 'request')}; uniform play "
         f"{'loses' if clicks else 'has'} {regret['uniform_total']:,.1f}"
     )
 
 
 def _counted(summary: dict[str, Any]) -> str:
     kinds = {window["kind"] for window in summary.get("fault_windows", ())}
-    honest, present = "lie" in kinds, bool(kinds & {"join", "leave"})
-    return f"the {'honest ' * honest}agents{' present' * present}" if honest or present else "all"
+    if kinds & {"join", "leave"}:
+        return "the honest agents present" if "lie" in kinds else "the agents present"
+    return "the honest agents" if "lie" in kinds else "all"
 
 
 def _records(summary: dict[str, Any]) -> str:
@@ -220,10 +225,6 @@ def _per_link(result: Result) -> str:
         return ""
     least, most = decimal(min(sizes)), decimal(max(sizes))
     return f"{len(sizes):,}, each carrying {least if least == most else f'{least} to {most}'}"
-
-
-def _count(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or f'{one}s'}"
 
 
 def _duration(seconds: float) -> str:

@@ -116,8 +116,9 @@ def _walk(name: str, value: Any, declared: list[Any], depth: int) -> Iterator[tu
         inside = {f"{name}.{key}": inner for key, inner in vars(value).items() if key[0] != "_"}
     elif not callable(value):
         inside = {f"{name}.{key}": inner for key, inner in getattr(value, "__dict__", {}).items()}
-    for inner_name, inner in inside.items() if depth else ():
-        yield from _walk(inner_name, inner, declared, depth - 1)
+    if depth:
+        for inner_name, inner in inside.items():
+            yield from _walk(inner_name, inner, declared, depth - 1)
 
 
 def _generator_state(value: object) -> object:

@@ -129,7 +129,8 @@ class AlgorithmPlayer:
                 outputs[f"{self._name(channel)}.asked"] = channel.asked.copy()
             channel.pending.fill(channel.neutral)
         if (flood := block.flood) is not None:
-            outputs["the record"] = np.c_[flood.columns * (flood.weights != 0), flood.weights]
+            columns = np.where(flood.weights != 0, flood.columns, 0)
+            outputs["the record"] = np.c_[columns, flood.weights]
             flood.weights.fill(0)
         return outputs
 
@@ -162,7 +163,8 @@ class EnvironmentPlayer:
         """Each agent's arm, and its pulls: a round under traffic may have several, or none."""
         agents, arms = self._world.agents, self._world.arms
         played = luck.integers(arms, size=agents)
-        busy = luck.poisson(1, (agents, arms)) * (luck.random((agents, 1)) < 0.5)
+        busy = luck.poisson(1, (agents, arms))
+        busy[luck.random(agents) >= 0.5] = 0
         one_each = np.eye(arms, dtype=np.int64)[played]
         return [played, np.where(luck.random((agents, 1)) < 0.7, one_each, busy)]
 

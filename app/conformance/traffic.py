@@ -21,8 +21,10 @@ class TrafficPlayer(AlgorithmPlayer):
         """Outcomes bear no relation to this round's requests, as late ones do not."""
         world = self._block.world
         slots = 2, world.agents, _SLOTS  # of requests, and of outcomes
-        busy = np.geomspace(0.8, 0.05, world.agents)[:, None] * (luck.random((2, 1, 1)) < 0.9)
-        turns = luck.uniform(1, 2, slots) * (luck.random(slots) < busy)
+        rates = np.geomspace(0.8, 0.05, world.agents)[:, None]
+        busy = np.where(luck.random((2, 1, 1)) < 0.9, rates, 0)
+        turns = luck.uniform(1, 2, slots)
+        turns[luck.random(slots) >= busy] = 0
         arms = luck.integers(world.arms, size=slots)
         available = luck.random((*slots, world.arms)) < 0.6
         available |= arms[..., None] == np.arange(world.arms)

@@ -9,7 +9,7 @@
 Each replay varies one thing more than those before it, so the first to fail names the fault.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -105,7 +105,7 @@ class Trials:
         """The first output that differs from the script's."""
         player = self._player(script.agents.copy(), script.keys)
         for t, inputs in enumerate(script.inputs, 1):
-            for found in _differences(script, t, player.play(t, inputs), tolerance):
+            if found := _difference(script, t, player.play(t, inputs), tolerance):
                 return found
         return None
 
@@ -120,7 +120,7 @@ class Trials:
             carried = inventory.changed(*map(_undeclared, both))
             lasting.play(t, inputs)
             try:
-                found = next(_differences(script, t, fresh.play(t, inputs), 0), None)
+                found = _difference(script, t, fresh.play(t, inputs), 0)
             except InputError as error:
                 found = f"it fails with {error}"
             if found and not any(item.random for item in carried.values()):
@@ -153,12 +153,13 @@ def _undeclared(player: Player) -> inventory.Inventory:
     return inventory.of_instance(player.instance, player.memory)
 
 
-def _differences(script: _Script, t: int, outputs: Outputs, tolerance: float) -> Iterator[str]:
+def _difference(script: _Script, t: int, outputs: Outputs, tolerance: float) -> str | None:
     for name, expected in script.outputs[t - 1].items():
         got = outputs.get(name)
         if got is None or got.shape != expected.shape:
-            yield f"{name} has another shape in round {t}"
-        elif not np.array_equal(got, expected):
+            return f"{name} has another shape in round {t}"
+        if not np.array_equal(got, expected):
             same = np.isclose(got, expected, rtol=tolerance, atol=tolerance * 1e-3)
-            for row in np.argwhere(~same)[:1, 0]:
-                yield f"for agent {script.agents[row]} in round {t}, {name} changes"
+            if len(rows := np.nonzero(~same)[0]):
+                return f"for agent {script.agents[rows[0]]} in round {t}, {name} changes"
+    return None

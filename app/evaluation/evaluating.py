@@ -50,7 +50,7 @@ def findings(outcomes: Outcomes, replay: Replay | None = None) -> Iterator[Findi
     everywhere = np.ones(len(record.arms), dtype=bool)
     judge = _Judge(outcomes, record)
     for arm, name in enumerate(record.names):
-        yield judge(name, 1.0 * (record.arms == arm), record.offered(arm))
+        yield judge(name, (record.arms == arm).astype(float), record.offered(arm))
     yield judge("logged policy", record.probabilities, everywhere)
     if replay:
         yield judge(f"replayed {replay.name}", replay.chances(outcomes, record), everywhere)

@@ -104,7 +104,7 @@ def _typed(path: Path, cells: pl.DataFrame, name: str) -> pl.Series:
     sound = values.is_finite() if values.dtype.is_float() else values.is_not_null()
     if name == "probability":
         sound, text = (values > 0) & (values <= 1), text.fill_null("")
-    for row in (text.is_not_null() & ~sound.fill_null(False)).arg_true().head(1):
+    if (row := (text.is_not_null() & ~sound.fill_null(False)).index_of(True)) is not None:
         raise InputError(f"{path}, line {cells['line'][row]}: {name} cannot be {shown(text[row])}")
     return values
 

@@ -79,7 +79,7 @@ def read_outcomes(
     if not paths:
         raise InputError("give at least one decision log or table")
     files = list({Path(path).resolve(): Path(path) for path in paths}.values())
-    source = f"{files[0]}" + f" and {len(files) - 1:,} more" * (len(files) > 1)
+    source = f"{files[0]} and {len(files) - 1:,} more" if len(files) > 1 else str(files[0])
     logs = list(filter(is_decision_log, files))
     tables = [read_plain(path, need_probability) for path in files if path not in logs]
     rows = pl.concat([_logged(logs), *tables], how="diagonal").drop_nulls("name")

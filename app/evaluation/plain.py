@@ -95,7 +95,7 @@ def _numbers(body: Sheet, column: int, title: str) -> pl.Series:
 
 def _probabilities(body: Sheet, column: int) -> pl.Series:
     chances = pl.Series(body.numbers([column], ["probability"])[:, 0])
-    for row in ((chances <= 0) | (chances > 1)).arg_true().head(1):
+    if (row := ((chances <= 0) | (chances > 1)).index_of(True)) is not None:
         cell = shown(body.column(column)[row])
         raise body.error(row, f"probability is {cell}; it must be above 0, and at most 1")
     return chances
@@ -112,7 +112,8 @@ def _available(body: Sheet, column: int, arms: pl.Series) -> pl.Series:
     known = pl.DataFrame({"cell": distinct, "arms": pl.Series(lists, dtype=pl.List(pl.String))})
     rows = pl.DataFrame({"cell": cells, "arm": arms})
     rows = rows.join(known, on="cell", how="left", maintain_order="left")
-    for row in rows.select(~pl.col("arms").list.contains(pl.col("arm")))["arms"].arg_true().head(1):
+    offered = rows.select(pl.col("arms").list.contains(pl.col("arm")))["arms"]
+    if (row := offered.index_of(False)) is not None:
         cause = f"the arm {shown(arms[row])} is not among those available, {shown(cells[row])}"
         raise body.error(row, cause)
     return rows["arms"]

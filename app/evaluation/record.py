@@ -62,7 +62,7 @@ class Record:
         chances = self.probabilities[chosen]
         start, stop = seen[0], seen[-1] + 1
         if chosen.any():
-            start *= start * chances[:_NEAREST].min() > _MISSED
+            start = start if start * chances[:_NEAREST].min() > _MISSED else 0
             stop = stop if (count - stop) * chances[-_NEAREST:].min() > _MISSED else count
         offered, total = self._lists[self._places, arm], (1 / chances).sum()
         fits = abs(offered[start:stop].sum() - total) <= abs(offered.sum() - total)

@@ -65,7 +65,8 @@ def shade_faults(axes: Axes, windows: list[dict[str, Any]], rounds: int) -> None
     for number, (kind, spans) in enumerate(by_kind.items()):
         for place, (first, last) in enumerate(_joined(spans)):
             whole = (first, last) == (1, rounds)
-            label = None if place else f"{kind}{', throughout' * whole}"
+            name = f"{kind}, throughout" if whole else kind
+            label = None if place else name
             if first == last:
                 axes.axvline(first, color=_FAULT, ls=":", label=label)
                 continue

@@ -88,7 +88,7 @@ class Case:
     @property
     def _sizes(self) -> tuple[int, ...]:
         """Tests differ in their arms."""
-        return self.first.agents, self.first.rounds, self.first.arms * (self.over == "seed")
+        return self.first.agents, self.first.rounds, self.first.arms if self.over == "seed" else 0
 
     def is_like(self, other: "Case") -> bool:
         """Whether their regrets can be compared: they are of one size, and on the same data."""
@@ -128,9 +128,8 @@ class Case:
 
     def axis(self, name: str) -> Name:
         """The label of an axis of regret."""
-        return self.wording.label(
-            name, name + " (reward missed)" * (self.first.values == "rewards")
-        )
+        ours = f"{name} (reward missed)" if self.first.values == "rewards" else name
+        return self.wording.label(name, ours)
 
     def regrets(self) -> Floats:
         return self.finals(lambda summary: getattr(summary.regret, self.measure))

@@ -141,15 +141,11 @@ class Exhibits:
 
     def _curves(self, name: str, caption: str, curve: curve_plots.Curve) -> list[Picture]:
         """Of the cases that have this curve."""
-        panels = [
-            Panel(panel.title, lines)
-            for panel in self._panels
-            if (
-                lines := [
-                    (n, c) for n, c in panel.lines if all(r.has(curve.column) for r in c.runs)
-                ]
-            )
-        ]
+        panels = []
+        for panel in self._panels:
+            lines = [(n, c) for n, c in panel.lines if all(run.has(curve.column) for run in c.runs)]
+            if lines:
+                panels.append(Panel(panel.title, lines))
         plot = partial(curve_plots.plot_curves, pens=self._pens, curve=curve)
         return _figures(name, caption, plot, panels)
 
@@ -199,4 +195,6 @@ def _sheets(panels: list[Panel], keep: int) -> Iterator[list[Panel]]:
 
 
 def _share(drawn: int, cases: int) -> str:
-    return f" {drawn:,} of the {cases:,} cases are drawn; the tables have all." * (drawn < cases)
+    if drawn >= cases:
+        return ""
+    return f" {drawn:,} of the {cases:,} cases are drawn; the tables have all."

@@ -38,8 +38,8 @@ def regret_label(case: Case) -> Name:
 
 
 def bytes_label(cases: list[Case]) -> str:
-    computed = not all(case.measured for case in cases)
-    return cases[0].wording.label("payload sent", "payload sent" + " (hollow: computed)" * computed)
+    note = "" if all(case.measured for case in cases) else " (hollow: computed)"
+    return cases[0].wording.label("payload sent", f"payload sent{note}")
 
 
 def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
@@ -132,8 +132,9 @@ def _scale_for_bytes(axes: Axes, sizes: list[float]) -> None:
         powers = np.arange(np.floor(np.log10(min(positive))), np.ceil(np.log10(most)) + 1)
         silent = len(positive) < len(sizes)
         axes.set_yscale("symlog", linthresh=10 ** powers[0])
-        ticks = (10 ** powers[:: 1 + (len(powers) + silent) // 5]).tolist()
-        axes.set_yticks([0] * silent + ticks)
+        zero = [0] if silent else []
+        ticks = (10 ** powers[:: 1 + (len(zero) + len(powers)) // 5]).tolist()
+        axes.set_yticks(zero + ticks)
         axes.yaxis.set_minor_locator(NullLocator())
         axes.set_ylim(-0.2 * ticks[0] if silent else ticks[0], 1.2 * 10 ** powers[-1])
     else:

@@ -79,7 +79,7 @@ def growths(cases: list[Case]) -> dict[Case, Growth]:
 
 def growth_table(found: Mapping[Case, Growth]) -> Table:
     caption, headings = "", {}
-    for first in list(found)[:1]:
+    if first := next(iter(found), None):
         caption = f"The exponent p in {first.measure} regret ∝ T^p. {reading(first)}"
         headings = {"case": "Case", **counted(first), "shortest": "From T", "longest": "To T"}
         headings |= {"regret_first": "Regret from", "regret_last": "Regret to"}

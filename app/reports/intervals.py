@@ -51,7 +51,8 @@ class Interval:
             f"{value:z,.{places}f}".replace("-", "−")
             for value in (self.mean, self.low, self.high, self.worst or 0)
         )
-        return [mean, f"{low} to {high}"] + [f"worst {worst}"] * (self.worst is not None)
+        parts = [mean, f"{low} to {high}"]
+        return parts if self.worst is None else [*parts, f"worst {worst}"]
 
     def __str__(self) -> str:
         mean, *rest = self.parts

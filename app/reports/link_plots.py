@@ -42,7 +42,7 @@ class _Amounts:
 def plot_links(drawings: list[Drawing]) -> Figure:
     """All drawings share one colour scale, so they hold either all bytes or all messages."""
     harms = len({drawing.column for drawing in drawings}) > 1
-    titles = [worded("", words(d.title) + f": {d.column}" * harms) for d in drawings]
+    titles = [worded("", words(d.title) + (f": {d.column}" if harms else "")) for d in drawings]
     figure, all_axes = grid(titles, height=2.4)
     found = [_amounts(drawing) for drawing in drawings]
     for by_sender in False, True:  # an agent's total is no link's, and has a scale of its own

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, quantity, suggestion
 from fedftrl.base.files import fresh_folder
 from fedftrl.plots.pens import colours
 from fedftrl.reports import tables
@@ -75,7 +75,7 @@ def report(
     if unused := sorted({*options.labels, *options.math} - wording.asked):
         notes.append(f"[report] has labels for what no figure or table names: {', '.join(unused)}.")
     first = stored[0].resolve().name if stored[0] else cases[0].first.algorithm
-    title = f"Report on {first}" + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    title = f"Report on {first}" + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
     notes += _caveats(cases, panels)
     return write_report(home or fresh_folder(), title, _lead(cases, panels), notes, sections)
 
@@ -138,13 +138,13 @@ def _lead(cases: list[Case], panels: list[Panel]) -> list[str]:
 
     def listed(field: str) -> str:
         values = list(dict.fromkeys(str(getattr(run.summary, field)) for run in runs))
-        return ", ".join(values[:8]) + ", …" * (len(values) > 8)
+        return ", ".join(values[:8]) + (", …" if len(values) > 8 else "")
 
     what = "reward missed" if cases[0].first.values == "rewards" else "extra global loss"
     best = " or, in other cases, ".join(dict.fromkeys(map(_yardstick, cases)))
     fields = "algorithm", "environment", "topology", "agents", "arms", "rounds"
     return [
-        f"{len(runs):,} run{'s' * (len(runs) > 1)} in {len(cases):,} case{'s' * (len(cases) > 1)}. "
+        f"{quantity(len(runs), 'run')} in {quantity(len(cases), 'case')}. "
         + " ".join(f"{field.capitalize()}: {listed(field)}." for field in fields),
         f"Regret is the {what} against {best}. " + tables.tuning(panels),
     ]
@@ -153,8 +153,9 @@ def _lead(cases: list[Case], panels: list[Panel]) -> list[str]:
 def _yardstick(case: Case) -> str:
     if case.first.wrong_choices is not None:
         return "playing each request's own best arm"
+    fixed = "always playing the arm that is best for all"
     limited = case.value("requests.available") not in (1, None)
-    return "always playing the arm that is best for all" + ", of those available" * limited
+    return f"{fixed}, of those available" if limited else fixed
 
 
 def _caveats(cases: list[Case], panels: list[Panel]) -> list[str]:

@@ -118,7 +118,7 @@ def _worst_sample(case: Case) -> str:
 
 
 def _wrong_percent(summary: Summary) -> float | None:
-    return summary.wrong_choices and 100 * summary.wrong_choices
+    return None if summary.wrong_choices is None else 100 * summary.wrong_choices
 
 
 def regret_table(cases: list[Case]) -> Table:
@@ -175,13 +175,13 @@ def tuning(panels: list[Panel]) -> str:
     by_trials: dict[int, dict[str, None]] = defaultdict(dict)
     for name, case in all_lines(panels):
         by_trials[case.trials][words(name)] = None
-    return " ".join(
-        (f"Tuned with {trials:,} trials on other seeds: " if trials else "Not tuned: ")
-        + ("; ".join(names) if len(by_trials) > 1 else "all")
-        + "."
-        for trials, names in by_trials.items()
-        if any(by_trials)
-    )
+    if not any(by_trials):
+        return ""
+    sentences = []
+    for trials, names in by_trials.items():
+        how = f"Tuned with {trials:,} trials on other seeds" if trials else "Not tuned"
+        sentences.append(f"{how}: {'; '.join(names) if len(by_trials) > 1 else 'all'}.")
+    return " ".join(sentences)
 
 
 def comparison_table(panels: list[Panel]) -> Table:
@@ -242,7 +242,7 @@ def traffic_table(cases: list[Case], frontier: Collection[Case] = ()) -> Table:
     }
     if any(_mean(f"traffic.{harm}", case) for case in cases for harm in HARMS):
         columns |= {harm: (harm.title(), partial(_mean, f"traffic.{harm}")) for harm in HARMS}
-    columns["frontier"] = "Frontier", lambda case: "yes" * (case in frontier)
+    columns["frontier"] = "Frontier", lambda case: "yes" if case in frontier else ""
     return _by_case("traffic", "Traffic of a run, on average.", cases, columns)
 
 

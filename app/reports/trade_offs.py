@@ -161,7 +161,9 @@ class TradeOffs:
         axes.plot(across, up, linestyle="none", clip_on=False, gid="frontier", **_RINGS)
         # Algorithms cost much the same under one setting, so it is named once, under the best.
         named = {self._setting(points[p]): p for p in sorted(points) if p[0] > left}
-        for setting, point in named.items() if len(named) <= _MOST_LABELS else ():
+        if len(named) > _MOST_LABELS:
+            return
+        for setting, point in named.items():
             text = wrapped(worded("", setting), 18)
             axes.annotate(text, point, (0, -10), **_LABELS).set_in_layout(False)
 

@@ -99,8 +99,8 @@ class Wording:
     def key(self, key: str, spec: Mapping[str, Any]) -> Name:
         section, _, own = key.rpartition(".")
         fault = re.fullmatch(r"faults\.(\d+)", section)
-        for table in spec.get("faults", [])[int(fault[1]) :][:1] if fault else ():
-            section = table.get("kind")
+        if fault and int(fault[1]) < len(faults := spec.get("faults", [])):
+            section = faults[int(fault[1])].get("kind")
             own = own if f"{section}.{own}" in _KEYS else f"{section} {own}"
         plain = re.sub(r"_(ms|s)$", r" (\1)", own).replace("_", " ")
         return self.label(key, _KEYS.get(key) or _KEYS.get(f"{section}.{own}", plain))

@@ -58,8 +58,10 @@ def worth(cases: list[Case]) -> list[Worth]:
         if case.mixing in _BOUNDS
         for kinship in _kinships(case)
     }
+    if not bounds:
+        return []
     found = []
-    for case in cases if bounds else ():
+    for case in cases:
         near = [[bounds[m, k] for k in _kinships(case) if (m, k) in bounds] for m in _BOUNDS]
         if case.mixing in _BOUNDS or not all(near):
             continue
@@ -97,7 +99,8 @@ def worth_section(cases: list[Case]) -> Section:
     )
     shown = found[:_MOST_SHOWN]
     caption = f"Each case, with its 95% interval over {over}s, and the gap that it could close."
-    caption += " The table has the other cases." * (len(shown) < len(found))
+    if len(shown) < len(found):
+        caption += " The table has the other cases."
     pictures = [picture("worth", caption, _plot(shown))] if found else []
     return Section("Was federating worth it?", list(map(str, shown)), pictures, [table])
 

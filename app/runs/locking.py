@@ -18,7 +18,7 @@ Note = Callable[[str], None]
 def _lock(folder: Path) -> filelock.BaseFileLock:
     """Locking empties the file, so one that holds anything is another program's."""
     file = folder / ".lock"
-    theirs = file.exists() and file.stat().st_size
+    theirs = file.exists() and file.stat().st_size > 0
     refuse_to_replace(folder, [file.name], ours=[] if theirs else [file.name])
     return filelock.FileLock(file, blocking=False)
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fedftrl.base.errors import quantity
 from fedftrl.coordinator.barriers import Outcome
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec.privacy import exposed_agents, replays_spend_again
@@ -10,12 +11,13 @@ from fedftrl.spec.privacy import exposed_agents, replays_spend_again
 def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
     masks, shared = plan.mixing.masks, plan.mixing.shared_epsilon
     epsilon = shared or plan.epsilon
+    on_contexts = plan.noise.on_contexts if plan.noise else None
     return {
         "statement": _statement(plan),
         "masks": masks,
         "noise": None if epsilon is None else plan.noise.kind if plan.noise else "shared",
         "epsilon": epsilon,
-        "delta": plan.noise and plan.noise.on_contexts and plan.noise.on_contexts.delta,
+        "delta": on_contexts.delta if on_contexts else None,
         "crowd": int(plan.crowds.min()) if masks else None,
         "exposed": exposed_agents(plan) if masks else None,
         "handshake_bytes": outcome.accounts.tally.handshake_bytes,
@@ -31,12 +33,13 @@ def _statement(plan: Plan) -> str:
     claims = []
     if epsilon := mixing.shared_epsilon or plan.epsilon:
         whom = "all other agents together" if plan.epsilon else "any one other agent"
-        again = ", but each recovery or resume under deadlines can spend ε again"
-        again *= replays_spend_again(plan)
         claim = f"each loss is private (ε = {epsilon:g})"
-        if size := plan.noise and plan.noise.on_contexts:
+        if plan.noise and (size := plan.noise.on_contexts):
             claim = f"each context and its loss are private (ε = {epsilon:g}, δ = {size.delta:g})"
-        claims.append(f"{claim} from {whom}{again}")
+        claim += f" from {whom}"
+        if replays_spend_again(plan):
+            claim += ", but each recovery or resume under deadlines can spend ε again"
+        claims.append(claim)
     if mixing.masks:
         crowds = plan.crowds
         hidden, exposed = crowds[crowds > 1], int((crowds == 1).sum())
@@ -44,8 +47,9 @@ def _statement(plan: Plan) -> str:
             claims.append("masks hide nothing on this graph")
         else:
             claim = f"an agent sees only sums over {hidden.min():,} or more others"
-            whose = f"{exposed:,} exposed agent{'s' * (exposed > 1)}"
-            claims.append(claim + f", apart from the numbers of {whose}" * (exposed > 0))
-    seen = "losses" + " and contexts" * bool(plan.features and plan.recipe.kind.takes_contexts)
+            if exposed:
+                claim += f", apart from the numbers of {quantity(exposed, 'exposed agent')}"
+            claims.append(claim)
+    seen = "losses and contexts" if plan.features and plan.recipe.kind.takes_contexts else "losses"
     exposure = f"none: a neighbour may work out an agent's {seen} from its messages"
     return "; ".join(claims) or exposure

@@ -213,9 +213,10 @@ def _plot_sizes(by_size: dict[str, list[Case]]) -> Figure:
 def _setting(cases: list[Case]) -> list[str]:
     first = cases[0].first
     graph = "" if "topology.kind" in cases[0].values else f", on the {first.topology}"
+    credit = _CREDIT if first.environment == "movielens" else ""
     return [
         f"V = {first.agents:,}, K = {first.arms}, T = {first.rounds:,}, {len(cases[0].runs)} seeds"
-        f"{graph}. {_CREDIT * (first.environment == 'movielens')}"
+        f"{graph}. {credit}"
     ]
 
 

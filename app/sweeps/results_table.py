@@ -46,7 +46,7 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
                     "settled_round": summary.settled_round,
                     "records_by": summary.records,
                     "tuned": case.tuned,
-                    "privacy_statement": summary.privacy and summary.privacy.statement,
+                    "privacy_statement": summary.privacy.statement if summary.privacy else None,
                 }
                 | {"seed": job.seed, "actions_sha256": summary.actions_sha256, "folder": job.place}
             )

@@ -75,7 +75,8 @@ def _checked(document: Document, watcher: Watcher) -> Search:
     search = replace(search, inputs=fingerprints(setup.files))
     search, notes = over_environments(search, options.environments, spec)
     notes = setup.notes + notes + design.notes_on_held_keys(spec, search)
-    notes += ["[sweep] is left aside; `fedftrl sweep` runs it"] * ("sweep" in document.values)
+    if "sweep" in document.values:
+        notes.append("[sweep] is left aside; `fedftrl sweep` runs it")
     for note in dict.fromkeys(notes):
         watcher.note(note)
     return search

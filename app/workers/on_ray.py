@@ -24,7 +24,7 @@ def on_ray(
     specs = [task.spec for task in like]
     kind, address = specs[0]["engine"]["kind"], specs[0]["engine"].get("address")
     actors = max(s["topology"]["agents"] / s["engine"]["agents_per_actor"] for s in specs)
-    with ray_session(address, math.ceil(actors) * (kind == "ray")):
+    with ray_session(address, math.ceil(actors) if kind == "ray" else 0):
         if kind == "ray":
             yield _on_actors
         else:

@@ -85,7 +85,7 @@ def _executor() -> ProcessPoolExecutor:
 
 def _cause_of_death(error: BaseException) -> str:
     how = re.search(r"\{(.*)\}", str(error))  # as in {SIGKILL(-9)}
-    hint = ", perhaps for lack of memory" * ("SIGKILL" in str(error))
+    hint = ", perhaps for lack of memory" if "SIGKILL" in str(error) else ""
     return f"its process ended with {how[1]}{hint}" if how else cause(error)
 
 

@@ -43,4 +43,4 @@ class _Lateness:
     def apply(self, t: int, fate: Fate) -> None:
         if t in self.window:
             extra = (self.draws(t) * (self.jitter + 1)).astype(np.int64)
-            fate.lag += self.touched * (self.lag + extra)
+            fate.lag += np.where(self.touched, self.lag + extra, 0)

@@ -111,4 +111,4 @@ class _Copies:
 
     def apply(self, t: int, fate: Fate) -> None:
         if t in self.window:
-            fate.copies += self.touched & (self.draws(t) < self.probability)
+            fate.copies[self.touched & (self.draws(t) < self.probability)] += 1

@@ -48,7 +48,7 @@ class Latency(LinkFault):
     default_ms: Milliseconds | None = None
 
     def __post_init__(self) -> None:
-        if (self.ms is not None) + (self.matrix is not None) + self.geographic != 1:
+        if [self.ms is not None, self.matrix is not None, self.geographic].count(True) != 1:
             raise InputError("ms: give just one of ms, matrix and geographic = true")
         if self.sites is not None and self.matrix is None:
             raise InputError("sites: these name rows of a matrix, and there is no matrix")
@@ -144,7 +144,7 @@ class Latency(LinkFault):
         rows = [row_of.get(name_key(s), count) if isinstance(s, str) else s for s in sites]
         for site, row in zip(sites, rows, strict=True):
             if row >= count:
-                named = isinstance(site, str) and row_of
+                named = isinstance(site, str) and bool(row_of)
                 hint = suggestion(str(site), row_of) if named else f"its rows are 0 to {count - 1}"
                 raise InputError(f"sites: {self.matrix} has no site {site}; {hint}")
         return np.array(rows)
@@ -170,7 +170,9 @@ class _Waits:
 
     def apply(self, t: int, fate: Fate) -> None:
         if t in self.window:
-            fate.latency_s += self.touched * (self.seconds + self.jitter_s * self.draws(t))
+            fate.latency_s += np.where(
+                self.touched, self.seconds + self.jitter_s * self.draws(t), 0
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +221,7 @@ class Straggler(WindowedFault):
 
     def plan(self, context: FaultContext) -> Effect | None:
         slow = among(context.links.agents, self.agents)
-        return _Stall(self.window, slow * self.ms / 1e3) if slow.any() else None
+        return _Stall(self.window, np.where(slow, self.ms / 1e3, 0)) if slow.any() else None
 
 
 @dataclass

@@ -41,8 +41,11 @@ class Lie(WindowedFault):
         check_agents("agents", self.agents, graph)
 
     def notes(self, graph: Graph) -> list[str]:
-        unused = ["arm"] * (self.arm is not None and self.how != "praise")
-        unused += ["strength"] * (self.strength != Lie.strength and self.how == "flip")
+        unused = []
+        if self.arm is not None and self.how != "praise":
+            unused.append("arm")
+        if self.strength != Lie.strength and self.how == "flip":
+            unused.append("strength")
         return [f'{key} has no effect on a lie with how = "{self.how}"' for key in unused]
 
     def plan(self, context: FaultContext) -> Effect:

@@ -36,7 +36,8 @@ class Contacts:
         low, high, *span = graph.contacts.T
         found = np.append(links.find(low, high), links.find(high, low))
         own, (firsts, lasts) = found[found >= 0], np.tile(span, 2)[:, found >= 0]
-        margins = lossy * (lasts < rounds) * np.minimum(_WIND_DOWN, (lasts - firsts + 1) // 2)
+        wind_down = np.minimum(_WIND_DOWN, (lasts - firsts + 1) // 2)
+        margins = np.where(lossy & (lasts < rounds), wind_down, 0)
         self._up = Spans(len(links), own, firsts, lasts)
         self._lasting = Spans(len(links), own, firsts, lasts - margins)
 
