@@ -12,7 +12,7 @@ from annotated_types import Len
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import generator
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_ARMS, ArmCount, Probability, Round, Seed
+from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS, ArmCount, Probability, Round, Seed
 from fedftrl.environments.environment import DataSizes, LossModel
 from fedftrl.environments.stochastic import (
     DEFAULT_ARMS,
@@ -66,7 +66,7 @@ class Switching(_TwoPhases):
     def _phases(self, best: int, rounds: int) -> tuple[Floats, Callable[[int], int]]:
         means = np.full((2, self.arms), 0.6)
         means[[0, 1], [best, (best + 1) % self.arms]] -= 0.3 if self.gap is None else self.gap
-        return means, partial(_is_after, rounds // 3)
+        return means, partial(_is_within, rounds // 3 + 1, MAX_ROUNDS)
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,6 @@ def _is_within(first: int, last: int, t: int) -> int:
 
 def _in_turn(period: int, t: int) -> int:
     return (t - 1) // period % 2
-
-
-def _is_after(switch: int, t: int) -> int:
-    return int(t > switch)
 
 
 def _parity(t: int) -> int:

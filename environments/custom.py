@@ -130,10 +130,8 @@ class _CustomLosses(RoundByRound):
         self.reacts = source.gives("react")
 
     def stream(self, agents: Ints) -> "_CustomStream":
-        keys, shared = (
-            agent_keys(self._seed, "loss", agents),
-            derive_key(self._seed, "shared losses"),
-        )
+        keys = agent_keys(self._seed, "loss", agents)
+        shared = derive_key(self._seed, "shared losses")
         return _CustomStream(self._source, agents, keys, self._sizes, shared)
 
     def remembers_in_losses(self) -> bool:
@@ -273,10 +271,8 @@ class CheckedEnvironment:
         if self.inner.arms not in (None, site.arms):
             raise plugin.fault(".arms must be set on the class, not in __init__")
         self.features = _features_of(kind, plugin)
-        own_law = kind.losses is not Environment.losses
-        if (
-            own_law and not self.features
-        ):  # every request has the means from which regret is counted
+        if kind.losses is not Environment.losses and not self.features:
+            # Regret is counted from one set of means a round, so every request must meet those.
             vars(self.inner)["means"] = partial(_for_the_round, site.dice, self.inner.means)
 
     def contexts(self, t: int) -> Floats:

@@ -1,6 +1,6 @@
 """`labelled`: a table of features and a class. The arms are the classes; a wrong one loses 1."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,11 +38,10 @@ class Labelled:
         rows = self._read()
         count, agents = len(rows.labels), rows.agents or None
         most = None if self.repeat or not agents else int(np.bincount(rows.owners).max())
-        return DataSizes(
-            len(rows.classes), len(rows.agents) or None, agents, most, str(self.path),
-            f"{count:,} rows of {len(rows.features):,} features and {len(rows.classes):,} classes",
-            rows=None if self.repeat or agents else count, features=rows.features,
-        )  # fmt: skip
+        arms, features = len(rows.classes), rows.features
+        reading = f"{count:,} rows of {len(features):,} features and {arms:,} classes"
+        sizes = DataSizes(arms, len(rows.agents) or None, agents, most, str(self.path), reading)
+        return replace(sizes, rows=None if self.repeat or agents else count, features=features)
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         rows, dice = self._read(), generator(seed, "deal")
@@ -138,9 +137,13 @@ class _Hands:
 
 @lru_cache(maxsize=2)
 def _read(
-    path: Path, version: object, label: str | None, split: str | None,
-    ignore: tuple[str, ...], categories: tuple[str, ...],
-) -> _Rows:  # fmt: skip
+    path: Path,
+    version: object,
+    label: str | None,
+    split: str | None,
+    ignore: tuple[str, ...],
+    categories: tuple[str, ...],
+) -> _Rows:
     table = headed(read_sheet(path), [label] if label else [])
     body, headings = table.body, [table.heading(column) for column in table.columns.values()]
     numbers = 2 * sum(map(is_number, headings)) >= len(headings) and not is_counting(headings[:-1])

@@ -144,9 +144,8 @@ class _GaussianLosses:
         return clipped_means(self.means, self.noise)
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
-        return np.broadcast_to(
-            self._clipped[among].mean(axis=0), (self.rounds, self.means.shape[1])
-        )
+        means = self._clipped[among].mean(axis=0)
+        return np.broadcast_to(means, (self.rounds, len(means)))
 
     def own_losses(self) -> Iterator[tuple[slice, Floats]]:
         yield slice(0, self.rounds), self._clipped[None]

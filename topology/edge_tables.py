@@ -57,12 +57,9 @@ def read_table(sheet: Sheet, keys: GraphKeys, two_kinds: bool = False) -> Listin
     if columns == [0, 1] and not keys.columns and not (named and sheet.row(start - 1)[-1]):
         _refuse_other_ends(body)
     reading = f"an edge list {sheet.form} (columns {columns}, from {body.place(0)}"
-    if (
-        not start
-        and "spaces" not in body.form
-        and keys.header is None
-        and body.row(0)[:2] == ["0", "1"]
-    ):
+    # The header that pandas writes for unnamed columns looks like the edge 0–1.
+    like_pandas = "spaces" not in body.form and body.row(0)[:2] == ["0", "1"]
+    if like_pandas and not start and keys.header is None:
         reading += ", unless topology.header = true says that pandas wrote it"
     listing = replace(
         listing,
@@ -232,9 +229,8 @@ def _edges(body: Sheet, columns: list[int], two_kinds: bool = False, whole: bool
     firsts = in_turn.arg_unique().sort()
     refuse_too_many(body.path, len(firsts))
     nodes: list[str] = in_turn.gather(firsts).to_list()
-    numbered = any(map(is_number, nodes)) and all(
-        is_number(n) or _MISSING.fullmatch(n) for n in nodes
-    )
+    present = [node for node in nodes if is_number(node) or not _MISSING.fullmatch(node)]
+    numbered = bool(present) and all(map(is_number, present))
     spellings: dict[str, str] = {}
     for node, row in zip(nodes, firsts // 2, strict=True):  # a slip would add an agent, unnoticed
         if numbered and _MISSING.fullmatch(node):
@@ -273,10 +269,8 @@ def _starts_with_counts(body: Sheet, columns: list[int]) -> bool:
     nodes = pl.concat([sources[1:], targets[1:]]).unique()
     if pair[0] != str(len(nodes)) or pair[1] not in nodes:
         return bool(pair[0] == str(len(nodes)))
-    if (
-        pair[0] == pair[1]
-        or (sources.is_in(pair) & targets.is_in(pair) & (sources != targets))[1:].any()
-    ):
+    repeated = (sources.is_in(pair) & targets.is_in(pair) & (sources != targets))[1:].any()
+    if pair[0] == pair[1] or repeated:
         return False  # as an edge it adds nothing, so the graph is the same either way
     raise body.error(
         0,

@@ -76,9 +76,8 @@ class Guesser:
         """Each arm's mean, from a weak prior; then each loss, between that and its reading."""
         precision = 1 / (self.spread**2 + errors**2)
         evidence = np.bincount(arms, precision)[arms] + _PRIOR
-        mean = (
-            np.bincount(arms, precision * losses)[arms] + _PRIOR * self._hunches[arms]
-        ) / evidence
+        total = np.bincount(arms, precision * losses)[arms]
+        mean = (total + _PRIOR * self._hunches[arms]) / evidence
         prior = self.spread**2 + 1 / evidence
         trust = prior / (prior + errors**2)
         best = self._likeliest(mean + trust * (losses - mean), np.sqrt(prior * (1 - trust)) + 1e-9)

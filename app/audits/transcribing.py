@@ -28,9 +28,8 @@ class Transcriber:
         self.lags = [0] * len(self.links)
         self.rounds = plan.world.rounds
         roles = links.trees[0].roles[self.links] if links.trees else np.zeros(len(self.links))
-        self.children = {
-            n: int(self.neighbours[n]) for n in np.flatnonzero(roles == CHILD).tolist()
-        }
+        children = np.flatnonzero(roles == CHILD).tolist()
+        self.children = {link: int(self.neighbours[link]) for link in children}
         carried = list(zip(channels, gossip.carriers, strict=False))
         self.gossip = [GossipPage(self, *pair) for pair in carried if plan.mixing.scheme != "exact"]
         self.records: FloodPage | TreePage | None = None

@@ -55,9 +55,8 @@ def _fetch(url: str, token: str | None) -> bytes:
         if not parts.hostname:
             raise ValueError
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        with closing(
-            kind(parts.hostname, parts.port or kind.default_port, timeout=_TIMEOUT_S)
-        ) as link:
+        port = parts.port or kind.default_port
+        with closing(kind(parts.hostname, port, timeout=_TIMEOUT_S)) as link:
             link.request("GET", path, headers=headers)
             response = link.getresponse()
             body = response.read(_LONGEST_ANSWER)

@@ -114,9 +114,8 @@ def _print_search(folder: Path, found: "Tuned") -> None:
 
 
 def _print_environments(found: "Tuned") -> None:
-    width = max(
-        len(printable(name)) for name in ["Environment", *found.environments["environment"]]
-    )
+    names = ["Environment", *found.environments["environment"]]
+    width = max(len(printable(name)) for name in names)
     print(f"\n{'Environment':{width}}      Regret  Worst seed     Uniform    Its best   Ratio")
     for name, *regrets, ratio in found.environments.rows():
         cells = "".join(f"{regret:12.4g}" for regret in regrets)

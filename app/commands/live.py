@@ -31,9 +31,8 @@ def sites(
     from fedftrl.runs.as_sites import write_sites
     from fedftrl.spec.document import Document
 
-    for path in write_sites(
-        Document.read(spec, sets or ()), out, address or (), key or (), port, note
-    ):
+    document = Document.read(spec, sets or ())
+    for path in write_sites(document, out, address or (), key or (), port, note):
         secret = path.with_suffix(".key")
         how = f"with {secret.name}" if secret.exists() else f"needs its own key, as {secret.name}"
         print(printable(f"{path}  {how}"))

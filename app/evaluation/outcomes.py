@@ -57,10 +57,11 @@ class Outcomes:
             known = {names[k]: v for k, v in given.items() if names[k] and v is not None}
             try:
                 if partial and len(known) < len(features):
-                    numbers[place] = np.hstack([
+                    pieces = [
                         part.one({name: known[name]}) if name in known else np.zeros(part.width)
                         for name, part in parts.items()
-                    ])  # fmt: skip
+                    ]
+                    numbers[place] = np.hstack(pieces)
                 else:
                     numbers[place] = features.one(known)
             except InputError as error:

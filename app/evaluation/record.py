@@ -16,9 +16,8 @@ class Record:
         lists = rows["available"].drop_nulls().unique(maintain_order=True)
         listed = lists.explode().drop_nulls()
         self.names: list[str] = pl.concat([rows["name"], listed]).unique().sort().to_list()
-        self.arms: Ints = (
-            rows["name"].cast(pl.Enum(self.names)).to_physical().to_numpy().astype(int)
-        )
+        arms = rows["name"].cast(pl.Enum(self.names)).to_physical()
+        self.arms: Ints = arms.to_numpy().astype(int)
         self.probabilities: Floats = rows["probability"].to_numpy()
         self.values: Floats = rows["value"].to_numpy()
         # A row without a user is a user of its own.

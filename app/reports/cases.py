@@ -17,7 +17,7 @@ from fedftrl.reports.inputs import Inputs
 from fedftrl.reports.stored import Run
 from fedftrl.reports.words import Name, Wording, worded
 from fedftrl.runs import contents
-from fedftrl.runs.files import value_at
+from fedftrl.runs.files import is_under, value_at
 from fedftrl.runs.locking import in_use, mend, why_no_result
 from fedftrl.runs.typed_json import checked_as, read_as
 from fedftrl.sweeps.record import RECORD, Record, Summary, Window
@@ -294,7 +294,7 @@ def _told_apart(cases: list[Case], shown: Callable[[Path], object]) -> list[Case
 
 
 def _in_variant(key: str, case: Case) -> bool:
-    return any(f"{key}.".startswith(f"{own}.") for own in case.variant_keys)
+    return any(is_under(key, own) for own in case.variant_keys)
 
 
 def _leaves(spec: dict[str, Any], open_faults: bool) -> dict[str, Any]:
@@ -313,9 +313,8 @@ def _differs(key: str, leaves: list[dict[str, Any]]) -> bool:
     selector = f"{section}.{_SELECTORS.get(section)}"
     by_kind = defaultdict(set)
     for own in leaves:
-        by_kind[None if key == selector else identity(own.get(selector))].add(
-            identity(own.get(key))
-        )
+        kind = None if key == selector else identity(own.get(selector))
+        by_kind[kind].add(identity(own.get(key)))
     if any(len(values) > 1 for values in by_kind.values()):
         return True
     return all(key in own for own in leaves) and len(set().union(*by_kind.values())) > 1

@@ -90,12 +90,8 @@ class TradeOffs:
         """Those that no other matches in both means and beats in one, from the cheapest."""
         points = {case: (self.cost.of(case).mean, regret_of(case).mean) for case in cases}
         kept: list[Case] = []
-        for case in sorted(cases, key=points.__getitem__):
-            if (
-                not kept
-                or points[case][1] < points[kept[-1]][1]
-                or points[case] == points[kept[-1]]
-            ):
+        for case, point in sorted(points.items(), key=lambda item: item[1]):
+            if not kept or point[1] < points[kept[-1]][1] or point == points[kept[-1]]:
                 kept.append(case)
         return kept
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fedftrl.spec.report import Report
-from fedftrl.sweeps.naming import case_name, shown
+from fedftrl.sweeps.naming import SELF_EXPLAINING, case_name, shown
 
 MATH = "\ufdd0"
 """Stands on each side of a formula, so that a $ is always text. Unicode keeps it for such uses."""
@@ -64,7 +64,6 @@ _VALUES = {
     "rgg": "random geometric",
 }
 _MIXINGS = {"auto": "federated", "none": "agents alone", "central": "one central learner"}
-_SELF_EXPLAINING = ("algorithm.name", "topology.kind", "environment.kind", "faults")
 
 
 class Name(str):
@@ -107,7 +106,7 @@ class Wording:
 
     def value(self, key: str, value: Any) -> Name:
         name = shown(value)
-        ours = _MIXINGS if key == "algorithm.mixing" else _VALUES if key in _SELF_EXPLAINING else {}
+        ours = _MIXINGS if key == "algorithm.mixing" else _VALUES if key in SELF_EXPLAINING else {}
         return self.label(name.rpartition(".py:")[2], ours.get(name))  # a plug-in goes by its class
 
     def name(self, variant: str | None, values: Mapping[str, Any], spec: Mapping[str, Any]) -> Name:
@@ -118,7 +117,7 @@ class Wording:
             said = self.value(key, value).words
             if key == "faults" and not value:
                 parts.append(self.label("no faults").words)
-            elif key in _SELF_EXPLAINING or (isinstance(value, str) and said != value):
+            elif key in SELF_EXPLAINING or (isinstance(value, str) and said != value):
                 parts.append(said)
             elif value is not None:
                 clear = list(keys.values()).count(keys[key]) == 1

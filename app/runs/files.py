@@ -28,9 +28,8 @@ def outputs(spec: Any, summary: dict[str, Any] | None = None, plot: bool = True)
     if summary and isinstance(listed := summary.get("files"), list):
         return [name for name in _SOMETIMES if name in listed] + _ALWAYS
     traced = value_at(spec, "output.trace") is True
-    timed = (
-        value_at(spec, "engine.kind") == "ray" and value_at(spec, "engine.deadline_ms") is not None
-    )
+    on_ray = value_at(spec, "engine.kind") == "ray"
+    timed = on_ray and value_at(spec, "engine.deadline_ms") is not None
     return [*compress(_SOMETIMES, [plot, traced, timed, timed, "aim" in (spec or ())]), *_ALWAYS]
 
 
@@ -41,6 +40,11 @@ def value_at(spec: Any, key: str) -> Any:
             spec = {str(number): inner for number, inner in enumerate(spec)}
         spec = spec.get(step) if isinstance(spec, dict) else None
     return spec
+
+
+def is_under(key: str, table: str) -> bool:
+    """Whether a dotted key is `table` itself, or one of the keys inside it."""
+    return key == table or key.startswith(f"{table}.")
 
 
 def write_tables(folder: Path, result: Result) -> None:

@@ -15,14 +15,7 @@ from fedftrl.coordinator.barriers import Outcome, RecoveryLog
 from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
 from fedftrl.coordinator.engine import BlockLocation
 from fedftrl.runs import contents
-from fedftrl.runs.files import (
-    outputs,
-    read_json,
-    write_json,
-    write_run,
-    write_tables,
-    write_toml,
-)
+from fedftrl.runs.files import outputs, read_json, write_json, write_run, write_tables, write_toml
 from fedftrl.runs.overwriting import claim
 from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.summary import assemble
@@ -112,10 +105,8 @@ class RunFolder:
         self.checkpoints.store(checkpoint)
 
     def record(self, recovery_log: RecoveryLog, locations: list[BlockLocation]) -> None:
-        self._state.recoveries, self._state.kills_fired = (
-            recovery_log.recoveries,
-            recovery_log.kills_fired,
-        )
+        self._state.recoveries = recovery_log.recoveries
+        self._state.kills_fired = recovery_log.kills_fired
         self._state.actors = [asdict(location) for location in locations]
         write_json(self.path / "run.json", asdict(self._state))
 

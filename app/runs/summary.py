@@ -157,9 +157,7 @@ def _fault_windows(setup: Setup) -> list[dict[str, Any]]:
 
 def _agents(setup: Setup, outcome: Outcome, regret: Regret) -> pl.DataFrame:
     plan = setup.plan
-    node = {
-        agent: location.node for location in outcome.accounts.locations for agent in location.agents
-    }
+    node = {agent: at.node for at in outcome.accounts.locations for agent in at.agents}
     agents = plan.everyone.tolist()
     places = plan.network.graph.positions
     across, up = (None, None) if places is None else places.T.astype(float)

@@ -10,6 +10,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.runs.files import read_json
 
 T = TypeVar("T")
+_adapter = cache(TypeAdapter)
 
 
 def read_as(kind: type[T], path: Path) -> T:
@@ -25,8 +26,3 @@ def checked_as(kind: type[T], content: Any, path: Path) -> T:
         place = ".".join(map(str, problem["loc"]))
         raise InputError(f"{path}: damaged: {place}: {problem['msg'].lower()}") from None
     return found
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

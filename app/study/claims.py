@@ -108,16 +108,10 @@ def _comparisons(results: Results) -> Iterator[tuple[str, dict[str, dict[str | N
     """For each data set, its cases by graph and by algorithm."""
     for part, data in DATA.items():
         if part in results:
-            cases = results[part]
-            yield (
-                data,
-                {
-                    graph: {
-                        case.variant: case for case in cases if case.value("topology.kind") == kind
-                    }
-                    for kind, graph in GRAPHS.items()
-                },
-            )
+            graphs: dict[str, dict[str | None, Case]] = {graph: {} for graph in GRAPHS.values()}
+            for case in results[part]:
+                graphs[GRAPHS[case.value("topology.kind")]][case.variant] = case
+            yield data, graphs
 
 
 def _difference(cases: dict[str | None, Case], one: str, other: str) -> Interval:

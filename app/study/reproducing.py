@@ -44,12 +44,9 @@ def reproduce(
 ) -> list[Finding]:
     """A folder that holds part of this study is finished, and no run is made twice."""
     check_jobs(jobs)
-    if (
-        movielens is None
-        and (out / "study.json").exists()
-        and (before := stored_study(out).movielens)
-    ):
-        movielens = Path(before)
+    if movielens is None and (out / "study.json").exists():
+        before = stored_study(out).movielens
+        movielens = Path(before) if before else None
     notes = [] if movielens else [NO_MOVIELENS]
     for note in notes:
         watcher.note(note)

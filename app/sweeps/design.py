@@ -11,6 +11,7 @@ from annotated_types import Ge, Len
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Seed
+from fedftrl.runs.files import is_under
 from fedftrl.spec import fields
 from fedftrl.spec.document import SECTIONS, Document
 from fedftrl.sweeps.naming import case_name, shown
@@ -87,7 +88,7 @@ class Design:
         """`faults` is set before `faults.0.probability`, whichever was written first."""
         document, path = self.base, self.base.path
         for key, value, origin in sorted(changes, key=lambda change: change[0].count(".")):
-            if lost := [own for own in self.base.overridden if f"{own}.".startswith(f"{key}.")]:
+            if lost := [own for own in self.base.overridden if is_under(own, key)]:
                 raise InputError(f"--set {lost[0]}: this would be lost, since [sweep] sets {key}")
             if is_overridden(self.base, origin) or path is None:
                 document = document.with_values({key: value}, "[sweep]")

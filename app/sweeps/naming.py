@@ -6,7 +6,7 @@ from typing import Any
 
 from fedftrl.base.plugins import HELD
 
-_SELF_EXPLAINING = ("algorithm.name", "topology.kind", "environment.kind", "faults")
+SELF_EXPLAINING = ("algorithm.name", "topology.kind", "environment.kind", "faults")
 _LONGEST = 60
 
 
@@ -17,7 +17,7 @@ def case_name(variant: str | None, values: Mapping[str, Any]) -> str:
     for (key, value), ending in zip(values.items(), endings, strict=True):
         if key == "faults" and not value:
             parts.append("no faults")
-        elif key in _SELF_EXPLAINING:
+        elif key in SELF_EXPLAINING:
             parts.append(shown(value))
         elif value is not None:
             clear = endings.count(ending) == 1 and ending not in ("kind", "seed")

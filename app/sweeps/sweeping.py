@@ -93,12 +93,10 @@ def _compare(
     for note in _on_noise(record, earlier, left):
         watcher.note(note)
     failures: list[tuple[str, int, str]] = []
-    tasks = {
-        Task(
-            job.case.spec | {"seed": job.seed}, job.case.memory_bytes, folder.absolute() / job.place
-        ): job
-        for job in left
-    }
+    tasks: dict[Task, Job] = {}
+    for job in left:
+        spec = job.case.spec | {"seed": job.seed}
+        tasks[Task(spec, job.case.memory_bytes, folder.absolute() / job.place)] = job
     watcher.stage("Starting")
     watcher.ended(before, total, 0)
     try:
@@ -132,11 +130,8 @@ def _on_noise(record: Record, earlier: Record | None, left: list[Job]) -> Iterat
     def uses(jobs: Iterable[Job]) -> Counter[str]:
         return Counter(filter(None, (noised_losses(j.case.spec | {"seed": j.seed}) for j in jobs)))
 
-    if (
-        left
-        and (most := max(uses(job for job in record.jobs() if not job.shared).values(), default=0))
-        > 1
-    ):
+    most = max(uses(job for job in record.jobs() if not job.shared).values(), default=0)
+    if left and most > 1:
         yield (
             f"up to {most:,} of these runs draw their own privacy noise for the same losses; "
             "against anyone who sees the messages of several, their ε add up"

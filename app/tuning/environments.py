@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError
+from fedftrl.runs.files import is_under
 from fedftrl.runs.folder import fingerprints
 from fedftrl.spec import fields
 from fedftrl.spec.document import Document, anchored
@@ -59,7 +60,7 @@ def over_environments(search: Search, entries: list[Any], spec: Spec) -> tuple[S
         notes += setup.notes + [
             f"--set {key} does not reach the search's environment {label}, which sets that itself"
             for key, by in document.overridden.items()
-            if by == "--set" and any(f"{key}.".startswith(f"{other}.") for other in changes)
+            if by == "--set" and any(is_under(key, other) for other in changes)
         ]
     listed = list(problems.values())
     return replace(search, environments=listed, inputs=inputs, memory_bytes=memory), notes
@@ -109,4 +110,4 @@ def dotted(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any
 
 def is_overridden(document: Document, key: str) -> bool:
     typed = (own.replace('"', "").replace("'", "") for own in document.overridden)
-    return any(f"{key}.".startswith(f"{own}.") for own in typed)
+    return any(is_under(key, own) for own in typed)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 from fedftrl.base.errors import RunError
@@ -51,16 +52,11 @@ def _make_batch(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> N
 
     if len(search.ended) == len(search.trials):
         search.trials.extend(next_batch(search))
-    tasks = {
-        Task(with_constants(problem.spec, trial.constants) | {"seed": seed}, search.memory_bytes): (
-            trial,
-            problem,
-        )
-        for trial in search.trials
-        for problem in search.problems
-        for seed in search.seeds
-        if problem.run(seed) not in trial.regrets
-    }
+    tasks = {}
+    for trial, problem, seed in product(search.trials, search.problems, search.seeds):
+        if problem.run(seed) not in trial.regrets:
+            spec = with_constants(problem.spec, trial.constants) | {"seed": seed}
+            tasks[Task(spec, search.memory_bytes)] = trial, problem
     made = [regret for trial in search.trials for regret in trial.regrets.values()]
     failed, saved = sum(isinstance(regret, str) for regret in made), time.monotonic()
     for done, (task, outcome) in enumerate(pool.run(list(tasks)), len(made) + 1):

@@ -57,9 +57,8 @@ class Latency(LinkFault):
     def longest_wait_s(self) -> float:
         across = self._round_trips.values.max() if self.matrix else 0.0
         antipodes = np.pi * _EARTH_RADIUS_KM / _KM_PER_MS
-        return (
-            float(max(self.ms or 0, self.default_ms or 0, across, antipodes) + self.jitter_ms) / 1e3
-        )
+        longest = max(self.ms or 0, self.default_ms or 0, across, antipodes)
+        return float(longest + self.jitter_ms) / 1e3
 
     def check(self, graph: Graph, rounds: int) -> None:
         super().check(graph, rounds)
