@@ -1,4 +1,4 @@
-"""What a user's file holds: bytes, text or an array. A format is known by its first bytes."""
+"""Reads a user's file as bytes, text or an array, and recognises formats by their first bytes."""
 
 import gzip
 import io
@@ -17,7 +17,7 @@ NPY, PARQUET = b"\x93NUMPY", b"PAR1\x15"
 
 _GZIP = b"\x1f\x8b"
 _AS_CSV, _UNPACK = "save it as CSV", "unpack it, or use gzip"
-# Formats by their first bytes, and what to do with each where text is wanted.
+# Binary formats by their first bytes, each with its name and advice for a user who gave it as text.
 _NOT_TEXT = {
     NPY: ("a NumPy array", "give a text file here"),
     PARQUET: ("a Parquet table", "give a text file here"),
@@ -42,7 +42,7 @@ _ZIPS = {
 
 
 def stamp(path: Path) -> tuple[Path, int, int]:
-    """What tells one version of a file from another, as the key of a cache."""
+    """The file's path, time of change and size, for use as the key of a cache."""
     try:
         status = path.stat()
     except OSError as error:
@@ -104,6 +104,6 @@ def as_array(path: Path, data: bytes, axes: int, meaning: str) -> Floats:
 
 
 def refuse_unless_room(path: Path, needed: float) -> None:
-    """Asked before reading, since Polars ends the process when an allocation fails."""
+    """Call this before reading, since Polars ends the process when an allocation fails."""
     if lack := shortage(needed):
         raise InputError(f"{path}: reading this takes {lack}")

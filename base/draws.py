@@ -20,7 +20,7 @@ Law = Callable[[Keys, Ints], Floats]
 
 
 def derive_key(*parts: int | str) -> int:
-    """A 64-bit key, one way from its parts."""
+    """A 64-bit hash of the parts, from which they cannot be recovered."""
     text = "/".join(map(str, parts)).encode()
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 
@@ -88,10 +88,10 @@ class Draws:
 
 
 class Dice:
-    """A block's randomness, one key a row. Draws with another `purpose` are independent."""
+    """Keyed random draws for a block of agents. Draws with another `purpose` are independent."""
 
     def __init__(self, keys: Keys, offsets: Ints | None = None) -> None:
-        """Rows of one agent that stand for different requests have different `offsets`."""
+        """Where an agent has a row for each request of a round, `offsets` numbers those rows."""
         self._keys, self._offsets = keys, np.zeros(len(keys), int) if offsets is None else offsets
         self._place: int | None = None
         self._draws: dict[tuple[int | None, str, int | None], Draws] = {}
@@ -99,8 +99,10 @@ class Dice:
 
     @contextmanager
     def at(self, place: int | None) -> Iterator[None]:
-        """Draw for the request at that place in its round, plus each row's offset. With None, draw
-        for the round itself, as its first request does. `fixed` is the same at every place."""
+        """Make draws for the request numbered `place` (plus each row's offset) within its round.
+
+        With None, they are those of the round's first request. `fixed` is not affected.
+        """
         before, self._place = self._place, place
         try:
             yield
@@ -108,7 +110,7 @@ class Dice:
             self._place = before
 
     def keys(self, purpose: str) -> Keys:
-        """Those behind `uniform`, for drawing many numbers in a round."""
+        """The keys that `uniform` draws from, for callers that need many numbers in a round."""
         return branch(self._keys, f"uniform/{purpose}")
 
     def uniform(self, t: int, purpose: str = "", width: int | None = None) -> Floats:
@@ -132,7 +134,7 @@ class Dice:
     def fixed(self, width: int, purpose: str = "") -> Floats:
         """(rows, width) on (0, 1), the same in every round: an agent's own traits."""
         if (width, purpose) not in self._fixed:
-            if len(self._fixed) == _MOST_FIXED:  # a purpose may be new in every round
+            if len(self._fixed) == _MOST_FIXED:  # a plug-in may use a new purpose every round
                 self._fixed.clear()
             keys = branch(self._keys, f"fixed/{purpose}")
             self._fixed[width, purpose] = uniforms(keys, np.arange(width)).T.copy()
@@ -140,7 +142,7 @@ class Dice:
 
 
 def place_labels(places: Ints) -> Keys:
-    """What sets the draws of a request apart from those of the first in its round."""
+    """A key for each request's number within its round, which makes their draws independent."""
     return _place_labels(int(places.max(initial=0)).bit_length())[places]
 
 

@@ -58,7 +58,7 @@ class Features:
         return hashlib.sha256(repr((self._ranges, self._categories)).encode()).hexdigest()[:16]
 
     def one(self, context: object) -> list[float]:
-        """`width` numbers, from a value for each feature."""
+        """Encode one context, which has a value for each feature, as `width` numbers."""
         given, numbers = self._complete(context), [0.0] * self.width
         for name, (place, middle, half) in self._ranges.items():
             value = given[name]

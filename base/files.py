@@ -37,7 +37,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     partial = partial_of(path)
     try:
         make_folder(path.parent)
-        partial.unlink(missing_ok=True)  # one that a kill left behind would keep its own mode
+        partial.unlink(missing_ok=True)  # a leftover file would keep its old permissions
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
@@ -57,7 +57,7 @@ def write_whole(path: Path, *pieces: bytes | memoryview, mode: int = 0o666) -> N
 
 
 def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
-    """No file takes its place before all are on disk. Then they do, in order."""
+    """Write all the files to disk first, and only then rename them into place, in order."""
     with ExitStack() as renames:
         for name in reversed(list(files)):
             file = renames.enter_context(replacing(folder / name))
@@ -67,13 +67,13 @@ def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def through_a_link(folder: Path, name: str) -> Path | None:
-    """The symbolic link that leads to this file, if one does. What lies beyond is never ours."""
+    """The symbolic link on the way to this file, if any. Nothing behind one is ever changed."""
     steps = (folder / step for step in (Path(name), *Path(name).parents[:-1]))
     return next((step for step in steps if step.is_symlink()), None)
 
 
 def refuse_to_replace(folder: Path, names: Iterable[str], ours: Collection[str] = ()) -> None:
-    """Call it with all that a command may write, before it writes any."""
+    """Refuse to overwrite a file that is not among `ours`. Call this before writing any file."""
     for name in names:
         if link := through_a_link(folder, name):
             raise InputError(

@@ -9,12 +9,13 @@ from pathlib import Path
 import psutil
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# For cgroup v2 and v1: the controller, the file of the limit, and the use that no eviction frees.
+# By controller (cgroup v2, then v1): the file with the limit, and the statistic that counts memory
+# which the kernel cannot reclaim.
 _VERSIONS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def free_memory() -> float:
-    """For this process and those that it starts, together."""
+    """The bytes that this process and its children can still allocate between them."""
     return max(0, min([psutil.virtual_memory().available, *_left_in_groups()]))
 
 
@@ -25,7 +26,7 @@ def address_space() -> int | None:
 
 
 def shortage(needed: float, elsewhere: float = 0) -> str | None:
-    """Why that many bytes do not fit, if so. Some may be `elsewhere`, in other processes."""
+    """Why `needed` bytes do not fit, or None. `elsewhere` of them are in other processes."""
     space = (address_space() or math.inf) - psutil.Process().memory_info().vms
     for size, free, kind in (
         (needed, free_memory(), "memory"),
@@ -37,7 +38,7 @@ def shortage(needed: float, elsewhere: float = 0) -> str | None:
 
 
 def _left_in_groups() -> Iterator[int]:
-    """A control group's limit binds every group below it too."""
+    """The bytes left in this process's control group and in each of its ancestors."""
     lines = _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []
     for _, controller, own in (line.split(":", 2) for line in lines):
         if controller not in _VERSIONS:
@@ -45,6 +46,6 @@ def _left_in_groups() -> Iterator[int]:
         limit, use = _VERSIONS[controller]
         for group in Path(own), *Path(own).parents:
             folder = _GROUPS / controller / group.relative_to("/")
-            with suppress(OSError, ValueError, KeyError):  # out of sight, or without a limit
+            with suppress(OSError, ValueError, KeyError):  # not readable, or has no limit
                 uses = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
                 yield int((folder / limit).read_text()) - int(uses[use])

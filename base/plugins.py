@@ -1,8 +1,8 @@
-"""A user's class. Named as `my_file.py:MyClass`, it travels to the actors as source text,
-with the files beside it that it imports.
+"""Loads a user's class, and sends it to other processes.
 
-One that a Python caller gives is held here under a name such as `class:__main__.MyClass`, which
-stands for it in the spec. It travels as a pickle, which is never stored.
+A class named as `my_file.py:MyClass` is sent as source text, with the neighbouring files that it
+imports. A class passed from Python is kept here under a name such as `class:__main__.MyClass`,
+which stands for it in the spec. It is sent as a pickle, which is never stored.
 """
 
 import ast
@@ -40,7 +40,7 @@ def names_a_plugin(text: str) -> bool:
 
 
 def hold(kind: type) -> str:
-    """The name by which this process knows the class from here on."""
+    """Register a class passed from Python, and return the name that stands for it in specs."""
     reference = f"{HELD}{kind.__module__}.{kind.__qualname__}"
     while _held.setdefault(reference, kind) is not kind:  # as when a notebook redefines it
         reference += "+"
@@ -48,7 +48,7 @@ def hold(kind: type) -> str:
 
 
 def _pickled(kind: type) -> bytes:
-    """It holds the class's code, since an actor may be unable to import its module."""
+    """Pickle the class with its code, since an actor may be unable to import its module."""
     cloudpickle = import_module("ray.cloudpickle")
     module = sys.modules.get(kind.__module__)
     if module is None or "site-packages" in (getattr(module, "__file__", None) or ""):
@@ -61,7 +61,7 @@ def _pickled(kind: type) -> bytes:
 
 
 def _imported_beside(path: Path, source: bytes, found: dict[str, bytes]) -> dict[str, bytes]:
-    """A module that is installed comes before a file of its name."""
+    """Collect the neighbouring files that `source` imports. Installed modules take precedence."""
     names = []
     with suppress(SyntaxError, ValueError):  # importing it will name the line
         for node in ast.walk(ast.parse(source)):
@@ -113,13 +113,13 @@ class Plugin:
 
     @classmethod
     def of(cls, kind: type) -> "Plugin":
-        """For a class that is already imported. It serves to place errors, and does not travel."""
+        """Wrap a class that is already imported, only so that errors can name its file."""
         methods = [member for member in vars(kind).values() if inspect.isfunction(member)]
         path = methods[0].__code__.co_filename if methods else kind.__module__
         return cls(path, kind.__name__, b"")
 
     def packed(self) -> bytes:
-        """What another process needs of a held class."""
+        """The pickle of a class that was passed from Python; empty for one read from a file."""
         if self.held_as is None or self.pickled:
             return self.pickled
         with self.blamed(f"while packing {self.name} for Ray's actors"):

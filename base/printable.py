@@ -7,5 +7,5 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def printable(text: object) -> str:
-    """One line, with each such character written out, as in `\\x1b`."""
+    """The text on one line, with unsafe characters escaped, as in `\\x1b`."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))

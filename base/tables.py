@@ -48,7 +48,7 @@ def name_key(name: str) -> str:
 
 
 def stray_name(names: Iterable[str] | None, others: Iterable[str] | None) -> str | None:
-    """One of `names` that `others` lack, where the two share a word and so were meant to match."""
+    """A name that `others` lack, if the lists share a non-numeric name and so should match."""
     keys, other_keys = {name_key(n): n for n in names or ()}, set(map(name_key, others or ()))
     if all(map(is_number, keys.keys() & other_keys)):
         return None
@@ -64,7 +64,7 @@ def is_number(cell: str) -> bool:
 
 
 def _natural(name: str) -> tuple[float, list[str | tuple[int, str]], str]:
-    """Names that are numbers go by value; in the others, each run of digits does."""
+    """A sort key that orders numbers by value, and puts "arm 2" before "arm 10"."""
     value = float(name) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", name) else np.inf
     pieces = re.split("0*([0-9]+)", name)
     return value, [(len(p), p) if place % 2 else p for place, p in enumerate(pieces)], name
@@ -88,10 +88,10 @@ class Sheet:
     lines: Ints
     """(rows,): the line of the file on which each row starts, from 1."""
     form: str
-    """As in "split at commas"."""
+    """How the file was read, for messages, as in "split at commas"."""
     unit: str = "line"
     trimmed: bool = False
-    """Whether it had empty columns."""
+    """Whether empty columns were dropped."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -133,7 +133,7 @@ class Sheet:
         return replace(self, cells=self.cells.filter(used), lines=self.lines[used])
 
     def without_footnotes(self) -> "Sheet":
-        """Drops the last rows while each is one remark, such as a source or a comment."""
+        """Drop trailing rows that hold only a remark, such as a source or a comment."""
         stop = len(self)
         while stop > 1:
             first, *others = (cell for cell in self.row(stop - 1) if cell)
@@ -145,7 +145,7 @@ class Sheet:
         return self.rows(0, stop)
 
     def without_totals(self) -> "Sheet":
-        """Drops the last rows while each starts with a word like Total, and names nothing above."""
+        """Drop trailing rows that start with a word like Total, unless their words occur above."""
         cells = [cell for cell in self.row(-1) if cell] if len(self) > 1 else []
         if not (cells and _TOTAL.fullmatch(cells[0])):
             return self
@@ -158,14 +158,14 @@ class Sheet:
             return self
         cells = [column for column in self.cells if column[0].strip("-")]
         if any(column[1:].is_in([own[0] for own in cells]).any() for column in cells[:2]):
-            return self  # an edge, one of whose ends comes again
+            return self  # the row is an edge, since one of its nodes occurs again
         numeric = [column.str.contains(_MEANT_AS_NUMBER) for column in cells]
         units = sum(not own[0] and own[1:].all() for own in numeric)
         bracketed = all(own[0][0] in "([" and own[1][:1] != own[0][0] for own in cells)
         return self.rows(1) if bracketed or units >= min(2, len(cells)) else self
 
     def columns_of_words(self) -> list[int]:
-        """Those in which no cell is a number, even a mistyped or a missing one."""
+        """The columns in which no cell looks like a number, even a mistyped or missing one."""
         maybe = [column for column, cell in enumerate(self.row(0)) if not is_number(cell)]
         used = [column for column in maybe if (self.column(column) != "").any()]
         return [c for c in used if not self.column(c).str.contains(_MEANT_AS_NUMBER).any()]
@@ -204,7 +204,7 @@ class Sheet:
         return rounds.astype(np.int64)
 
     def names(self, column: int, noun: str, limit: int) -> tuple[tuple[str, ...], Ints]:
-        """The names in natural order, as most rows spell them, and each row's place among them."""
+        """The sorted distinct names, each in its commonest spelling, and each row's index."""
         cells = self.column(column)
         if (empty := cells == "").any():
             raise self.error(empty.arg_true()[0], f"the {noun} is empty")
@@ -330,7 +330,7 @@ def _from_parquet(path: Path, data: bytes) -> Sheet:
 
 
 def separators(text: str) -> list[str]:
-    """Those that most rows have, likeliest first. The last rows vote, as titles come first."""
+    """The likely separators, best first. The last rows decide, since titles come at the top."""
     sample = re.sub(r'"[^"\n]*"', "q", text[-2 * _SAMPLE_CHARACTERS :].rstrip() or text.rstrip())
     rows = [row.strip() for row in sample[-_SAMPLE_CHARACTERS:].split("\n") if row.strip(" \t,;")]
     votes = {m: sum(bool(seen.search(r)) for r in rows[-100:]) for m, seen in _SEPARATORS.items()}

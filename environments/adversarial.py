@@ -44,7 +44,7 @@ class _TwoPhases:
         return DataSizes(self.arms)
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
-        """Each agent is off by up to about 0.1, and all together by 0."""
+        """Each agent's means are offset by up to about 0.1, and the offsets cancel over agents."""
         own_seed = seed if self.seed is None else self.seed
         means, phase = self._phases(best_arm(self.best, self.arms, own_seed), rounds)
         offsets = generator(own_seed, "offsets").uniform(-TASTE, TASTE, (len(order), self.arms))

@@ -1,7 +1,8 @@
-"""Changes that can be laid over any world with means: tides, a trend, a corrupted start, real days.
+"""Non-stationarity that can be added to any environment with mean losses.
 
-Tides, the trend and the corruption add up to one shift, which is either added to the mean loss or
-taken off the mean reward as a share of it. A positive shift is always for the worse.
+A tide (a sine wave), a linear trend and an early corruption of the best arm add up to one shift. It
+is added to the mean loss, or taken off the mean reward as a share of it, so a positive shift is
+always for the worse. `days` multiplies rewards by daily conversion rates from a table.
 """
 
 import math
@@ -57,7 +58,7 @@ class Changes:
         return bool(self.tide or self.trend or self.corruption)
 
     def with_defaults(self, rounds: int) -> Self:
-        """A change that is not asked for gets none, so that a stored spec does not mention it."""
+        """Fill in defaults only for the changes in use, so that a stored spec omits the others."""
         usual: dict[str, Any] = {"change": "auto"} if self.shifts else {}
         if self.tide:
             usual |= {"tide_period": 600.0, "time_zones": False}

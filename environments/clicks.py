@@ -1,4 +1,4 @@
-"""Tables of counted successes: those of each arm, for `clicks`, and those of each of a shop's days.
+"""Reads tables of counts: clicks by arm for `clicks`, and conversions by day for `days`.
 
 In `clicks`, each arm is clicked at the rate that its impressions and clicks give it.
 """
@@ -98,7 +98,7 @@ def _read_days(path: Path, version: object, test: str | None) -> Floats:
 
 
 def _days(table: Headed) -> Floats:
-    """A number for each row that puts it in order of time. Without days, the file's order does."""
+    """A sort key for each row: its day or date, or without such a column its position."""
     body, heading = table.body, next((h for h in ("day", "date") if h in table.columns), None)
     if heading is None:
         return np.arange(len(body), dtype=np.float64)

@@ -135,15 +135,17 @@ class _CustomLosses(RoundByRound):
         return _CustomStream(self._source, agents, keys, self._sizes, shared)
 
     def remembers_in_losses(self) -> bool:
-        """Whether the arms that `losses` is given sway later rounds. Other mistakes, randomness
-        that is not keyed among them, are left for the run or the conformance check to name."""
+        """Whether the arms passed to `losses` affect later rounds.
+
+        Other mistakes, such as unkeyed randomness, are left for the run or the conformance check.
+        """
         with suppress(InputError):
             steady = self._probe(0)
             return steady != self._probe(len(self.arm_names) - 1) and steady == self._probe(0)
         return False
 
     def _probe(self, arm: int) -> list[bytes]:
-        """What comes in every third round, in which arm 0 is played. The others go to `arm`."""
+        """Record every third round, in which arm 0 is played. The other rounds play `arm`."""
         agents, seen = np.arange(min(self.agents, _AGENTS_PROBED)), []
         world = self.stream(agents).built
         for t in range(1, min(self.rounds, _ROUNDS_PROBED) + 1):
@@ -155,10 +157,10 @@ class _CustomLosses(RoundByRound):
 
 
 class _CustomStream(MeanStream):
-    """Builds the user's object where it is first used, because its class cannot be pickled.
+    """A block's losses from a user's environment, built on first use as it cannot be pickled.
 
-    Where each request needs an answer of its own, a second object has several rows for each agent,
-    one for each place in the round. No row reads another, so one call then serves many requests.
+    Where each request needs its own answer, a second, *wide* instance has several rows (*seats*)
+    for each agent, one for each request of a round. Rows are independent, so one call serves many.
     """
 
     def __init__(
@@ -175,7 +177,7 @@ class _CustomStream(MeanStream):
         self._by_request = source.gives("losses") or bool(source.sizes().features)
         self._most_seats = max(1, _ROWS_AT_ONCE // len(agents))
         self._seats = np.zeros(len(agents), dtype=np.int64)
-        """How many rows each agent has in the second object."""
+        """How many rows each agent has in the wide instance."""
 
     @cached_property
     def built(self) -> "CheckedEnvironment":
@@ -187,7 +189,7 @@ class _CustomStream(MeanStream):
         return CheckedEnvironment(plugin.load(Environment), site, plugin, self._source.values)
 
     def _seat(self, rows: Ints, places: Ints) -> Ints:
-        """Each request's row in the second object, which is built anew if it has too few."""
+        """Each request's row in the wide instance, which is rebuilt if it has too few."""
         if not self._seats[0] or (places >= self._seats[rows]).any():
             needed = np.zeros_like(self._seats)
             np.maximum.at(needed, rows, places + 1)
@@ -221,7 +223,7 @@ class _CustomStream(MeanStream):
         return losses
 
     def draws(self, t: int, arrivals: Arrivals | None) -> Floats:
-        """Those that `Environment.losses` would make."""
+        """The uniform draws that the default `Environment.losses` would make."""
         if arrivals is None:
             return self.built.site.dice.uniform(t, "bernoulli")
         return arrivals.uniforms_of_dice(self._keys, "bernoulli")
@@ -242,7 +244,7 @@ class _CustomStream(MeanStream):
         return answers
 
     def _calls(self, arrivals: Arrivals) -> Iterator[tuple["CheckedEnvironment", Ints, Ints]]:
-        """For each call that one round needs: the object, its requests, and their rows in it."""
+        """For each call that a round needs: the instance, its requests, and their rows in it."""
         calls, places = np.divmod(arrivals.places, self._most_seats)
         rows = self._seat(arrivals.rows, places)
         if self.reacts:

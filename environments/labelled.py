@@ -22,7 +22,7 @@ _NUMBER = r"^[-+−]?[\d.,]+([eE][-+]?\d+)?$"
 _AMOUNT = r"^[-+−]?\p{Sc}?\s?[\d.,]+\s?[^\d\s]*$"
 _FEW = 20
 _OUTLIERS = 0.001
-"""At each end of a feature's range. One wild value would otherwise squeeze all the others."""
+"""The share of values clipped at each end of a feature, lest one outlier squeeze all the others."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Labelled:
 
 
 def _skewed(by_label: Ints, hands: list[Ints], dice: np.random.Generator) -> list[Ints]:
-    """Hands of the same sizes, each made of two shards of the sorted rows."""
+    """Deal again with label skew: each agent gets two shards of the rows sorted by class."""
     sizes = np.array([[len(hand) // 2, (len(hand) + 1) // 2] for hand in hands]).ravel()
     turns = dice.permutation(len(sizes))
     owners = np.repeat(turns // 2, sizes[turns])
@@ -114,7 +114,7 @@ class _Hands:
     starts: Ints
     sizes: Ints
     keys: Keys | None
-    """With these, each request draws a row at random."""
+    """If given, each request draws a random row. Otherwise rows are used in order."""
     arms: int
 
     def contexts(self, arrivals: Arrivals) -> Floats:
@@ -191,7 +191,7 @@ def _column(table: Headed, key: str, heading: str) -> int:
 
 
 def _of_words(table: Headed, column: int) -> bool:
-    """Numbers with a gap or a unit are not words: reading them as numbers says what is wrong."""
+    """Whether a column is categorical. Numbers with blanks or units are not, and are refused."""
     cells = table.body.column(column)
     return not (cells.str.contains(_NUMBER).any() or cells.str.contains(_AMOUNT).all())
 

@@ -1,4 +1,4 @@
-"""What the numbers of a user's table mean, and the way between them and losses in [0, 1]."""
+"""Converts between a user's rewards or losses, in their own range, and losses in [0, 1]."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -40,9 +40,9 @@ def best_arm(best: Best, arms: int, seed: int) -> int:
 
 
 def with_gap(level: float, gap: float, best: Best, agents: int, arms: int, seed: int) -> Floats:
-    """(V, K) means of `level`, less `gap` for the best arm, plus tastes that cancel over agents.
+    """(V, K) means of `level`, less `gap` for the best arm, plus offsets that cancel over agents.
 
-    The tastes are narrower where a mean would otherwise leave [0, 1].
+    The offsets (`tastes`) are narrower where a mean would otherwise leave [0, 1].
     """
     tastes = generator(seed, "tastes").uniform(-1, 1, (agents, arms))
     tastes -= tastes.mean(axis=0)

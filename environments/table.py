@@ -66,7 +66,7 @@ class Table:
     """By default, what the headings say; if they say nothing, losses."""
     range: Annotated[list[float], Len(2, 2)] | None = field(default=None, hash=False)
     columns: Annotated[list[str], Len(1, MAX_ARMS)] | None = field(default=None, hash=False)
-    """Those of the arms; with a row for each arm, the one that holds the values."""
+    """The arms' columns or, in a table with a row for each arm, the column of values."""
 
     def __post_init__(self) -> None:
         if self.range and not 0 < self.range[1] - self.range[0] < np.inf:
@@ -162,7 +162,7 @@ def _must_lie(scale: Scale) -> str:
 
 
 def _scale(keys: Table, headings: list[str], remarks: list[str], must_say: bool) -> Scale:
-    """Headings may all say what their numbers are. A mere hint of rewards needs the key."""
+    """Decide between losses and rewards from `values`, or else the headings. Refuse to guess."""
     said = [
         values
         for values, words in _MEANINGS.items()
@@ -184,7 +184,7 @@ def _says(text: str, words: str) -> bool:
 
 
 def _value_columns(table: Headed, keys: Table) -> list[int]:
-    """One for each arm, or the one beside a column that names the arms."""
+    """The columns of values: one for each arm, or a single one if a column names the arms."""
     own = {name: c for name, c in table.columns.items() if name not in ("round", "agent")}
     long = {"round", "agent", "arm"} <= table.columns.keys()
     if wanted := keys.columns:
@@ -224,8 +224,8 @@ def _value_columns(table: Headed, keys: Table) -> list[int]:
 def _refuse_bookkeeping(
     table: Headed, headings: list[str], numbers: Floats, best: int, dealt: bool
 ) -> None:
-    """By its heading, as one whole number throughout that beats columns of fractions, or as a
-    count of the days or steps of rows that are dealt."""
+    """Refuse a column that is no arm: one with a heading such as "seed", a constant whole number
+    that beats columns of fractions, or a running count of days or steps."""
     odd = [heading for heading in headings if re.fullmatch(_BOOKKEEPING, heading.lower())]
     whole = (numbers % 1 == 0).all(axis=0)
     among_fractions = whole[best] and whole.sum() == 1 and len(headings) > 2

@@ -19,7 +19,7 @@ MAX_REDRAWS = 100_000
 
 
 def redrawn(draw: Callable[[int], Graph], seed: int, every: int, rounds: int) -> Graph:
-    """`draw` makes a graph from a seed. It need not be connected."""
+    """A graph that is drawn anew `every` few rounds. A single draw need not be connected."""
     count = math.ceil(rounds / every)
     first = draw(derive_key(seed, "redraw", 0))
     if count > MAX_REDRAWS or count * first.edges > MAX_EDGES:
@@ -37,7 +37,7 @@ def redrawn(draw: Callable[[int], Graph], seed: int, every: int, rounds: int) ->
 
 
 def within(graph: Graph, rounds: int, place: str) -> Graph:
-    """With only the contacts of rounds 1 to T, each edge's merged where they touch."""
+    """The graph cut to rounds 1 to T, with the overlapping contacts of each edge merged."""
     assert graph.contacts is not None
     order = np.lexsort(graph.contacts.T[::-1])
     contacts = graph.contacts[order[graph.contacts[order, 2] <= rounds]]
@@ -47,7 +47,8 @@ def within(graph: Graph, rounds: int, place: str) -> Graph:
             f"{place}: all the edges of rounds 1 to {rounds:,} together leave "
             f"{describe_parts(sizes)}; over time, agents must all be connected"
         )
-    # On one time line, on which each edge has a stretch of its own.
+    # Shifting each edge's rounds into a range of their own lets one running maximum merge all
+    # edges.
     shift = _edges_of(contacts, pairs, graph.size) * (rounds + 2)
     reach = np.maximum.accumulate(shift + contacts[:, 3].clip(max=rounds))
     begins = shift + contacts[:, 2] > np.append(-1, reach[:-1]) + 1
@@ -60,7 +61,9 @@ def peak_degrees(graph: Graph) -> Ints:
     """(V,) the most links that each agent has in any one round."""
     if graph.contacts is None:
         return graph.degrees
-    # On one time line, on which each agent has a stretch of its own; ends sort before beginnings.
+    # Count open contacts in one sweep over sorted events. Each agent's events are shifted into a
+    # range of their own. Starts are odd and ends even, so an end sorts before a start in the next
+    # round.
     length = 2 * int(graph.contacts[:, 3].max(initial=0)) + 4
     moments = 2 * graph.contacts[:, 2:] + [1, 2]
     events = (graph.contacts[:, :2, None] * length + moments[:, None]).ravel()
@@ -91,7 +94,7 @@ def time_up(graph: Graph) -> Floats:
 
 
 class Timetable:
-    """Cuts out the part of a changing network that some rounds use, at the cost of that part."""
+    """Extracts the edges that are up during a range of rounds, without scanning all contacts."""
 
     def __init__(self, network: Network) -> None:
         graph = network.graph
@@ -113,7 +116,7 @@ class Timetable:
         return replace(self._network, graph=graph, weights=weights)
 
     def numbers(self, links: Links) -> Ints:
-        """Each link's place among all that its block ever has."""
+        """Each link's index among all the links that its block has during the run."""
         graph = self._network.graph
         degrees = graph.degrees[links.agents]
         shifts = graph.starts[links.agents] - (degrees.cumsum() - degrees)

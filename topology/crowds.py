@@ -1,4 +1,8 @@
-"""Whom masks hide: a curious agent c learns the sum over each connected part of G − c."""
+"""How well masks hide each agent.
+
+A curious agent c learns the sum over each connected part of the graph without c. An agent's *crowd*
+is the size of the smallest such part that it can be in.
+"""
 
 from dataclasses import replace
 
@@ -14,7 +18,7 @@ from fedftrl.topology.graph import Graph, simple_pairs
 from fedftrl.topology.network import Network
 from fedftrl.topology.tree import Tree
 
-_FORESTS = 3  # beside the tree
+_FORESTS = 3  # spanning forests whose edges get keys, in addition to the tree's
 
 
 def crowds(graph: Graph) -> Ints:
@@ -28,11 +32,11 @@ def crowds(graph: Graph) -> Ints:
 
 
 def key_pairs(network: Network) -> Ints:
-    """(n, 2), as `Graph.pairs`: the edges whose ends agree on a key; at most 4V, with the tree's.
+    """(n, 2) the edges whose ends agree on a key for masks: at most 4V, the tree's among them.
 
-    Without any one agent, they fall into the same parts as the graph. A breadth-first tree and any
-    spanning forest of the other edges ensure that (Cong and Bader 2005). Further forests are for
-    agents that pool what they see: each cut keeps four of its edges, or all that it has.
+    Removing any one agent splits these edges into the same parts as it splits the graph. A
+    breadth-first tree and a spanning forest of the other edges ensure that (Cong and Bader 2005).
+    More forests guard against colluding agents: each cut keeps four of its edges, or all it has.
     """
     graph, size = network.graph, network.graph.size
     if graph.edges <= (1 + _FORESTS) * size:
@@ -48,7 +52,7 @@ def key_pairs(network: Network) -> Ints:
 
 
 def crowds_on(tree: Tree, keyed: Ints) -> Ints:
-    """(V,) h(v) in the waves of one tree, given `key_pairs`; V for an agent that is left out."""
+    """(V,) each agent's crowd in sums over this tree; V for an agent that is not in the tree."""
     agents, sizes = np.flatnonzero(tree.members), np.full(len(tree.depths), len(tree.depths))
     if len(agents):
         ends = agents.searchsorted(np.vstack([keyed[tree.members[keyed].all(axis=1)], tree.edges]))
@@ -57,7 +61,7 @@ def crowds_on(tree: Tree, keyed: Ints) -> Ints:
 
 
 def with_cover(network: Network, split: list[Links]) -> list[Links]:
-    """Each block's links, with its own keyed ones and its own crowds on each tree."""
+    """Add to each block's links which of them have keys, and its agents' crowds, for each tree."""
     pairs, covered = key_pairs(network), []
     crowded = [(tree.members, crowds_on(tree, pairs)) for tree in network.trees]
     doses = [float((1 / sizes[members]).sum()) for members, sizes in crowded]
@@ -72,10 +76,10 @@ def with_cover(network: Network, split: list[Links]) -> list[Links]:
 
 
 def _spread_forests(graph: Graph, pairs: Ints, parents: Ints) -> list[Ints]:
-    """Each spans what the tree and the forests before it have left."""
+    """Spanning forests, each of the edges that the tree and the earlier forests left unused."""
     low, high = pairs.T
     left = (parents[low] != high) & (parents[high] != low)
-    # With these costs, a busy agent has no more cheap edges than any other.
+    # Edges of high-degree agents cost more, so that keys are spread evenly over the agents.
     busier = np.maximum(graph.degrees[low], graph.degrees[high])
     costs = 1 + busier * generator(0, "key pairs").random(len(pairs))
     codes = low * graph.size + high
@@ -125,10 +129,11 @@ def _cuts(starts: Ints, neighbours: Ints) -> tuple[Ints, Ints, Ints]:
 
 @kernel
 def _smallest_parts(order: Ints, parents: Ints, cut_off: Ints) -> Ints:
-    """Without c, an agent is either in a subtree that c cuts off, or among all the rest.
+    """Each agent's crowd, from the result of `_cuts`.
 
-    Call c with all that it cuts off its branch. Branches nest, and an agent's `gate` is the
-    nearest other whose branch holds it. The rest is smallest for the largest branch without v.
+    Without c, an agent is either in a subtree that c cuts off, or among all the rest. Call c with
+    all that it cuts off c's *branch*, and call the nearest other agent whose branch holds v its
+    *gate*. For v, "all the rest" is smallest when the largest branch without v is removed.
     """
     size = len(order)
     gates, branches = np.zeros(size, dtype=np.int64), np.ones(size, dtype=np.int64)

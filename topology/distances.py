@@ -22,7 +22,7 @@ def distances_from(graph: Graph, origin: int) -> Ints:
 
 
 def diameter(graph: Graph) -> int:
-    """Of a connected graph; in a very large one, it may be an upper bound."""
+    """The diameter of a connected graph. For a very large one it may be an upper bound."""
     return diameter_range(graph)[1]
 
 
@@ -39,7 +39,7 @@ def diameter_range(graph: Graph) -> tuple[int, int]:
 
 
 def centre(graph: Graph) -> int:
-    """An agent whose farthest other is nearest; in a very large graph, the best of those tried."""
+    """An agent of least eccentricity; in a very large graph, the best of those tried."""
     if graph.is_complete or (graph.degrees == 2).all():
         return 0
     bounds = _Eccentricities(graph)

@@ -1,4 +1,4 @@
-"""Splits the text of an edge list into cells, at the one separator that joins its lines up."""
+"""Reads an edge list from text: strips its comments, and finds its separator."""
 
 import re
 from dataclasses import replace
@@ -38,7 +38,7 @@ def parse_edge_list(path: Path, text: str, keys: GraphKeys) -> Listing:
 
 
 def _without_comments(text: str, in_names: bool) -> str:
-    """A mark starts a comment, unless a name starts with it too and no blank follows it."""
+    """Strip comments. If a node's name starts with #, % or //, that mark needs a blank after it."""
     spaced = "|".join(rf"{mark}+(?:[ \t]|$)" for mark in _MARKS)
     whole = pl.Series([text]).str.replace_all(_COMMENT.format(marks=spaced), "")
     free = [m for m in _MARKS if not whole.str.contains(_IN_A_NAME.format(mark=m)).item()]
@@ -51,7 +51,11 @@ def _without_comments(text: str, in_names: bool) -> str:
 def _joined_up(
     path: Path, text: str, marks: list[str], keys: GraphKeys, two_kinds: bool
 ) -> Listing:
-    """Cut at a wrong mark, lines share no names, or no path leads on from one to the next."""
+    """Read the text with each likely separator, and keep the reading that makes a sound graph.
+
+    With a wrong separator the graph is disconnected, or no edge starts where another ends. A true
+    star looks like that too, so star-like readings are compared at the end.
+    """
     stars: list[Listing] = []
     failure: InputError | None = None
     for mark in marks:
@@ -71,7 +75,8 @@ def _joined_up(
     if failure:
         raise failure
     first, *rivals = stars
-    for rival in rivals:  # a wrong cut merges a star's leaves, and names seldom hold a tab or a bar
+    # A wrong separator merges a star's leaves, and names seldom hold a tab or a bar.
+    for rival in rivals:
         worse = is_connected(first) and (len(rival.nodes) < len(first.nodes) or marks[0] != ",")
         if not (worse or rival.nodes == first.nodes or ".csv" in path.name.lower()):
             one, other = (" and ".join(map(shown, each.nodes[:2])) for each in (first, rival))
@@ -83,7 +88,7 @@ def _joined_up(
 
 
 def _refuse_unclear_comments(path: Path, text: str, nodes: set[str]) -> None:
-    """Where spaces separate, a mark starts a comment by custom. CSV has no such custom."""
+    """Refuse a line that may be a comment or an edge, since CSV has no convention for comments."""
     for found in _TIGHT_COMMENT.finditer(text):
         mark, first, second = (group.strip() for group in found.groups())
         strange = not (nodes & {first, mark + first} or is_number(second))

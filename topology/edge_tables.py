@@ -26,7 +26,7 @@ _ARROW = r"^(<?[-=–—]+>?|[→←↔])$"
 
 
 def read_table(sheet: Sheet, keys: GraphKeys, two_kinds: bool = False) -> Listing:
-    """With `two_kinds`, each end has a numbering of its own."""
+    """With `two_kinds` the graph is bipartite, and each side numbers its nodes separately."""
     start, columns = _named_columns(sheet, keys)
     named = bool(columns)
     told = named or keys.format or keys.columns or keys.header is not None or two_kinds
@@ -82,7 +82,7 @@ def is_connected(listing: Listing) -> bool:
 
 
 def _is_matrix(sheet: Sheet) -> bool:
-    """Three weighted edges also make a square of numbers, so the numbers must tell."""
+    """Tell a matrix from a list of edges by its values, since both can be square."""
     if sheet.width < 3 or len(sheet) > sheet.width + len(sheet.head()):
         return False
     if (found := find_labels(sheet)) and sheet.row(found[0])[found[1]] == "":
@@ -104,7 +104,7 @@ def _is_matrix(sheet: Sheet) -> bool:
 
 
 def _named_columns(sheet: Sheet, keys: GraphKeys) -> tuple[int, list[int]]:
-    """The row after a header that names the columns, and their places."""
+    """The first row below a header that names the edges' columns, and those columns' indices."""
     wanted = [name_key(heading) for heading in keys.columns or () if isinstance(heading, str)]
     for row, cells in enumerate([] if keys.header is False else sheet.head()):
         headings = list(map(name_key, cells))
@@ -126,7 +126,7 @@ def _named_columns(sheet: Sheet, keys: GraphKeys) -> tuple[int, list[int]]:
 
 
 def _first_edge(sheet: Sheet, header: bool | None) -> int:
-    """Skips rows of one cell, then a header: by default, rows of words where nodes are numbers."""
+    """The first row below titles and a header. By default, words above numbers are a header."""
     head = [[cell for cell in cells if cell] for cells in sheet.head()]
     start = next((row for row, cells in enumerate(head) if len(cells) > 1), len(sheet))
     if header is not None or start == len(sheet):
@@ -145,7 +145,7 @@ def _first_edge(sheet: Sheet, header: bool | None) -> int:
 
 
 def _has_row_names(sheet: Sheet, start: int) -> bool:
-    """pandas and R write them first, under no heading."""
+    """Whether the first column holds row names, which pandas and R write without a heading."""
     if not 0 < start < len(sheet) or sheet.width < 3:
         return False
     corner, *headings = sheet.row(start - 1)
@@ -153,7 +153,7 @@ def _has_row_names(sheet: Sheet, start: int) -> bool:
 
 
 def _placed_columns(body: Sheet, row_names: bool) -> tuple[list[int], bool | None]:
-    """The first two that hold neither row names nor arrows, and whether arrows say one way."""
+    """The two columns of nodes in a table without headings, and whether arrows make it directed."""
     used = [column for column, cells in enumerate(body.cells) if (cells != "").any()]
     if row_names:
         used = used[1:]
@@ -170,7 +170,7 @@ def _placed_columns(body: Sheet, row_names: bool) -> tuple[list[int], bool | Non
 
 
 def _refuse_other_tables(body: Sheet) -> None:
-    """An adjacency list, or a chain of nodes, would otherwise be read as edges with attributes."""
+    """Refuse an adjacency list or a chain of nodes, which would pass for edges with attributes."""
     counts = body.filled().sum(axis=1)
     crowded = (counts > 4) | (counts > max(3, counts.min()))
     for cells in body.cells[:, 2:]:
@@ -193,7 +193,7 @@ def _refuse_other_tables(body: Sheet) -> None:
 
 
 def _refuse_other_ends(body: Sheet) -> None:
-    """One of the first two columns may number the rows, or hold one word, and the third a node."""
+    """Refuse a table whose third column may be a node, and its first or second a mere label."""
     sources, targets = body.column(0), body.column(1)
     if (sources != targets).all() and sources.sort().equals(targets.sort()):
         return  # a ring, which row numbers would make only by chance
@@ -214,7 +214,7 @@ def _refuse_other_ends(body: Sheet) -> None:
 
 
 def _edges(body: Sheet, columns: list[int], two_kinds: bool = False, whole: bool = True) -> Listing:
-    """With `whole`, no cell is taken for a piece of a name."""
+    """Read the edges. Unless `whole`, refuse cells that look like pieces of a split name."""
     ends = [body.column(column) for column in columns[:2]]
     if (row := ((ends[0] == "") | (ends[1] == "")).index_of(True)) is not None:
         found = shown(" ".join(body.row(row)).strip())
@@ -232,7 +232,8 @@ def _edges(body: Sheet, columns: list[int], two_kinds: bool = False, whole: bool
     present = [node for node in nodes if is_number(node) or not _MISSING.fullmatch(node)]
     numbered = bool(present) and all(map(is_number, present))
     spellings: dict[str, str] = {}
-    for node, row in zip(nodes, firsts // 2, strict=True):  # a slip would add an agent, unnoticed
+    # A typing mistake would silently add an agent, so look for near-duplicates among the names.
+    for node, row in zip(nodes, firsts // 2, strict=True):
         if numbered and _MISSING.fullmatch(node):
             raise body.error(row, f"{shown(node)} stands where a node's number should be")
         if (first := spellings.setdefault(name_key(node).removesuffix("."), node)) != node:
@@ -246,7 +247,7 @@ def _edges(body: Sheet, columns: list[int], two_kinds: bool = False, whole: bool
 
 
 def _with_spans(listing: Listing, body: Sheet, columns: list[int], asked: bool) -> Listing:
-    """Columns that are headed first and last but hold no round, as of dates, are attributes."""
+    """Add each edge's first and last round. Columns so headed that hold dates are ignored."""
     numbers = body.cells[:, columns[2:]].cast(pl.Float64, strict=False).to_numpy()
     if not asked and not are_rounds(numbers).any():
         return replace(listing, reading=f"{listing.reading}, whose first and last hold no rounds")
@@ -280,7 +281,7 @@ def _starts_with_counts(body: Sheet, columns: list[int]) -> bool:
 
 
 def _with_declared(head: Sheet, nodes: list[str]) -> list[str]:
-    """Holds the nodes to a count above the edges. Those in no edge have no name."""
+    """Check the nodes against a count above the edges, and add unnamed nodes to make it up."""
     for row in range(len(head)):
         if re.fullmatch("[0-9]{1,9}", count := " ".join(head.row(row)).strip()):
             if not len(nodes) <= int(count) <= MAX_AGENTS:

@@ -12,7 +12,7 @@ from fedftrl.topology.listing import GraphKeys
 class GivenGraph(GraphKeys):
     @property
     def place(self) -> Path:
-        """What a message calls it."""
+        """The name that error messages give to the graph."""
         return self.path if isinstance(self, GraphFile) else Path("topology.graph")
 
     def read(self) -> Graph:
@@ -29,7 +29,7 @@ class GraphFile(GivenGraph):
 
 @dataclass(frozen=True)
 class GraphText(GivenGraph):
-    """What a graph file would hold. A NetworkX graph becomes this, so a run can store it."""
+    """A graph as text inside the spec. A NetworkX graph is converted to this, to be stored."""
 
     graph: str
 

@@ -1,4 +1,4 @@
-"""Graph formats that have a name. Only ids, labels, coordinates and ends are looked at."""
+"""Readers for GML, GraphML and other standard formats. They use ids, labels, places and edges."""
 
 import io
 import json
@@ -42,14 +42,14 @@ _DOT = re.compile(r'(?m)^[ \t]*(strict )?(di)?graph( +(\w+|"[^"]*"))?\s*\{\s')
 
 
 def format_of(path: Path, text: str) -> str:
-    """By the file's opening, or else by a suffix that means one thing."""
+    """Guess the format from the file's first lines, or else from an unambiguous suffix."""
     for name, opening in _OPENINGS.items():
         if opening.search(text, 0, 10_000):
             return name
     if _DOT.search(text, 0, 10_000):
         raise InputError(f"{path}: this is Graphviz's DOT; convert it with `gv2gml`")
     suffix = path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    if suffix == "tgf":  # whose list of nodes would pass for edges
+    if suffix == "tgf":  # its list of nodes would be mistaken for edges
         raise InputError(f"{path}: this is the Trivial Graph Format; save it as GraphML")
     return suffix if suffix in ("gml", "graphml", "gexf", "adjlist") else "edges"
 
@@ -96,7 +96,7 @@ def _listing(
     directed: bool | None,
     boxes: Iterable[Any] = (),
 ) -> Listing:
-    """`boxes` are drawn around groups of nodes. One is a node itself only if it has an edge."""
+    """`boxes` are nodes that only group others in a drawing. Those without edges are dropped."""
     ends = [end for one, other in edges for end in (one, other)]
     idle = set(boxes) - set(ends)
     nodes = [(node, _used(own)) for node, own in listed if node not in idle]
@@ -184,7 +184,7 @@ def _node_link(text: str) -> Listing:
 
 
 def _pajek(text: str) -> Listing:
-    """NetworkX reads only the first section of edges, and merges nodes by label."""
+    """Parsed here, since NetworkX reads only one section of edges and merges nodes by label."""
     _, *parts = re.split(r"(?m)^[ \t]*\*(\w+)(.*)", re.sub(r"(?m)^[ \t]*%.*", "", text))
     kinds = [kind.lower() for kind in parts[::3]]
     _, counts, listed = parts[3 * kinds.index("vertices") :][:3]
@@ -206,7 +206,7 @@ def _pajek(text: str) -> Listing:
 
 
 def _matrix_market(text: str) -> Listing:
-    """Nodes count from 1, as its rows do."""
+    """Nodes are named by their row numbers, which start at 1 in this format."""
     data = f"%%{text.lstrip().lstrip('%')}\n".replace("\0", "").encode()
     rows, columns, entries, _, _, symmetry = scipy.io.mminfo(io.BytesIO(data))
     if rows != columns or rows > MAX_AGENTS or entries > 2 * MAX_EDGES:

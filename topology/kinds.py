@@ -30,12 +30,12 @@ class GraphKind(Protocol):
 @runtime_checkable
 class Redrawable(Protocol):
     def draw(self, agents: int, seed: int) -> Graph:
-        """One of a changing graph's graphs. It need not be connected."""
+        """Draw one graph of a changing topology. It need not be connected."""
 
 
 class _Random(ABC):
     key: ClassVar[str]
-    """The field that makes it denser."""
+    """The key that a user should raise if the graph is not connected."""
 
     @abstractmethod
     def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]: ...

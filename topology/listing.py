@@ -1,4 +1,4 @@
-"""What a reader of graphs is told, and what it finds."""
+"""The options that every reader of graph files takes, and the result that each returns."""
 
 import re
 from collections.abc import Sequence
@@ -40,10 +40,10 @@ class Listing:
     """A graph in the order of its file."""
 
     reading: str
-    """To follow the words "read as"."""
+    """How the file was read, phrased to follow "read as" in a note."""
     nodes: list[str]
     ends: Ints
-    """(edges, 2) places among the nodes."""
+    """(edges, 2) indices into `nodes`."""
     directed: bool | None = None
     """None where the file does not say."""
     spans: Ints | None = None

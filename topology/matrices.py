@@ -19,7 +19,7 @@ class Matrix:
     """(n, n), finite. Rows and columns are in the order of `names`."""
     names: tuple[str, ...] | None
     reading: str
-    """To follow the words "read as"."""
+    """How the file was read, phrased to follow "read as" in a note."""
 
 
 def read_matrix(path: Path) -> Matrix:
@@ -53,7 +53,7 @@ def as_matrix(sheet: Sheet) -> Matrix:
 
 
 def find_labels(sheet: Sheet) -> tuple[int, int] | None:
-    """A header, and a column below it that repeats two of its words or more."""
+    """The header's row and the labels' column, found by their sharing at least two words."""
     for row, cells in enumerate(sheet.head()[: len(sheet) - 2]):
         words = {name_key(cell) for cell in cells if not is_number(cell)} - {*_BLANK}
         if len(words) < 2:
@@ -65,7 +65,7 @@ def find_labels(sheet: Sheet) -> tuple[int, int] | None:
 
 
 def _by_labels(sheet: Sheet, side: int) -> Matrix:
-    """Rows and columns that have no partner and no number are remarks."""
+    """Match rows to columns by label. Those with no match and no number are skipped as remarks."""
     top, labels = sheet.row(0), sheet.column(side).to_list()
     if side == 0 and top[0] in labels[1:] and top[0] and not top[-1]:
         top = ["", *top[:-1]]  # R writes no cell above the labels
@@ -91,7 +91,7 @@ def _by_labels(sheet: Sheet, side: int) -> Matrix:
 
 
 def _square(body: Sheet, columns: Sequence[int], names: list[str] | None, sure: bool) -> Matrix:
-    """The diagonal may be blank, and so may one half. It is `sure` if a header gave its size."""
+    """Read a matrix whose diagonal or one triangle may be blank. `sure`: a header gave its size."""
     if not len(body) or not columns:
         raise InputError(f"{body.path}: the file holds no numbers")
     size, titles = len(columns), [f"column {n}" for n in names or range(1, len(columns) + 1)]

@@ -74,8 +74,8 @@ def _gap_by_iterating(mixing: csr_array, steps: int) -> tuple[float, bool]:
 
 
 def _fill(mixing: csr_array) -> int:
-    """About the most entries that a factor could have: the matrix's envelope in a good order, or
-    for a graph that is nearly a tree, a full block of the agents that lie on its cycles."""
+    """Estimate the entries of an LU factor: the matrix's envelope after reordering or, if the graph
+    is nearly a tree, a dense block for the agents on its cycles."""
     size = mixing.shape[0]
     places = np.argsort(reverse_cuthill_mckee(mixing, symmetric_mode=True))
     envelope = (places - np.minimum.reduceat(places[mixing.indices], mixing.indptr[:-1])).sum()
@@ -103,7 +103,7 @@ def _gap_by_factorising(mixing: csr_array) -> float:
 def _largest_eigenvalue(
     operator: Callable[[Floats], Floats], size: int, scale: Callable[[float], float], steps: int
 ) -> tuple[float, bool]:
-    """Of a symmetric operator, among vectors that sum to 0; and whether it converged.
+    """A symmetric operator's top eigenvalue on vectors that sum to 0, and whether it converged.
 
     This is Lanczos's recurrence from a fixed start. The extreme eigenvalue needs no
     reorthogonalisation, and sums avoid BLAS, whose order depends on its number of threads.

@@ -17,7 +17,8 @@ from fedftrl.topology.network import Network
 _LARGEST_SEARCHED_WHOLE = 2_000
 _POWER_STEPS = 1_000
 _LEAST_MASS = 1e-9
-"""Of the largest. Mass can halve at every hop, and a flow of 0 would cut the graph."""
+"""A floor on an agent's stationary mass, relative to the largest. Mass can halve at every hop, and
+a flow that rounded to 0 would disconnect the graph."""
 
 
 def heard_on(graph: Graph) -> Bools:
@@ -28,9 +29,10 @@ def heard_on(graph: Graph) -> Bools:
 
 
 def weigh_for_push_sum(graph: Graph) -> Network:
-    """Each agent gives itself and all that hear it equal shares, for which it needs no answer.
+    """Push-sum weights: each agent splits its mass equally among itself and its out-neighbours.
 
-    Such a P is not doubly stochastic, so σ₂ is that of the matrix that has P's steady flows and is.
+    This P is not doubly stochastic. σ₂ is therefore taken from the doubly stochastic matrix whose
+    links carry P's stationary flows.
     """
     heard = heard_on(graph)
     shares = 1 / (1 + np.bincount(graph.neighbours[heard], minlength=graph.size))
@@ -47,7 +49,7 @@ def weigh_for_push_sum(graph: Graph) -> Network:
 
 
 def along_the_arcs(network: Network, path: Path) -> Network:
-    """A directed graph with the weights of a file."""
+    """Check that weights from a file follow the graph's directions, and set the diameter."""
     graph = network.graph
     assert network.weights is not None
     if (wrong_way := (network.weights > 0) & ~heard_on(graph)).any():
@@ -66,7 +68,7 @@ def _matrix(graph: Graph, on_links: Floats) -> csr_array:
 
 
 def _steady_mass(step: csr_array) -> Floats:
-    """Where powers are slow to settle, the graph has narrow cuts and is cheap to factorise."""
+    """The stationary distribution up to scale, by power iteration or, if that is slow, directly."""
     mass: Floats = np.ones(step.shape[0])
     for _ in range(_POWER_STEPS):
         before = mass

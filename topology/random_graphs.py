@@ -22,7 +22,7 @@ def pairs_within(points: Floats, radius: float) -> Ints:
 
 
 def pairs_by_chance(size: int, probability: float, draws: np.random.Generator) -> Ints:
-    """Each pair independently. It draws the gaps between chosen pairs, and so skips the rest."""
+    """An Erdős–Rényi graph. Drawing the gaps between chosen pairs avoids visiting all pairs."""
     firsts = np.concatenate([[0], np.cumsum(np.arange(size - 1, 0, -1))])
     total = int(firsts[-1])
     batches = [np.array([-1])]

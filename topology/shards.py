@@ -40,7 +40,7 @@ def shard(graph: Graph, agents: Ints, per_shard: int) -> list[Ints]:
         links = adjacency[group]
         inside = _bisect(links[:, group], len(group) * (count // 2) // count)
         halves = [(group[inside], count // 2), (group[~inside], count - count // 2)]
-        # First comes the half that touches the shard before, or else not the group after.
+        # Put first the half that is better linked to the previous shard, or less to the next group.
         before = _lean(links, inside, shards[-1]) if shards else 0
         after = _lean(links, inside, pending[-1][0]) if pending else 0
         inside_first = (before, -after, bool(inside[0])) > (0, 0, False)
@@ -119,7 +119,7 @@ def _improve(starts: Ints, neighbours: Ints, inside: Bools) -> bool:
 
 @kernel
 def _enter(tournament: Ints, agent: int, merit: int) -> None:
-    """The agents fill the second half. Place p holds the greater of places 2p and 2p + 1."""
+    """Set a merit in a max-tree. Agents fill its second half, and p has children 2p, 2p + 1."""
     place = len(tournament) // 2 + agent
     while place and tournament[place] != merit:
         tournament[place] = merit

@@ -18,7 +18,7 @@ class Tree:
     """(V,): hops from the root, in the tree and in the graph alike; −1 if it is left out."""
     height: int
     first: int = 1
-    """The round from which it serves."""
+    """The first round in which this tree is used."""
 
     @property
     def members(self) -> Bools:

@@ -21,7 +21,7 @@ _SMALLEST_GAP = 1e-13
 
 
 def weigh_by_file(graph: Graph, path: Path) -> Network:
-    """The graph of the result has a note on how the file was read."""
+    """The network with P from a file. Its graph gains a note on how the file was read."""
     mixing, labels, note = _read_in_graph_order(graph, path)
     graph = replace(graph, notes=(*graph.notes, note))
     _refuse_bad_entries(graph, path, mixing, labels)

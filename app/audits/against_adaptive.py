@@ -1,8 +1,10 @@
-"""`adaptive`: Q gives away the size of a residual r, and L its arm, its sign and the mean under it.
+"""The attack on `adaptive`, which gossips its loss estimates L and their variance Q.
 
-In each round an agent adds V·(w·m + d) to L and V·(w·r)² to Q. Every story of arms and signs that
-explains those exactly is kept, and wrong ones die within a round or two. So this reads all of a
-neighbour whose own neighbours are in earshot, and little of any other.
+In each round an agent adds V·(w·m + d) to L and V·(w·r)² to Q. Here w is the round's weight, m the
+running means, r the loss less its arm's mean, and d the clipped correction. Q reveals |r|, and L
+the arm and the sign. The attack keeps every *story* (a sequence of arms and signs) that fits both
+exactly; wrong ones fail within a round or two. It recovers everything of a neighbour whose own
+neighbours are all overheard, and little of any other.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,8 @@
-"""`adaptive` under exact mixing. A wave of L shows a part's mean losses, and one of Q their spread.
+"""The attack on `adaptive` under exact mixing, where sums of L show a part's mean losses.
 
-An agent that is alone in its part is followed with a particle filter. Each particle guesses the
-losses of a wave, plays them through steps 2 to 5 on the usual arm, and lives if both sums fit.
+Sums of Q show their spread. An agent that is alone in its part is followed with a particle filter.
+Each particle guesses a wave's losses, applies the algorithm's update to the likeliest arm, and
+survives if both sums fit.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from fedftrl.base.arrays import Floats, Ints
 
 _PARTICLES = 3000
 _MOST_FILTERED = 8
-"""Rounds in a wave. More leave too little of each in two sums."""
+"""The longest wave, in rounds, that is filtered. Two sums say too little about more losses."""
 
 
 def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
@@ -46,7 +47,7 @@ def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess
 
 
 class _Particles:
-    """Each holds the running mean and the carry of one arm."""
+    """Each particle holds one arm's running mean, and the correction that clipping has deferred."""
 
     def __init__(
         self, guesser: Guesser, forgetting: float, x: Floats, weight: Floats, reach: Floats

@@ -1,7 +1,7 @@
-"""Any algorithm, from its code alone: run a shadow of each neighbour, and see which pull fits.
+"""The attack on any algorithm: simulate each neighbour, and see which pull fits its messages.
 
-In each round the shadow takes the channel values that the neighbour sent. It then tries every arm
-with a loss of 0 and of 1, and keeps the arm, and the loss between, that best explain what the
+In each round the copy (a `Shadow`) takes the channel values that the neighbour sent. It tries every
+arm with a loss of 0 and of 1, and keeps the arm and interpolated loss that best explain what the
 neighbour added to its averaged channels. That is exact where additions are linear in the loss.
 """
 
@@ -59,8 +59,11 @@ def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess
 def _follow(
     view: View, agents: Ints, values: list[Floats], averaged: list[int], targets: Floats, left: Ints
 ) -> list[Reading]:
-    """`targets` are (steps, agents, width): what was added in this step and the next few. `left`
-    counts the steps, this one included, that remain of such a sum; 0 where nothing was heard."""
+    """Infer the agents' pulls, step by step, from what they added to the `averaged` channels.
+
+    `targets` (steps, agents, width) has each observed sum at the first step that it covers. `left`
+    counts the steps that the sum still covers, this one included; it is 0 where nothing was heard.
+    """
     links, arms = len(agents), view.world.arms
     shadow, trials = Shadow(view, agents), Shadow(view, agents.repeat(2 * arms))
     readings, rows = [unread(view) for _ in range(links)], np.arange(links)

@@ -1,8 +1,8 @@
-"""`batched`: the arms follow from the totals, so it is known whose pulls are in each sum.
+"""The attack on `batched`, whose arms follow from the public totals.
 
-Each sum is then a linear equation in known losses, and the guess is their normal posterior: an
-arm has a mean, each agent's own lies about that, and each loss about the agent's. A pull that is
-alone in its sum is read exactly, unless there is noise.
+Each sum is thus a linear equation in the losses of known pulls. The guess is their posterior in a
+normal hierarchy: arm means, agent means around those, and losses around those. A pull that is alone
+in its sum is read exactly, unless there is noise.
 """
 
 from collections.abc import Iterator
@@ -37,10 +37,11 @@ def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess
 
 
 def _noise(view: View, tree: int, agents: Ints, sums: Floats, pulls: Floats) -> Floats:
-    """The variance to allow for in each sum.
+    """The variance of the shared privacy noise in each sum.
 
-    A small part of a dose, which is all that a large pool leaves, is mostly near 0 and now and then
-    large. So its median stands for it, except where the sum is one that no losses could make.
+    Agents add small shares of one Laplace draw. A few shares, which is all that a large coalition
+    cannot subtract, are mostly near 0 but have heavy tails. Their median size is therefore used,
+    except where no losses could have made the sum.
     """
     assert view.layout is not None
     if view.mixing.shared_epsilon is None:

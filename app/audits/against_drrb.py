@@ -1,4 +1,4 @@
-"""DRRB: arms go in turn, and each message adds a whole sweep's rewards to the one before."""
+"""The attack on DRRB, which pulls arms in turn and adds each pass's rewards to its message."""
 
 from collections.abc import Iterator
 
@@ -36,7 +36,7 @@ def _rewards(equation: Equation, steps: Ints) -> tuple[Floats, Floats]:
     for rewards in tries:
         if (np.abs(rewards - 0.5) <= 0.5 + EXACT).all():
             return rewards, np.zeros(len(steps))
-    # Hidden agents shift each column by a lasting amount. The first sweeps come before they can.
+    # Agents that are not overheard bias each column, but the first passes precede their influence.
     rewards = min(tries, key=lambda tried: np.abs(tried - tried.clip(0, 1)).sum())
     features = with_history(equation.gaps)[:, steps]
     features -= features.mean(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""FedExp3: z gives away the distribution p, and its next value ℓ/p."""
+"""The attack on FedExp3. Its gossiped z reveals the distribution p, and z's next change ℓ/p."""
 
 from collections.abc import Iterator
 

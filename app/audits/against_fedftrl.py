@@ -1,6 +1,6 @@
-"""FedFTRL: L gives away x, its next value V·ℓ̃, and a record ℓ̂ − ℓ̃.
+"""The attack on FedFTRL. L reveals the distribution x, its next change V·ℓ̃, and a record ℓ̂ − ℓ̃.
 
-A flooded record tells the whole network. On the tree it shows in a sum, without its origin.
+A flooded record reaches every agent with its origin. On the tree, records are seen only as sums.
 """
 
 from collections.abc import Iterator
@@ -17,14 +17,14 @@ from fedftrl.audits.view import Reading, RecordsHeard, RecordTotals, View
 from fedftrl.base.arrays import Floats, Ints
 
 _FEW_STRANGERS = 8
-"""Among more than these, a record of unknown origin is no better a guess than a blind one."""
+"""With more candidates than this, guessing a record's origin does no better than a blind guess."""
 
 
 def read(view: View) -> Iterator[tuple[int, Reading]]:
     world, values = view.world, view.recipe.values
     rates = Rates(world, values["rates"], values["delay_scale"], values["rate_scale"])
     tracks = Tracks(view, 0)
-    # An agent out of earshot is taken to hold the mean of what is in earshot.
+    # An agent that is not overheard is assumed to hold the mean of the values that are known.
     cumulative = np.concatenate([tracks.values[1:], tracks.values.mean(axis=0, keepdims=True)])
     cumulative = np.ascontiguousarray(cumulative.swapaxes(0, 1))
     x, floor = np.empty_like(cumulative), np.empty((world.rounds, 1))
@@ -33,7 +33,7 @@ def read(view: View) -> Iterator[tuple[int, Reading]]:
         a, b, floor[t] = rates.at(t + 1)
         solve(cumulative[t], a, b, warm, x[t])
 
-    # A record that rides the average undoes the truncation.
+    # Records that are added to the average cancel the truncation.
     cut = np.zeros_like(floor) if view.mixing.records == "averaged" else floor
     others = set(range(world.agents)) - {member.agent for member in view.pool}
     readings = {far: unread(view) for far in sorted(others)}

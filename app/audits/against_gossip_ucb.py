@@ -1,7 +1,8 @@
-"""Gossip UCB: the counts ñ give some arms away. θ crosses one edge a round, so it tells little.
+"""The attack on Gossip UCB, whose pull counts ñ reveal some of the arms played.
 
-Between two sightings θ holds the sum of many pulls and of exchanges with others. Single losses
-show only in the first sighting, and for as long as the neighbour meets only the curious.
+The estimates θ cross only one edge a round, so between two sightings they sum many pulls and
+exchanges. Single losses show only in the first sighting, and for as long as the neighbour exchanges
+only with curious agents.
 """
 
 from collections.abc import Iterator
@@ -72,8 +73,8 @@ def _replay(
     for step, rounds in enumerate(map(range, sightings[:-1], sightings[1:])):
         change = before[step + 1] - after[step]
         moved = np.abs(change) > 1e-12
-        # An exchange with an outsider moves every column. So do many pulls, and only a pool, which
-        # may hold all its neighbours, gains by betting on that.
+        # An exchange with an outsider changes every column, but so do many pulls. Only a coalition,
+        # which may include all of the agent's neighbours, gains by assuming the latter.
         if moved.sum() > len(rounds) or (moved.all() and not order.pooled):
             return
         at_an_end = np.abs(means - 0.5) > 0.5 - 1e-9  # so a pull may leave the mean as it is

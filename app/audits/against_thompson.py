@@ -1,8 +1,8 @@
-"""`thompson`: an offer has the agent's mean loss and a count, and a precision for each arm.
+"""The attack on `thompson`, whose agents share a mean loss, a count and each arm's precision.
 
-An agent adds the changes in its offer, whose running sum is the offer. From one step to the next,
-count times mean grows by the losses, and the arm that was pulled gains the most precision. Under
-batch noise that shows a noisy batch.
+An agent gossips the changes in these statistics, so a running sum recovers them. From one step to
+the next, count times mean grows by the losses, and the pulled arm gains the most precision. Under
+batch noise this reveals only a noisy batch.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from fedftrl.base.arrays import Floats, Ints
 _VAGUE = 1.0
 """The error of a reading that is only a mean."""
 _PLAIN_GAIN = 0.15
-"""In pulls. The leading arm gains less, since it is compared mostly with itself."""
+"""The gain in precision, in pulls, that shows an arm was pulled. The leading arm gains less."""
 
 
 def read(view: View) -> Iterator[tuple[int, Reading]]:

@@ -1,7 +1,7 @@
-"""Averages under exact mixing. A wave sums what a part of the network added over a few rounds.
+"""The attack on averages under exact mixing, where a wave sums a few rounds of several agents.
 
-All agents hold the same totals, so each one's x is known. Their dice are not, so a sum shows
-losses without saying whose they are, or of which round. The fewer pulls in it, the more it tells.
+All agents hold the same totals, so each one's distribution x is known, but not its random draws. A
+sum thus shows losses without their agent or round. The fewer pulls it has, the more it tells.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from fedftrl.audits.view import View
 from fedftrl.base.arrays import Floats, Ints
 
 _MOST_SEARCHED = 12
-"""Pulls in a sum of losses that are 0 or 1, all of whose subsets are tried."""
+"""With binary losses, every subset of a sum's pulls is tried, for sums of up to this many."""
 
 
 def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess]:
@@ -41,9 +41,9 @@ def guess(view: View, guesser: Guesser, parts: list[PartSums]) -> Iterator[Guess
 
 
 def _best_bets(sums: Floats, expected: Floats, spread: float) -> tuple[Ints, Floats]:
-    """For each wave, the arm whose mean loss there fits most of its pulls, and that arm's pulls.
+    """For each wave, the arm whose mean loss is right for the most pulls, and its count of pulls.
 
-    An arm that was pulled once fits that pull for sure. The usual arm fits each of many by luck.
+    The mean is exactly right for an arm that was pulled once, and right by luck for the usual arm.
     """
     waves, slots = np.arange(len(sums)), expected.sum(axis=1).round().clip(1)
     losses = sums * expected / slots[:, None]

@@ -60,7 +60,7 @@ def estimate(view: View) -> tuple[list[dict[int, Guess]], Guess]:
 
 
 def _from_waves(view: View, guesser: Guesser) -> list[dict[int, Guess]]:
-    """From the sums as they are; and then with their differences at each change of tree."""
+    """Guesses from the sums themselves, and from their differences at each change of tree."""
     guess = WAVE_ESTIMATORS.get(view.recipe.built_in or "", against_any.guess)
 
     def amended(guesses: dict[int, Guess], parts: list[PartSums]) -> dict[int, Guess]:

@@ -46,7 +46,7 @@ class Guesser:
             np.where(view.up, view.arms, pulls.argmax()),
             np.full(view.world.rounds, commonest(losses)),
         )
-        """Without reading any message: its own arm, and its own commonest loss."""
+        """The baseline that reads no message: the agent's own arms, and its own commonest loss."""
 
     def guess(self, reading: Reading) -> Guess:
         known = np.isfinite(reading.losses)
@@ -66,14 +66,14 @@ class Guesser:
         return self.guess(Reading(arms, batches.losses, batches.errors))
 
     def decide(self, arms: Ints, centre: Floats, deviation: Floats) -> Guess:
-        """From a normal belief about each loss as the algorithm saw it. NaN: there is none."""
+        """A guess from a normal belief about each loss as the algorithm saw it, or NaN for none."""
         if self._view.epsilon is not None:
             return self.guess(Reading(arms, centre, deviation))
         best = self._likeliest(np.nan_to_num(centre).clip(-1, 2), deviation + 1e-9)
         return Guess(arms, np.where(np.isnan(centre), self.blind.losses, best.clip(0, 1)))
 
     def _from_losses(self, arms: Ints, losses: Floats, errors: Floats) -> Floats:
-        """Each arm's mean, from a weak prior; then each loss, between that and its reading."""
+        """Estimate each arm's mean under a weak prior, and shrink each noisy loss towards it."""
         precision = 1 / (self.spread**2 + errors**2)
         evidence = np.bincount(arms, precision)[arms] + _PRIOR
         total = np.bincount(arms, precision * losses)[arms]
@@ -109,7 +109,7 @@ class Guesser:
 
 
 def commonest(losses: Floats) -> float:
-    """The middle of the window, two tolerances wide, that holds most of them."""
+    """The value that is within the tolerance of the most losses."""
     ordered = np.sort(losses)
     ends = np.searchsorted(ordered, ordered + 1.98 * TOLERANCE, side="right")
     first = (ends - np.arange(len(ordered))).argmax()

@@ -1,4 +1,4 @@
-"""Plays a run with real messages, and deals out what happened: a view each, and the truth."""
+"""Plays a run with real messages, and records each curious agent's view and the true losses."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,12 +26,12 @@ from fedftrl.topology.crowds import key_pairs
 from fedftrl.topology.faults.lie import Lie
 
 MEMORY_BYTES = 500_000_000
-"""For all the views together."""
+"""The most memory that all the views together may take."""
 
 
 @dataclass(frozen=True)
 class Truth:
-    """For the scoring alone. Each is (T, V)."""
+    """What really happened, which only the scoring may read. Each array is (T, V)."""
 
     arms: Ints
     """−1 where the agent was down."""
@@ -120,7 +120,8 @@ class _BatchLog:
             Reading(np.zeros(len(own), dtype=np.int64), *np.full((2, len(own)), np.nan))
             for own in losses.T
         ]
-        """A batch's mean stands for the loss that filled it. The others count as error."""
+        """A batch's mean estimates its last loss. The spread of its other losses counts as error.
+        """
 
     def _watch(self, t: int, feedback: Feedback) -> Feedback:
         self._losses[t - 1, feedback.rows] = feedback.losses
@@ -143,8 +144,7 @@ def _layout(plan: Plan, links: Links) -> Layout | None:
 
 
 def _curious(plan: Plan, named: list[int] | None) -> Ints:
-    """Those named. Or else every honest agent; or, where their views would not fit in memory,
-    those with most neighbours."""
+    """The agents named, or else as many honest ones as fit in memory, by highest degree."""
     world, degrees, mixing = plan.world, plan.wired.graph.degrees, plan.mixing
     honest = np.setdiff1d(plan.everyone, liars(plan)) if named is None else np.array(named)
     order = honest[np.argsort(-degrees[honest], kind="stable")]
@@ -167,6 +167,7 @@ def _curious(plan: Plan, named: list[int] | None) -> Ints:
 
 
 def check_readable(plan: Plan) -> None:
+    """Refuse a run that the audit cannot attack, since a low score would pass for safety."""
     mixing, block = plan.mixing, plan.declared
     if mixing.silent:
         raise InputError(f'algorithm.mixing: under "{mixing.scheme}" there is no message to audit')
@@ -191,5 +192,5 @@ def check_readable(plan: Plan) -> None:
 
 
 def liars(plan: Plan) -> list[int]:
-    """They do not follow the protocol, so they are neither curious nor scored."""
+    """The agents with a `lie` fault. They break the protocol, so are neither curious nor scored."""
     return sorted({v for fault in plan.faults if isinstance(fault, Lie) for v in fault.agents})

@@ -25,7 +25,7 @@ class _Best:
 
 class Scoreboard:
     def __init__(self, truth: Truth, spared: Iterable[int] = (), near: Ints | None = None) -> None:
-        """Nobody is scored on the `spared`. Where agents pool, `near` are the pool's neighbours."""
+        """The `spared` agents are not scored. `near` are the neighbours of a coalition, if any."""
         self._near = near
         self._arms, self._losses = truth.arms.T.copy(), truth.losses.T.copy()
         self._losses[self._arms < 0] = np.nan
@@ -68,7 +68,7 @@ class Scoreboard:
         return {"curious_agents": len(self._curious)} | found
 
     def _shares(self, best: _Best) -> dict[str, Any] | None:
-        """None where nobody is so placed, as with non-neighbours on the complete graph."""
+        """The shares recovered, or None if there is no such agent, as on a complete graph."""
         agents = np.flatnonzero(best.by >= 0)
         if not len(agents):
             return None

@@ -1,4 +1,4 @@
-"""The algorithm, run on rows that stand for other agents."""
+"""Copies of the algorithm, with which a curious agent simulates other agents."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fedftrl.simulation.gossip.alone import Alone
 
 
 class Shadow(Host[Alone]):
-    """It does not have their dice."""
+    """A copy of the algorithm for some agents. It lacks their random draws."""
 
     def __init__(self, view: View, agents: Ints) -> None:
         block = Block(view.world, agents, Dice(np.zeros(len(agents), dtype=np.uint64)))
@@ -27,7 +27,7 @@ class Shadow(Host[Alone]):
         return self.block.sample(t, self._chances)
 
     def observe(self, t: int, arms: Ints, losses: Floats) -> list[Floats]:
-        """What it adds to each channel."""
+        """Learn from these pulls, and return what that adds to each channel."""
         rows = self.block.rows
         self.learn(t, Feedback(rows, arms, self._chances[rows, arms], losses))
         added = [channel.pending.copy() for channel in self.block.channels]

@@ -1,7 +1,7 @@
-"""Reads a neighbour that adds loss/unit to one column a round, as importance weighting does.
+"""Recovers importance-weighted losses, each of which shows as a spike in its arm's column.
 
-Where an arm was not played, the whole change in its column is gossip. Those cells teach the agent
-what gossip does, and the rest is the loss. Which cells they are is found by turns with that fit.
+Where an arm was not played, the whole change in its column comes from gossip. Regression on those
+cells models the gossip, and the residual is the loss. The fit and the guess of the arms alternate.
 """
 
 from dataclasses import replace
@@ -18,7 +18,7 @@ _TURNS = 3
 _ZERO_LOSSES = 0.1
 """The prior chance of a loss of 0, which adds nothing and so leaves the arm unknown."""
 _USUAL = 0.4
-"""An arm this likely is played by hidden agents too, in most rounds."""
+"""An arm at least this likely is also played in most rounds by agents that are not overheard."""
 
 
 def read_spikes(view: View, equation: Equation, x: Floats, unit: Floats) -> Reading:
@@ -81,8 +81,8 @@ class _Fit:
         fit = self._gossip(features)
         self.added = self._change - np.tensordot(fit, features, 1)
 
-        # A neighbour's own pull then fades, while a hidden agent's keeps coming: the next step
-        # tells them apart.
+        # The effect of a neighbour's own pull fades in the next step, while that of an unheard
+        # agent's pull keeps arriving. The next step therefore tells them apart.
         if_idle = np.roll(self.added, -1, axis=0) + fit[-1] * own
         if_played = if_idle - fit[-1] * self.added
         support = (self.noise**2 + if_idle**2) / (self.noise**2 + if_played**2)
@@ -96,7 +96,8 @@ class _Fit:
         self._choose_arms(support)
 
     def _refit_usual(self, arm: int, steps: Ints, hints: Floats, played: Bools) -> None:
-        """Hidden agents shift this column by a lasting amount, which its idle steps reveal."""
+        """Refit a much-played arm, whose bias from unheard agents shows in the steps without a
+        pull."""
         pull = played / self._unit[:, arm]
         past = [earlier(a, lag)[steps] for lag in (1, 2) for a in (self._change[:, arm], pull)]
         features = np.vstack([hints, past, np.ones(len(steps)), pull[steps]])

@@ -1,4 +1,4 @@
-"""What one agent writes down of the messages that it takes in, and of its own state."""
+"""Records the messages that one agent receives, and its own state, in every round."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from fedftrl.simulation.gossip.exchange import MessageExchange
 
 
 class Transcriber:
-    """It has a page for each part of a message. Waves have a log of their own."""
+    """One agent's record, with a *page* for each part of a message. `WaveLog` records waves."""
 
     def __init__(
         self, plan: Plan, links: Links, channels: list[Channel], gossip: MessageExchange, agent: int
@@ -51,7 +51,7 @@ class Transcriber:
                 page.hear(link, sent, part)
 
     def close(self, t: int) -> None:
-        """Round t is over; 0 before the first."""
+        """Call this at the end of round t, and with 0 before the first round."""
         for page in self._pages:
             page.close(t)
 

@@ -1,8 +1,8 @@
-"""The sums that curious agents can work out from what passes them on a tree.
+"""The partial sums that curious agents can work out from the messages on a tree.
 
-Without them the tree falls into pieces. A piece's sum is what left it at the top, less what they
-sent into it from below. They take off the masks for which they hold a key. Any other mask stays
-until the pieces at its two ends are added, which leaves the sums over the parts of G − c.
+Without those agents the tree falls into pieces. A piece's sum is what left it at the top, less what
+they sent into it from below. They remove the masks whose keys they hold. Any other mask cancels
+only when the pieces at both its ends are added, which leaves the sums over the parts of G − c.
 """
 
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def parts(view: View, tree: Tree) -> list[Ints]:
 
 
 def wave_sums(view: View) -> Iterator[PartSums]:
-    """Of every wave that shows a part's sum, whether or not it was given up."""
+    """Each part's sum in every wave that reveals it, including waves that were abandoned."""
     assert view.layout is not None
     timetable, channels = view.waves[0].timetable, range(len(view.waves))
     for number, tree in enumerate(view.layout.trees):
@@ -58,9 +58,9 @@ def wave_sums(view: View) -> Iterator[PartSums]:
 
 
 def differences(seen: list[PartSums], line: int) -> Iterator[PartSums]:
-    """At each change of tree, a part's last sum less one of its first without some agents.
+    """At each change of tree, a part's last sum less an early sum of the part that remains.
 
-    If the same numbers were simply sent again, this would be just what those agents had sent.
+    If the remaining agents sent the same numbers again, this would expose the agents that left.
     """
     trees = [list(own) for _, own in groupby(seen, lambda part: part.tree)]
     for before, after in (pair for step in pairwise(trees) for pair in product(*step)):

@@ -20,16 +20,16 @@ _FEW = 7
 
 @dataclass(frozen=True)
 class Equation:
-    """change = Σ weight·gap + what was added, for each step but the last."""
+    """A neighbour's gossip step: change = Σ weight·gap + what the neighbour itself added."""
 
     change: Floats
     """(steps, width)"""
     gaps: Floats
-    """(rows, steps, width) to each row of the tracks."""
+    """(rows, steps, width) how far each row of `Tracks` is from the neighbour's value."""
     usable: Bools
     """(steps,) whether both of its ends were heard."""
     guesses: list[Floats]
-    """Weights worth trying: u hears all whom the curious hear; u hears them alone."""
+    """Candidate mixing weights: u hears everyone whom the curious hear, or only the curious."""
 
     def added(self, weights: Floats) -> Floats:
         added: Floats = self.change - np.tensordot(weights, self.gaps, 1)
@@ -37,8 +37,10 @@ class Equation:
 
 
 class Tracks:
-    """One channel's value in every round: the agent's own, then that of each agent in earshot,
-    then each ally's. `link` numbers those in earshot."""
+    """One channel's value in every round, as far as the curious agent knows it.
+
+    The rows are the agent itself, the overheard neighbours (numbered by `link`), and its allies.
+    """
 
     def __init__(self, view: View, channel: int) -> None:
         transcript = view.channels[channel]
@@ -52,7 +54,7 @@ class Tracks:
         self.seen = np.zeros((len(view.earshot), view.world.rounds), dtype=bool)
         """(links, T) whether a message told of the value."""
         self.exact = self.seen.copy()
-        """(links, T) and of that round's value alone, not a blend with rounds that were lost."""
+        """(links, T) whether it told that round's value exactly, not blended with lost rounds."""
         self.heard_by = np.zeros(self.seen.shape, dtype=np.int64)
         """(links, T) the row of an agent that took that message in."""
         for member in view.pool:
@@ -61,7 +63,7 @@ class Tracks:
             for place in np.flatnonzero(np.isin(member.neighbours, view.earshot)).tolist():
                 self._follow(member, own.heard[place], place)
         for link in np.flatnonzero(self.seen.any(axis=1) & ~self.seen.all(axis=1)).tolist():
-            # Its lead over the agent's own value moves less than the value does.
+            # Interpolate its difference from the agent's own value, which varies more slowly.
             every, rounds = np.arange(view.world.rounds), np.flatnonzero(self.seen[link])
             leads = self.values[1 + link, rounds] - transcript.own[rounds]
             between = np.transpose([np.interp(every, rounds, lead) for lead in leads.T])
@@ -86,7 +88,7 @@ class Tracks:
         self.heard_by[link, rounds] = self._rows[member.agent]
 
     def equation(self, link: int, rounds: Ints | None = None) -> Equation:
-        """The steps are all rounds; or these `rounds`, for a channel that is mostly silent."""
+        """The equation of a neighbour over all rounds, or over `rounds` if it seldom sends."""
         view, known = self._view, self.exact if rounds is None else self.seen
         steps = np.arange(view.world.rounds) if rounds is None else rounds
         now, then = steps[:-1], steps[1:]
@@ -110,7 +112,7 @@ class Tracks:
         )
 
     def _ears(self, link: int) -> list[tuple[View, int]]:
-        """Those of the pool that are its neighbours, each with the number of its own link to it."""
+        """The curious agents that are adjacent to this neighbour, each with its link's index."""
         return [
             (member, int(place))
             for member in self._view.pool
@@ -128,7 +130,7 @@ class Tracks:
         return [alone + alike, alone]
 
     def _present(self, link: int) -> Bools:
-        """(rows, T) whose link to it was there. One that the pool cannot hear is taken for gone."""
+        """(rows, T) whose link to this neighbour was up. An unheard link is assumed to be down."""
         present = np.zeros(self.masses.shape, dtype=bool)
         present[1 : 1 + len(self.seen)] = self.seen
         for member, place in self._ears(link):
@@ -138,7 +140,7 @@ class Tracks:
 
 
 def plainest(equation: Equation) -> Floats:
-    """The additions, under the weights that leave most of them at 0 or unchanged."""
+    """The neighbour's additions, under the candidate weights that make most 0 or unchanged."""
 
     def plainness(added: Floats) -> tuple[int, float]:
         still = np.minimum(np.abs(added[1:]), np.abs(np.diff(added, axis=0)))
@@ -148,7 +150,7 @@ def plainest(equation: Equation) -> Floats:
 
 
 def due_records(view: View, channel: int) -> Floats:
-    """(T, width). A late record is taken to reach the neighbours when it came here."""
+    """(T, width) the records applied in each round. Neighbours are assumed to get them as we do."""
     due, records = np.zeros(view.channels[channel].own.shape), view.records
     wait = view.world.diameter + 1
     if records is None or records.channel != channel:
@@ -168,10 +170,10 @@ def earlier(steps: Floats, lag: int) -> Floats:
 
 
 def with_history(gaps: Floats) -> Floats:
-    """The gaps; and where they are few, more that hints at hidden agents.
+    """Regression features: the gaps and, if they are few, proxies for agents that are not heard.
 
-    That is their last two steps, and how the others in earshot stand a step later, which is still
-    too soon for the neighbour's own addition to have reached them.
+    The proxies are the gaps of the last two steps, and the other overheard agents' values one step
+    later, which is still too soon for the neighbour's own addition to have reached them.
     """
     if len(gaps) > _FEW:
         return gaps
@@ -191,7 +193,7 @@ def least_absolute(features: Floats, target: Floats, steps: int = 8) -> Floats:
 
 
 def surprise(features: Floats, target: Floats) -> Floats:
-    """The part of (n,) `target` that (features, n) do not foretell, about 0."""
+    """The residuals of a robust regression of (n,) `target` on (features, n), centred on 0."""
     if len(target) < 10 * (len(features) + 1):
         return target - np.median(target) if len(target) else target
     features = np.vstack([features, np.ones(len(target))])

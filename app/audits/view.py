@@ -1,8 +1,8 @@
-"""All that a curious agent holds: its own state and links, what it took in, the public constants.
+"""All that a curious agent knows: its state and links, its messages, and public constants.
 
-Estimators are functions of one `View`. It has no seed and nobody else's data, and they import
-nothing that has. Only where sums go by the tree is it granted more than an agent is told: who is
-where, when each took part, and the totals. Arrays go by round, with round t at index t − 1.
+Every attack is a function of one `View`, which has no seed and no other agent's data. Under exact
+mixing the attacker is also granted the trees, when each agent took part, and the totals. Curious
+agents that collude are a *pool*. Arrays go by round, with round t at index t − 1.
 """
 
 from dataclasses import dataclass
@@ -59,12 +59,12 @@ class Timetable:
 
     numbers: Ints
     trees: Ints
-    """(waves,) on which each ran."""
+    """(waves,) the index of the tree on which each wave ran."""
     first: Ints
     last: Ints
     """(T, V) the first and the last wave that carried a round's additions, or −1."""
     values: Floats
-    """(n, width) what the totals made of the channel's value."""
+    """(n, width) the values that the channel took as totals arrived."""
     held: Ints
     """(T, V) which of those an agent held as each round began."""
     noise: Floats
@@ -87,13 +87,13 @@ class WavesHeard:
 
 @dataclass(frozen=True)
 class Layout:
-    """No guarantee rests on keeping this secret."""
+    """The trees and keyed pairs. No privacy guarantee depends on keeping them secret."""
 
     trees: tuple[Tree, ...]
     keyed: Ints
     """(n, 2) the pairs of agents that have a key."""
     doses: Floats
-    """(trees, V) the part of a dose of shared noise that each adds."""
+    """(trees, V) each agent's share of one draw of the shared Laplace noise."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class View:
     single_losses: bool
     """Whether each agent's algorithm gets one loss in each round."""
     epsilon: float | None
-    """Of local noise."""
+    """The privacy budget of local noise, if there is any."""
     agent: int
     neighbours: Ints
     weights: Floats
@@ -120,13 +120,13 @@ class View:
     channels: list[Transcript]
     records: RecordsHeard | RecordTotals | None
     waves: list[WavesHeard]
-    """Under exact mixing these stand for `channels`."""
+    """Under exact mixing, these replace `channels`."""
     layout: Layout | None
     batches: dict[int, "Reading"]
-    """Under batch noise it is granted each neighbour's noisy batches, with their arms and rounds.
-    No message can say more of the losses, whatever the algorithm."""
+    """Under batch noise, each neighbour's noisy batches with their arms and rounds. They are
+    granted outright, since no algorithm's messages can reveal more of the losses."""
     allies: tuple["View", ...] = ()
-    """The views of those who pool theirs with it."""
+    """The views of the agents that collude with this one."""
 
     @property
     def pool(self) -> tuple["View", ...]:
@@ -153,4 +153,4 @@ class Reading:
     errors: Floats
     """The standard error of each loss."""
     expected_pulls: Floats | None = None
-    """(K,) over the rounds with a loss, where a loss of 0 hides its arm."""
+    """(K,) each arm's expected pulls in the rounds read, for when a loss of 0 hides its arm."""

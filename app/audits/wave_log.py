@@ -1,4 +1,4 @@
-"""Follows one channel's waves round by round, and deals out to each agent what passed it."""
+"""Records one channel's waves (exact sums on a tree), and gives each agent what it saw of them."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class WaveLog:
         agents, width = channel.value.shape
         self._said = waves.part.said[:-1].reshape(2, agents, -1)[..., : 1 + width]
         self._parts: dict[int, Ints] = {}
-        """For each wave, as `_said`: the parts up and down. A part never sent has the number 0."""
+        """By wave, what each agent sent up and down. An unsent message has the wave number 0."""
         self._numbers = np.zeros((2, agents), dtype=np.int64)
         self._asked, self._answered = np.zeros((2, agents), dtype=np.int64)
         self._waiting = np.ones((rounds, agents), dtype=bool)
@@ -61,7 +61,7 @@ class WaveLog:
             first[rounds] = np.where(first[rounds], first[rounds], last[rounds])
 
     def _take_back(self, t: int, settled: Bools) -> None:
-        """What was in a wave that does not count goes into the next."""
+        """Additions that were in an abandoned wave wait for the next one."""
         for agent in np.flatnonzero(settled):
             assert self._waves.history is not None
             waves, counted = self._carried[1, :t, agent], self._waves.history.held[agent]

@@ -177,7 +177,7 @@ def _wrong_choices(summary: dict[str, Any]) -> str:
 
 
 def _dynamic(regret: dict[str, Any]) -> str:
-    """It is shown only where the best arm changes, since otherwise it equals the regret."""
+    """The dynamic regret, or nothing where the best arm never changes and it equals the regret."""
     dynamic = regret.get("dynamic", regret["mean"])
     if dynamic - regret["mean"] < 1e-4:
         return ""

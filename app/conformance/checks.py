@@ -1,4 +1,4 @@
-"""The two checks: each finds the class, and puts it on trial."""
+"""The public checks. Each loads a plug-in's class, and runs the replays of `trials.py` on it."""
 
 from collections.abc import Mapping
 from dataclasses import replace

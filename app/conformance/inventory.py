@@ -64,7 +64,7 @@ def makes_generators(kind: type) -> bool:
 
 
 def _plain(name: str) -> bool:
-    """Whether it is not one of Python's own attributes of a class."""
+    """Whether the name is the user's, and not one that Python gives every class."""
     return not name.endswith(("__", "._abc_impl"))
 
 

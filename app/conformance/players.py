@@ -29,9 +29,9 @@ from fedftrl.topology.weights import weigh
 
 Inputs = list[NDArray[Any]]
 Outputs = dict[str, NDArray[Any]]
-"""Each under the words that a message uses for it."""
+"""Outputs by the name that error messages give them."""
 ROUNDING = 1e-9
-"""NumPy may sum one row in another order than it sums many."""
+"""The tolerance for rounding, since NumPy may sum a single row in another order than many."""
 
 
 class ConformanceError(AssertionError):

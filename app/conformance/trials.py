@@ -74,7 +74,8 @@ class Trials:
         if found := self._replay(first):
             raise self._unkeyed(f"{found} when the same run is played twice")
         self._restart_every_round(first)
-        for bit in range((len(self._agents) - 1).bit_length()):  # these part every two agents
+        # Splitting by each bit of the agents' numbers separates every pair at least once.
+        for bit in range((len(self._agents) - 1).bit_length()):
             spliced = first.spliced(second, self._agents >> bit & 1 == 1)
             if found := self._replay(spliced, self._last.tolerance):
                 raise self._crosstalk(f"{found} when only other agents' inputs change")
@@ -110,7 +111,8 @@ class Trials:
         return None
 
     def _restart_every_round(self, script: _Script) -> None:
-        """What is only scratch within a round comes out the same in both objects."""
+        """Compare one lasting instance with a new one that is restored from a checkpoint each
+        round."""
         lasting = self._player(script.agents.copy(), script.keys)
         for t, inputs in enumerate(script.inputs, 1):
             fresh = self._player(script.agents.copy(), script.keys)

@@ -22,7 +22,7 @@ class Finding(NamedTuple):
     low: float
     high: float
     requests: int
-    """Those on which it is judged."""
+    """How many requests the estimate is over."""
 
 
 def evaluate(
@@ -63,7 +63,8 @@ class _Judge:
         self._below, self._above = (_reach(s * (record.values - self._mean)) for s in (-1, 1))
 
     def __call__(self, policy: str, chances: Floats, judged: Bools) -> Finding:
-        """`chances` are the policy's for the logged arms."""
+        """`chances` are the policy's probabilities of the logged arms, and `judged` selects the
+        rows."""
         record, requests = self._record, int(judged.sum())
         weights = chances / record.probabilities
         if not weights.any():
@@ -84,15 +85,15 @@ class _Judge:
 
 
 def _reach(deviations: Floats) -> float:
-    """The size of a typical deviation on one side, where each counts in proportion to its size.
+    """The size-weighted mean of the positive deviations, as a plausible extreme outcome.
 
-    It reaches exactly to 0 or 1 for clicks, and to a large order for revenue.
+    For clicks it reaches exactly to 0 or 1, and for revenue to a large order.
     """
     beyond = deviations[deviations > 0]
     return float(beyond @ beyond / beyond.sum()) if len(beyond) else 0.0
 
 
 def _largest_common(weights: Floats) -> int:
-    """The largest h such that h rows have a weight of h or more. Fewer could hide little."""
+    """The largest h such that h rows have a weight of h or more. Rarer weights matter little."""
     descending = np.sort(weights[weights > 1])[::-1]
     return int((descending >= np.arange(1, len(descending) + 1)).sum())

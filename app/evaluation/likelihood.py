@@ -12,7 +12,8 @@ from scipy.optimize import brentq
 from fedftrl.base.arrays import Floats
 
 _DROP = 2.1**2 / 2
-"""The log-likelihood's fall at the ends. With the usual 1.96, rare rewards get 94% and not 95%."""
+"""The fall in log-likelihood at the interval's ends. With z = 1.96, rare rewards get 94% coverage.
+"""
 _UNSEEN = 0.05
 """Each extreme user that the log may lack counts as this share of an observation."""
 _BINS = 30

@@ -7,7 +7,8 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.evaluation.outcomes import Outcomes
 
 _NEAREST, _MISSED = 10, 7
-"""An arm is absent if the least of its 10 nearest probabilities would have given it 7 choices."""
+"""An arm counts as not offered before its first or after its last row if, at the least of its 10
+nearest logged probabilities, it would have been chosen more than 7 times there."""
 
 
 class Record:
@@ -50,11 +51,11 @@ class Record:
         return available
 
     def _life(self, arm: int) -> tuple[int, int]:
-        """The row at which the arm was added, and the one at which it was removed.
+        """Infer the rows at which the arm was added and removed, which a log does not state.
 
-        A log does not say so. An arm that is merely unlikely must keep its rows, since they are
-        what makes its interval wide. So must one in a table that is sorted by arm, which shows in
-        weights that add up to more than the rows that would be left.
+        An arm that is merely unlikely must keep its rows, since they are what makes its interval
+        wide. So must an arm in a table that is sorted by arm. That case shows in importance weights
+        that add up to more than the rows that would be left.
         """
         chosen, count = self.arms == arm, len(self.arms)
         seen = np.flatnonzero(chosen | (self._lists[self._places, arm] & (self._places >= 0)))

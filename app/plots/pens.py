@@ -31,7 +31,7 @@ _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1.2)), (0, (5, 1, 
 
 
 def colours(algorithms: Iterable[str], chosen: Mapping[str, str]) -> dict[str, str]:
-    """A plug-in's follows from its name, unless another in the report has taken that."""
+    """Each algorithm's colour. A plug-in's comes from a hash of its name, unless that is taken."""
     found = {**_COLOURS, **chosen}
     for name in sorted(set(algorithms) - found.keys()):
         first = zlib.crc32(name.encode()) % len(_SPARE)
@@ -40,7 +40,7 @@ def colours(algorithms: Iterable[str], chosen: Mapping[str, str]) -> dict[str, s
 
 
 class Pens:
-    """A pen for each name. Names that are given one colour get tints of it, but for the first."""
+    """A line style for each name. Where names share a colour, all but the first get tints of it."""
 
     def __init__(self, names: Iterable[str]) -> None:
         if not isinstance(names, Mapping):

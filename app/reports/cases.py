@@ -38,7 +38,7 @@ class Case:
     """The keys for which `variant` stands."""
     inputs: Inputs = field(default_factory=dict)
     trials: int = 0
-    """Of the search that tuned it, if one did."""
+    """The number of trials in the search that tuned it, or 0."""
     wording: Wording = field(default_factory=Wording)
 
     @property
@@ -46,14 +46,14 @@ class Case:
         return self.named(self.variant, self.values)
 
     def named(self, variant: str | None, values: Mapping[str, Any]) -> Name:
-        """By these, or else by its algorithm."""
+        """A name made of this variant and these values; without any, the algorithm's name."""
         own = self.first.algorithm
         name = self.wording.name(variant, values, self.spec)
         return name or worded(own, self.wording.value("algorithm.name", own).words)
 
     @property
     def algorithm(self) -> str:
-        """A plug-in's is its class."""
+        """The algorithm's name, or a plug-in's class without its file."""
         return self.first.algorithm.rpartition(":")[2]
 
     @property
@@ -70,7 +70,7 @@ class Case:
 
     @property
     def windows(self) -> list[Window]:
-        """Of its faults, as far as it has got. One that lasts all the run is not worth showing."""
+        """The faults' ranges of rounds so far, without those that last the whole run."""
         rounds = self.first.rounds
         spans = ((w.kind, w.rounds[0], min(w.rounds[1], rounds)) for w in self.first.fault_windows)
         return [Window(kind, (a, b)) for kind, a, b in spans if a <= b and (a, b) != (1, rounds)]
@@ -87,7 +87,7 @@ class Case:
 
     @property
     def _sizes(self) -> tuple[int, ...]:
-        """Tests differ in their arms."""
+        """Agents, rounds and arms. The arms count as 0 in pooled A/B tests, where they vary."""
         return self.first.agents, self.first.rounds, self.first.arms if self.over == "seed" else 0
 
     def is_like(self, other: "Case") -> bool:
@@ -102,7 +102,7 @@ class Case:
 
     @property
     def over(self) -> str:
-        """What its intervals are over."""
+        """The unit of its samples: "seed", or "test" where it pools A/B tests."""
         return "seed" if self.runs[0].test is None else "test"
 
     @property
@@ -150,7 +150,7 @@ def one_problem(cases: list[Case]) -> bool:
 
 
 def pool_tests(cases: list[Case], notes: list[str]) -> list[Case]:
-    """Tests that are too many for panels, or outnumber the seeds, are samples of one problem."""
+    """Pool A/B tests as samples of one problem, if they outnumber the seeds or the panels."""
     tests = {identity(case.values.get(TEST)) for case in cases}
     if "null" in tests or len(tests) <= min(9, max(len(case.runs) for case in cases)):
         return cases
@@ -234,7 +234,7 @@ def _sweep(folder: Path, notes: list[str]) -> list[Case]:
 
 
 def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
-    """Specs then differ where the runs did, and only there."""
+    """Fill in defaults and input hashes, so that specs differ exactly where the runs did."""
     changed = inputs.changed([case.inputs for case in cases])
     if changed:
         notes.append(
@@ -259,7 +259,7 @@ def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
 
 
 def _merged(cases: list[Case]) -> list[Case]:
-    """A seed counts once in a case, so the same run made twice gives two cases."""
+    """Merge cases that differ only in seeds. A repeated seed starts a case of its own."""
     alike: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         kin = alike[identity([case.variant, case.spec | {"seed": None, "report": None}])]
@@ -308,7 +308,7 @@ def _leaves(spec: dict[str, Any], open_faults: bool) -> dict[str, Any]:
 
 
 def _differs(key: str, leaves: list[dict[str, Any]]) -> bool:
-    """That FedExp3 has no `rates` is no difference beyond its being FedExp3."""
+    """Whether cases differ in this key, other than by being of a kind that lacks the key."""
     section = key.partition(".")[0]
     selector = f"{section}.{_SELECTORS.get(section)}"
     by_kind = defaultdict(set)

@@ -81,7 +81,7 @@ def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:
 
 
 def _draw_uniform(axes: Axes, panel: Panel, column: str) -> None:
-    """Only where it is the same for every line, and so a fair yardstick for each."""
+    """Draw uniform play's regret, but only if it is the same for every line in the panel."""
     if one_problem(panel.cases):
         fullest = max(panel.cases, key=lambda case: len(case.runs))
         uniform = fullest.curves(column).mean(axis=0)

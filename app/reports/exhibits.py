@@ -114,7 +114,7 @@ class Exhibits:
         return _figures(name, caption, found.plot, found.panels)
 
     def graphs(self) -> list[Picture]:
-        """Each graph is drawn once before any is drawn twice."""
+        """Draw the graphs of a few cases, preferring cases whose graphs differ."""
         by_graph = grouped(self._cases, lambda case: case.spec.get("topology"))
         ranks = {case: rank for cases in by_graph for rank, case in enumerate(cases)}
         first = sorted(self._cases, key=ranks.__getitem__)[:_MOST_GRAPHS]
@@ -140,7 +140,7 @@ class Exhibits:
         return [picture("harm", caption, plot_links(drawings[:_MOST_PANELS]))] if drawings else []
 
     def _curves(self, name: str, caption: str, curve: curve_plots.Curve) -> list[Picture]:
-        """Of the cases that have this curve."""
+        """The figures of one curve, for the cases that have it."""
         panels = []
         for panel in self._panels:
             lines = [(n, c) for n, c in panel.lines if all(run.has(curve.column) for run in c.runs)]

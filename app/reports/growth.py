@@ -72,7 +72,7 @@ class Growth:
 
 
 def growths(cases: list[Case]) -> dict[Case, Growth]:
-    """Of the cases that differ only in their rounds, by a case that stands for them all."""
+    """The growth of each group of cases that differ only in T, keyed by one case for the group."""
     found = {line: Growth.of(points) for line, points in lines_along(cases, "rounds").items()}
     return {line: g for line, g in found.items() if g.rounds[0] < g.rounds[-1] and g.samples.size}
 
@@ -126,7 +126,7 @@ def _draw(axes: Axes, growth: Growth, pens: Pens, name: str) -> None:
 
 
 def _frame(axes: Axes, lines: list[Growth]) -> None:
-    """The ticks, limits that a bar reaching 0 cannot stretch, and slopes to compare with."""
+    """Set the ticks and limits, and draw the slopes of T and √T for comparison."""
     rounds = np.unique(np.concatenate([line.rounds for line in lines]))
     points = [regret for line in lines for regret in line.regrets if regret.mean > 0]
     least = min(regret.mean for regret in points)

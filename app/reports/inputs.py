@@ -32,7 +32,7 @@ def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def files_named(spec: Any) -> list[str]:
-    """A stored spec has absolute paths, and a plug-in's is followed by its class."""
+    """The files that a stored spec names. Its paths are absolute, which tells them from words."""
     if isinstance(spec, dict | list):
         inner = spec.values() if isinstance(spec, dict) else spec
         return [name for value in inner for name in files_named(value)]
@@ -42,7 +42,7 @@ def files_named(spec: Any) -> list[str]:
 
 
 def inputs_of(spec: dict[str, Any], stored: Mapping[str, str] | None) -> Inputs:
-    """A folder, as MovieLens is, counts as one input."""
+    """The hash of each input of the spec. A folder, such as MovieLens, gets one combined hash."""
     inputs: dict[str, str | None] = {}
     for name in files_named(spec):
         own = sorted(d for file, d in (stored or {}).items() if Path(file).is_relative_to(name))
@@ -54,7 +54,7 @@ def inputs_of(spec: dict[str, Any], stored: Mapping[str, str] | None) -> Inputs:
 
 
 def changed(all_inputs: list[Inputs]) -> list[str]:
-    """The files that not all of these read alike."""
+    """The files whose contents differ between these runs."""
     versions = defaultdict(set)
     for inputs in all_inputs:
         for name, digest in inputs.items():

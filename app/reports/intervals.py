@@ -1,9 +1,9 @@
 """95% intervals for a mean over seeds, which allow for skewed regret.
 
 Most seeds learn, and a few lock on a wrong arm. A sample with too few of those has both a low mean
-and a low spread, so Student's interval lies too low far more often than it should. Ours is
-Student's with longer arms: one on the side of the sample's tail, and one where a tail may have been
-missed. `benchmarks/intervals.py` measures it.
+and a low spread, so Student's interval lies too low far more often than it should. Ours widens it
+towards the sample's tail, and towards a tail that the sample may have missed.
+`benchmarks/intervals.py` measures its coverage.
 """
 
 import math
@@ -24,8 +24,8 @@ _LONGEST_ARM = 3
 # With this many seeds, a mean is very seldom beyond all of them on the side away from the tail.
 _SEEDS_TO_BOUND = 8
 
-# A few seeds often miss the tail altogether. For that, the lower and the upper arm grow by these
-# numbers over the count of seeds. Regret has its tail above, and a difference on either side.
+# A few seeds often miss the tail altogether. The interval's lower and upper half therefore grow by
+# these numbers divided by the seeds. Regret has its tail above, and a difference on either side.
 Tails = tuple[float, float]
 REGRET_TAILS, DIFFERENCE_TAILS = (0, 4), (2, 2)
 
@@ -90,7 +90,7 @@ def interval(samples: ArrayLike, tails: Tails = (0, 0)) -> Interval:
 
 
 def with_worst(regrets: ArrayLike, tails: Tails = REGRET_TAILS) -> Interval:
-    """The same with the largest of them, which prints as "18.4 (14.7 to 26.0, worst 31.2)"."""
+    """An interval with its worst seed, which prints as "18.4 (14.7 to 26.0, worst 31.2)"."""
     return replace(interval(regrets, tails), worst=float(np.asarray(regrets).max()))
 
 
@@ -104,7 +104,7 @@ def regret_of(case: Case) -> Interval:
 
 
 def is_tied(case: Case, best: Case) -> bool:
-    """Without two common seeds there is no test, and only an equal regret is a tie."""
+    """Whether a case is not significantly worse. With under two common seeds it must be equal."""
     found = paired_difference(case, best)
     return regret_of(case).mean == regret_of(best).mean or (found is not None and found.low <= 0)
 

@@ -73,7 +73,7 @@ def _stacked(cell: str) -> str:
 
 
 def tabulars(table: Table) -> list[str]:
-    """Each fits on a page. Columns of long text wrap."""
+    """The table, cut into tabulars that each fit on a page. Columns of long text wrap."""
     text = table.text
     kinds = [
         "r" if numeric else "p{6.5cm}" if max(map(len, cells)) > _WIDE else "l"

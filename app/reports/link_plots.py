@@ -1,4 +1,4 @@
-"""The graph, with what crossed each link or befell it."""
+"""Drawings of the graph, shaded by each link's traffic or by its faults."""
 
 from dataclasses import dataclass
 
@@ -28,14 +28,14 @@ class Drawing:
     title: str
     run: Run
     column: str
-    """Of `links.csv`."""
+    """The column of `links.csv` that is drawn."""
 
 
 @dataclass(frozen=True)
 class _Amounts:
     places: Floats
     ends: Ints | None
-    """Of each edge. None where the amounts are each agent's, since the edges are too many."""
+    """Each edge's two agents. None if there are too many edges, and `amounts` go by sender."""
     amounts: Floats
 
 
@@ -45,7 +45,7 @@ def plot_links(drawings: list[Drawing]) -> Figure:
     titles = [worded("", words(d.title) + (f": {d.column}" if harms else "")) for d in drawings]
     figure, all_axes = grid(titles, height=2.4)
     found = [_amounts(drawing) for drawing in drawings]
-    for by_sender in False, True:  # an agent's total is no link's, and has a scale of its own
+    for by_sender in False, True:  # totals by sender get a colour scale of their own
         own = [n for n, each in enumerate(found) if (each.ends is None) == by_sender]
         if own:
             most = max(found[n].amounts.max(initial=1) for n in own)

@@ -20,7 +20,7 @@ class Panel:
 
 
 def arrange(cases: list[Case]) -> list[Panel]:
-    """Variants and the keys of `[algorithm]` make the lines; without any, the first key does."""
+    """Make a line of each variant and `[algorithm]` value, or else of the first key's values."""
     keys = list(dict.fromkeys(key for case in cases for key in case.values))
     contenders = [key for key in keys if key.partition(".")[0] == "algorithm"]
     if not contenders and not any(case.variant for case in cases):
@@ -41,7 +41,7 @@ def split(cases: list[Case], setting_keys: Collection[str]) -> list[Panel]:
 
 
 def lines_along(cases: list[Case], key: str) -> dict[Case, list[Case]]:
-    """The cases that differ only in this key, by a case that is named without it.
+    """Group the cases that differ only in this key, each group under a case named without it.
 
     Variants that set the key are the points of one line, unless they differ in more.
     """

@@ -35,7 +35,7 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path, summary: Summary, growing: bool = False) -> "Run":
-        """The tables of a `growing` run may be ahead of its summary, or behind after a rollback."""
+        """The tables of a run that is still `growing` may be ahead of its summary, or behind."""
         rows = None if growing else summary.rounds
         curves = _read_table(folder / "curves.csv", dict.fromkeys(_CURVES, pl.Float64), rows)
         times = _read_table(folder / "times.csv", {"seconds": pl.Float64}, rows)

@@ -68,7 +68,7 @@ def picture(name: str, caption: str, figure: Figure) -> Picture:
 
 
 def letters() -> int:
-    """How many fit across a figure."""
+    """How many letters fit across a figure."""
     return round(16 * float(mpl.rcParams["figure.figsize"][0]))
 
 
@@ -145,7 +145,7 @@ def level(panels: list[Axes]) -> None:
 
 
 def wrapped(text: str, width: int) -> str:
-    """Its words, as Matplotlib takes them, in at most three lines. A formula is kept on one.
+    """Wrap a label for Matplotlib into at most three lines, without breaking a formula.
 
     A longer text loses its middle, since names often differ at the end.
     """

@@ -100,7 +100,7 @@ def _mean(field: str, case: Case) -> float:
 def _spread(
     figure: Callable[[Summary], Any], case: Case, how: Callable[[Floats], Interval] = interval
 ) -> Interval | None:
-    """Over the runs that have it."""
+    """The interval of a summary's figure over the runs that have it, or None if none does."""
     finals = case.finals(figure)
     return None if np.isnan(finals).all() else how(finals[~np.isnan(finals)])
 

@@ -49,9 +49,9 @@ PREDICTED = Cost(
 
 
 class TradeOffs:
-    """Cases that differ only in how much they say, or else only in their graph, make one line.
+    """Groups cases into lines: those that differ only in message budget, or else only in graph.
 
-    In `panels`, a line is stood for by its first case.
+    In `panels`, each line is represented by its first case.
     """
 
     def __init__(self, cases: list[Case], cost: Cost) -> None:
@@ -87,7 +87,7 @@ class TradeOffs:
         return [label, *(case.value(key) for key in keys), self._along or case.name]
 
     def _unbeaten(self, cases: list[Case]) -> list[Case]:
-        """Those that no other matches in both means and beats in one, from the cheapest."""
+        """The Pareto frontier of mean cost and mean regret, from the cheapest case."""
         points = {case: (self.cost.of(case).mean, regret_of(case).mean) for case in cases}
         kept: list[Case] = []
         for case, point in sorted(points.items(), key=lambda item: item[1]):
@@ -164,7 +164,8 @@ class TradeOffs:
             axes.annotate(text, point, (0, -10), **_LABELS).set_in_layout(False)
 
     def _setting(self, case: Case) -> str:
-        """A variant that a whole line has is in the legend already."""
+        """The label of a point. It omits a variant that its whole line shares, which the legend
+        has."""
         line = next(line for line in self.lines.values() if case in line)
         variant = case.variant if any(other.variant != case.variant for other in line) else None
         values = {key: value for key, value in case.values.items() if key in self._along}
@@ -172,7 +173,7 @@ class TradeOffs:
 
 
 def _untangle(labels: list[Text]) -> None:
-    """Two labels that touch turn away from each other. One that still touches any is left out."""
+    """Move overlapping labels apart, and hide those that still overlap."""
 
     def touch(one: Text, other: Text) -> bool:
         return bool(one.get_window_extent().padded(3).overlaps(other.get_window_extent()))

@@ -9,7 +9,7 @@ from fedftrl.spec.report import Report
 from fedftrl.sweeps.naming import SELF_EXPLAINING, case_name, shown
 
 MATH = "\ufdd0"
-"""Stands on each side of a formula, so that a $ is always text. Unicode keeps it for such uses."""
+"""Delimits a formula, so that a $ is always text. It is a noncharacter, which no real text has."""
 
 _KEYS = {
     "algorithm.name": "algorithm",
@@ -67,7 +67,7 @@ _MIXINGS = {"auto": "federated", "none": "agents alone", "central": "one central
 
 
 class Name(str):
-    """In the spec's terms, as CSV files have it. Figures, the page and LaTeX show its `words`."""
+    """A name in the spec's terms, for CSV files. Figures, the page and LaTeX show its `words`."""
 
     words: str
 

@@ -51,7 +51,7 @@ class Worth:
 
 
 def worth(cases: list[Case]) -> list[Worth]:
-    """Of several bounds that are equally near to a case, it is held to the one that does best."""
+    """Compare each case with its most similar baselines, and among equals with the best."""
     bounds = {
         (case.mixing, kinship): case
         for case in sorted(cases, key=lambda case: -interval(case.regrets()).mean)
@@ -78,7 +78,7 @@ def worth(cases: list[Case]) -> list[Worth]:
 
 
 def _kinships(case: Case) -> list[str]:
-    """What it may share with a bound, from everything but the mixing down to the problem alone."""
+    """Keys for matching a baseline, from the same spec but for mixing down to the same problem."""
     algorithm = case.spec.get("algorithm", {}) | {"mixing": None}
     whole = case.spec | {"algorithm": algorithm, "seed": None, "report": None}
     nearest = whole, algorithm, algorithm.get("name"), None

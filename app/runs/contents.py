@@ -1,7 +1,7 @@
-"""Which files in a folder fedftrl wrote, by the folder's own records. No other is ever changed.
+"""Lists the files in a folder that fedftrl wrote. No other file is ever changed.
 
-Names are relative to the folder. In a list, a record comes after the files that it vouches for, so
-a removal that is cut short can go on later.
+A *record* is a JSON file, such as `run.json`, from which that list follows. Names are relative to
+the folder. A record is listed after its files, so an interrupted removal can be finished later.
 """
 
 import re
@@ -16,7 +16,7 @@ from fedftrl.base.files import partial_of, through_a_link
 from fedftrl.runs.files import outputs, read_json
 
 PAGE = "report.html"
-# Each record: what it stands for, and a field by which it is told from a user's file of that name.
+# For each record: the kind of work, and a field that tells it from a user's file of the same name.
 RECORDS = {
     "run.json": ("run", "sigma2"),
     "summary.json": ("run", "actions_sha256"),
@@ -28,7 +28,7 @@ _CHECKPOINT = re.compile(r"\.?(round-\d{8}\.ckpt)(\.partial)?")
 
 
 def record(folder: Path, name: str, field: str | None = None) -> dict[str, Any] | None:
-    """None if it is missing, damaged, or not ours."""
+    """Read a record. None if it is missing, damaged, or not written by fedftrl."""
     with suppress(InputError):
         if (field or RECORDS[name][1]) in (found := read_json(folder / name)):
             return found
@@ -45,7 +45,7 @@ def run_place(case: int, seed: int) -> str:
 
 
 def owned(folder: Path) -> list[str]:
-    """The run, sweep or search here, with any report on it."""
+    """The files of the run, sweep or search in this folder, and of any report on it."""
     names: list[str] = []
     if unfinished := record(folder, "run.json"):
         names += [*checkpoints(folder), *outputs(unfinished.get("spec")), "run.json"]
@@ -63,7 +63,7 @@ def owned(folder: Path) -> list[str]:
 
 
 def progress(folder: Path) -> list[bool]:
-    """The steps of the work here, each made or not. With none made, starting anew loses nothing."""
+    """Whether each step of the folder's work is done. If none is, starting anew loses nothing."""
     if sweep := record(folder, "sweep.json"):
         runs = [(folder / place / "summary.json").exists() for place, _ in sweep_runs(sweep)]
         return runs + [any(progress(folder / place)) for place in sweep_searches(sweep)]
@@ -97,13 +97,13 @@ def stored_spec(folder: Path) -> dict[str, Any]:
 
 
 def checkpoints(folder: Path) -> list[str]:
-    """Whatever is named like one, with those that a kill left half written."""
+    """The checkpoint files, including any that a killed process left half written."""
     found = (_CHECKPOINT.fullmatch(path.name) for path in (folder / "checkpoints").glob("*"))
     return sorted(f"checkpoints/{match[0]}" for match in found if match)
 
 
 def report_files(folder: Path) -> list[str]:
-    """A page of ours is the record of the figures and tables that it links to."""
+    """The report's page, if fedftrl wrote it, and the figures and tables that it links to."""
     with suppress(OSError):
         if b"<footer>Made by fedftrl " in (page := (folder / PAGE).read_bytes()):
             linked = re.findall(rb'href="((?:figures|tables)/[\w-]+\.\w+)"', page)

@@ -1,4 +1,4 @@
-"""What a run says once it is over, of things that only playing it could show."""
+"""Notes on problems that show only once a run has been played, such as a disconnected network."""
 
 from collections.abc import Iterator
 

@@ -64,7 +64,7 @@ class RunFolder:
         self._state = Unfinished(setup.filled, setup.plan.world.sigma2, fingerprints(setup.files))
         self._setup = setup
         if contents.record(self.path, "summary.json"):
-            self.tidy()  # the old run's move needs one record to go by
+            self.tidy()  # so that `claim` finds only one record of the old run
         claim(self.path, "run", self._writes(), [spec_file, *setup.files], overwrite)
         write_json(self.path / "run.json", asdict(self._state))
         write_toml(self.path / "spec.toml", setup.filled)

@@ -1,4 +1,4 @@
-"""One command at a time in a folder, and each finds it whole."""
+"""Lets one command at a time work in a folder, and first repairs any interrupted overwrite."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +16,7 @@ Note = Callable[[str], None]
 
 
 def _lock(folder: Path) -> filelock.BaseFileLock:
-    """Locking empties the file, so one that holds anything is another program's."""
+    """Locking empties the file, so a `.lock` with content is another program's and is refused."""
     file = folder / ".lock"
     theirs = file.exists() and file.stat().st_size > 0
     refuse_to_replace(folder, [file.name], ours=[] if theirs else [file.name])
@@ -59,7 +59,7 @@ def _aftermath(folder: Path, said: str) -> Iterator[str]:
 
 
 def mend(folder: Path, note: Note | None = None, resuming: bool = False) -> None:
-    """For a command that looks into a folder without holding it."""
+    """Repair an interrupted overwrite, for a command that only reads the folder."""
     if waiting(folder):
         with suppress(InputError), locked(folder, note, resuming):
             pass

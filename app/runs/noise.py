@@ -7,7 +7,7 @@ SPENT_AGAIN = "which spends ε again against anyone who sees the messages of bot
 
 
 def noised_losses(spec: dict[str, Any]) -> str | None:
-    """What tells a private run's losses from another's. None for a run without noise."""
+    """A key that is equal for private runs on the same losses. None for a run without noise."""
     if not isinstance(privacy := spec.get("privacy"), dict) or privacy.get("epsilon") is None:
         return None
     environment = spec.get("environment")

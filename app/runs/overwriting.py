@@ -1,9 +1,8 @@
-"""The rule for every command that writes a folder: nothing that is not ours changes, and the old
-result stays until a new one stands.
+"""Safe overwriting: users' files never change, and an old result stays until the new one is done.
 
-`claim` moves the old result into a subfolder, where it waits until the new one is finished. Its
-record is the first file to leave and the last to come back, and the new record is written only
-after the move. So the records' places say how far a command got, and `settle` can go on from there.
+`claim` moves the old result into a subfolder, where it waits. Its record (such as `summary.json`)
+is the first file to leave and the last to come back, and the new record is written only after the
+move. So where the records are shows how far a command got, and `settle` can go on from there.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -70,7 +69,7 @@ def waiting(folder: Path) -> list[Path]:
 def settle(folder: Path, keep_new: bool = False) -> bool:
     """Finish or undo a replacement. Returns whether the old result came back.
 
-    It waits on beside new work that is unfinished, and with `keep_new` beside any.
+    The old result keeps waiting while the new work is partly done or, with `keep_new`, just begun.
     """
     if not (asides := waiting(folder)):
         return False

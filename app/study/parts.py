@@ -1,4 +1,4 @@
-"""The study's experiments, in two columns. Each is an ordinary sweep."""
+"""The study's sweeps. Each runs in two *columns*: with the papers' constants, and tuned."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -63,7 +63,7 @@ def write_study(
 
 
 def _cases(columns: Mapping[str, Results], part: str) -> list[Case]:
-    """Each is named for its column, so that no panel holds two, and has the paper's graph name."""
+    """A part's cases from both columns, labelled by column so that each gets its own panels."""
     return [
         replace(case, values={"constants": column} | named)
         for column, results in columns.items()

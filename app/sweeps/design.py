@@ -42,7 +42,7 @@ class Combination:
     """The value of each listed key, as it was typed."""
     document: Document
     tuned_as: str | None
-    """Cases that agree in this get the constants found for the first. None: it is not tuned."""
+    """Cases with the same value share the constants tuned for the first. None: it is not tuned."""
 
     @property
     def name(self) -> str:

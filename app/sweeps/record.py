@@ -42,7 +42,7 @@ class Job:
     case: Case
     seed: int
     shared: "Job | None" = None
-    """The run that is made in its stead."""
+    """An equivalent run whose results this one uses, so that it need not be made."""
 
     @property
     def place(self) -> str:

@@ -30,7 +30,7 @@ from fedftrl.workers.pool import Pool
 class Searches:
     def __init__(self, design: Design) -> None:
         self.planned: dict[str, Search] = {}
-        """By their folders, within the sweep's."""
+        """The searches, by their folder within the sweep's."""
         self.notes: dict[str, None] = {}
         self._base, self._tune = design.base, read_tune(design.base)
         self._places: dict[str | None, str | None] = {None: None}

@@ -19,7 +19,7 @@ from fedftrl.tuning.record import Search, Space, with_constants
 from fedftrl.workers.tasks import memory_needed
 
 FIRST_SEED = 1_000_000
-"""Far above the seeds that a sweep's count can reach."""
+"""Tuning seeds start here, far above those on which a sweep reports."""
 MAX_TRIALS = MAX_SEEDS = 1000
 MAX_ENVIRONMENTS = 100
 
@@ -62,10 +62,10 @@ def refuse_stray_ranges(tune: Tune, document: Document, keys: Iterable[str]) -> 
 
 
 def design_search(tune: Tune, spec: Spec, setup: Setup) -> Search | None:
-    """None if there is nothing to search.
+    """Plan the search, or return None if there is nothing to search.
 
-    A key that the spec sets keeps its value, unless `[tune.ranges]` names it. One that `--set`
-    or a sweep sets always does.
+    A key that the spec sets is held fixed, unless `[tune.ranges]` names it. A key that `--set` or a
+    sweep sets is always held fixed.
     """
     document, hints = spec.document, tunable(spec)
     ranges: dict[str, Space] = {

@@ -13,7 +13,7 @@ _DIGITS = 3  # so that a paper can print a constant whole
 
 
 def next_batch(search: Search) -> list[Trial]:
-    """It follows from the trials so far alone, so neither `--jobs` nor a resume changes it."""
+    """The next trials depend only on the earlier ones, so `--jobs` and resuming change nothing."""
     space = {key: _distribution(own, key in search.whole) for key, own in search.ranges.items()}
     seed = int(generator(search.search_seed, f"tune {len(search.trials)}").integers(2**32))
     verbosity = optuna.logging.get_verbosity()

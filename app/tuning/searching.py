@@ -75,7 +75,7 @@ def _make_batch(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> N
 
 
 def _refuse_to_go_on_in_vain(search: Search) -> None:
-    """Some constants may well fail. Where all do, the cause lies elsewhere."""
+    """Stop if all of the first trials failed, since the constants are then not the cause."""
     failures = [trial.failure for trial in search.trials]
     if len(failures) >= min(search.budget, _PATIENCE) and all(failures):
         search.trials.clear()  # so that a resume tries them again

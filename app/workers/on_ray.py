@@ -20,7 +20,7 @@ _POLL_S = 5
 def on_ray(
     like: list[Task], most: int | None
 ) -> Iterator[Callable[[list[Task], Prepare], Generator[Ended]]]:
-    """A way to make runs that are `like` these. Ray starts, or is joined, once for all."""
+    """Start or join Ray once, and yield a function that makes runs with these tasks' engine."""
     specs = [task.spec for task in like]
     kind, address = specs[0]["engine"]["kind"], specs[0]["engine"].get("address")
     actors = max(s["topology"]["agents"] / s["engine"]["agents_per_actor"] for s in specs)

@@ -1,6 +1,6 @@
-"""Runs on this machine's cores. Loky, unlike the standard pools, never imports the caller's script.
+"""Makes runs in parallel on this machine, with loky, which never imports the caller's script.
 
-An executor gives up all its work when one of its processes dies, so each has only one.
+An executor loses all its work when one of its processes dies, so each executor has one process.
 """
 
 import os
@@ -68,7 +68,7 @@ class Processes:
 
     def _submit(self, task: Task, ready: Ready) -> None:
         executor = self._idle.pop() if self._idle else _executor()
-        resource_tracker.ensure_running()  # its own start would undo the mask
+        resource_tracker.ensure_running()  # starting it later would unblock SIGINT
         # A new process inherits the mask, so Ctrl-C reaches only the driver, which ends the rest.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:

@@ -41,7 +41,7 @@ Ended = tuple[Task, Regrets | str]
 
 class Ready(NamedTuple):
     setup: Setup
-    """It has its data and plug-ins inside it."""
+    """The checked run, with its data and plug-ins loaded."""
     inputs: dict[str, str]
     """The SHA-256 of each file that the run read."""
 
@@ -65,7 +65,7 @@ def changed_input(name: str, folder: Path) -> InputError:
 
 
 def preparer(folder: Path, inputs: Mapping[str, str]) -> Prepare:
-    """Makes a task ready, or says why it cannot start, for as long as no input changes."""
+    """A function that loads a task, or says why it cannot. It raises if an input has changed."""
     stamps = {name: stamp(Path(name)) for name in inputs}
 
     def prepare(task: Task) -> Ready | str:

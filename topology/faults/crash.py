@@ -73,7 +73,7 @@ class _Outage:
 
 @dataclass
 class _Churn(_Outage):
-    """It catches up from the start of its window after a recovery."""
+    """Random crashes. After a recovery, it replays its draws from the start of its window."""
 
     draws: Draws
     probability: float

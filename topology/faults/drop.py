@@ -73,7 +73,11 @@ class _Bursts(_Losses):
         self._in_burst = super()._losing(self._round)
 
     def _losing(self, t: int) -> Bools:
-        """Far behind, it starts late from both states: once they meet, the past does not matter."""
+        """Advance the chain to round t.
+
+        To skip many rounds, start shortly before t from both states. Once the two runs agree, the
+        earlier rounds cannot matter (coupling from the past).
+        """
         back = 16
         while t - back > self._round:
             either = self._follow(np.array([[False], [True]]), t - back, t)

@@ -16,14 +16,14 @@ from fedftrl.topology.faults.fault import Fault, SuddenFault
 
 @dataclass(frozen=True, kw_only=True)
 class Leave(SuddenFault):
-    """`round` is the first without them."""
+    """`round` is the first round in which the agents are absent."""
 
     arrives: ClassVar[bool] = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Join(Leave):
-    """`round` is their first. Unless they left earlier, they are absent until then."""
+    """`round` is the agents' first round. Unless they left earlier, they are absent until then."""
 
     arrives: ClassVar[bool] = True
 
@@ -31,7 +31,7 @@ class Join(Leave):
 @dataclass(frozen=True, eq=False)
 class Presence:
     firsts: Ints
-    """(n,) the first round of each stretch in which nobody joins or leaves."""
+    """(n,) the first round of each period in which nobody joins or leaves."""
     present: Bools
     """(n, V)"""
 
@@ -63,6 +63,6 @@ class Presence:
         return cls(firsts, present)
 
     def stretches(self, rounds: int) -> list[tuple[slice, Bools]]:
-        """Each stretch as a slice of rounds counted from 0, with the (V,) agents present in it."""
+        """Each period as a slice of rounds counted from 0, with a (V,) mask of who is present."""
         bounds = [*(self.firsts - 1).tolist(), rounds]
         return [(slice(*bounds[n : n + 2]), present) for n, present in enumerate(self.present)]

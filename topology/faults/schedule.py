@@ -1,4 +1,4 @@
-"""When a block's own links and agents are there at all. Its agents know this in advance."""
+"""Planned absences of a block's links and agents. Unlike faults, agents know these in advance."""
 
 import numpy as np
 
@@ -9,11 +9,12 @@ from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.graph import Graph
 
 _WIND_DOWN = 8
-"""Rounds, or half of a shorter contact. Mass put on a lossy link any later could be stranded."""
+"""A lossy link takes no new gossip mass in the last 8 rounds of a contact (half of a shorter one),
+since mass that is lost then might never be sent again."""
 
 
 class Spans:
-    """Which of some items are within one of their spans. It is asked about rounds in order."""
+    """Tracks which items are inside one of their ranges of rounds. Call `at` in order of time."""
 
     def __init__(self, count: int, items: Ints, firsts: Ints, lasts: Ints) -> None:
         rounds = np.append(firsts, lasts + 1)
