@@ -18,7 +18,7 @@ from fedftrl.base.draws import Dice, agent_keys, derive_key
 from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
 from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
-from fedftrl.base.links import Links, draw_pairing, split_links
+from fedftrl.base.links import Links
 from fedftrl.base.unread import Needs
 from fedftrl.coordinator.demand import Demand
 from fedftrl.coordinator.regret import Regret, count_regret
@@ -37,6 +37,7 @@ from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.links import draw_pairing, split_links
 from fedftrl.topology.network import Network
 from fedftrl.topology.survivors import PartSizes
 

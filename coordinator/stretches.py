@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from fedftrl.base.arrays import Ints
-from fedftrl.base.links import split_links
 from fedftrl.coordinator.plan import Plan
 from fedftrl.simulation.gossip.changing import Stretch
 from fedftrl.simulation.rounds import Briefing
 from fedftrl.topology.changing import Timetable
 from fedftrl.topology.faults.delay import Delay
+from fedftrl.topology.links import split_links
 
 _SHORTEST = 20
 """Rounds. Starting a stretch costs as much as a few."""

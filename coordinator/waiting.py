@@ -12,13 +12,14 @@ from fedftrl.agents.wire.codec import select, sizes
 from fedftrl.agents.wire.parts import Batch
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
-from fedftrl.base.links import Links, split_links
+from fedftrl.base.links import Links
 from fedftrl.base.packing import Memory
 from fedftrl.coordinator.plan import Plan
 from fedftrl.simulation.transport.transport import InProcess, Overdue
 from fedftrl.topology.faults.fault import Fate, FaultContext
 from fedftrl.topology.faults.journal import Journal
 from fedftrl.topology.faults.kill import Kill
+from fedftrl.topology.links import split_links
 
 
 def longest_wait_s(plan: Plan) -> float:

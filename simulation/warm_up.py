@@ -12,13 +12,13 @@ from fedftrl.agents.algorithm import World
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.draws import agent_keys
-from fedftrl.base.links import draw_pairing, split_links
 from fedftrl.environments.linear import Linear
 from fedftrl.environments.streams import GaussianStream
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.simulation.rounds import Briefing, Rounds
 from fedftrl.simulation.transport.transport import InProcess
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.links import draw_pairing, split_links
 from fedftrl.topology.network import Network
 
 _TOY = World(agents=2, arms=2, rounds=4, diameter=1, sigma2=0.0)

@@ -17,7 +17,6 @@ from fedftrl.agents.host import Host
 from fedftrl.agents.recipe import CheckedAlgorithm, Recipe
 from fedftrl.base.arrays import Ints, Keys
 from fedftrl.base.draws import Dice
-from fedftrl.base.links import draw_pairing, split_links
 from fedftrl.base.plugins import Plugin
 from fedftrl.environments import custom
 from fedftrl.simulation.gossip.alone import Alone
@@ -25,6 +24,7 @@ from fedftrl.simulation.gossip.exchange import MessageExchange
 from fedftrl.simulation.transport.transport import InProcess
 from fedftrl.spec.gossip import usual_scheme
 from fedftrl.topology.kinds import Ring
+from fedftrl.topology.links import draw_pairing, split_links
 from fedftrl.topology.weights import weigh
 
 Inputs = list[NDArray[Any]]

@@ -8,10 +8,10 @@ import numpy as np
 from fedftrl.agents.channels import Average
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
-from fedftrl.base.links import split_links
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec.privacy import CURES_FOR_EXPOSURE, named
 from fedftrl.topology.crowds import key_pairs
+from fedftrl.topology.links import split_links
 from fedftrl.topology.survivors import surviving_trees
 
 _MOST_TREES, _MOST_BYTES_OF_HISTORY = 1000, 10**9

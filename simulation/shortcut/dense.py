@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 from fedftrl.agents.gossip.carriers import combine
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import threaded
-from fedftrl.base.links import link_weights
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.links import link_weights
 from fedftrl.topology.network import Network
 
 _FEWEST_LINKS = 50_000  # that repay compiling a kernel for each width

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from fedftrl.agents.gossip.carriers import combine
-from fedftrl.base.links import link_weights
 from fedftrl.simulation.shortcut import dense
 from fedftrl.topology.kinds import KINDS
+from fedftrl.topology.links import link_weights
 from fedftrl.topology.weights import weigh
 
 
