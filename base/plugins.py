@@ -16,7 +16,7 @@ import traceback
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -93,7 +93,10 @@ class Plugin:
     @classmethod
     def read(cls, reference: str) -> "Plugin":
         if reference in _held:
-            return replace(cls.of(_held[reference]), held_as=reference)
+            kind = _held[reference]  # its file is looked up only so that errors can name it
+            methods = [member for member in vars(kind).values() if inspect.isfunction(member)]
+            path = methods[0].__code__.co_filename if methods else kind.__module__
+            return cls(path, kind.__name__, b"", held_as=reference)
         if reference.startswith(HELD):
             raise InputError(
                 f"{reference}: this class was given from Python, so only that process can resume "
@@ -110,13 +113,6 @@ class Plugin:
 
     def files(self) -> list[Path]:
         return [Path(self.path), *(Path(self.path).with_name(f"{name}.py") for name in self.beside)]
-
-    @classmethod
-    def of(cls, kind: type) -> "Plugin":
-        """Wrap a class that is already imported, only so that errors can name its file."""
-        methods = [member for member in vars(kind).values() if inspect.isfunction(member)]
-        path = methods[0].__code__.co_filename if methods else kind.__module__
-        return cls(path, kind.__name__, b"")
 
     def packed(self) -> bytes:
         """The pickle of a class that was passed from Python; empty for one read from a file."""

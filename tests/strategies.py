@@ -1,6 +1,7 @@
 """Random specs for property tests, and ways to watch them run."""
 
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import tomli_w
@@ -146,6 +147,17 @@ def watch(owner, method, before, after=lambda *_: None):
         return answer
 
     setattr(owner, method, watched)
+
+
+def playing(arms):
+    """Within this context, hosts play the rows of `arms` in turn, whatever their chances."""
+    turns = iter(np.array(arms, dtype=np.int64))
+
+    def draw(chances, uniforms):
+        played = next(turns)
+        return played, chances[np.arange(len(played)), played]
+
+    return mock.patch("fedftrl.simulation.rounds.draw", draw)
 
 
 def follow_records(host, last):

@@ -65,11 +65,11 @@ class GossipPage:
         heard = np.full((len(book.links), book.rounds, width + 1 if conserving else width), np.nan)
         self.written = Transcript(np.empty((book.rounds, width)), np.ones(book.rounds), heard)
         # Bytes are copied in place, which is faster than NumPy.
-        self._bytes = heard.data.cast("B")
+        self._bytes, self._size = heard.data.cast("B"), heard.shape[2] * heard.itemsize
 
     def hear(self, link: int, sent: int, part: bytes) -> None:
         line = link * self._rounds + sent - 1
-        self._bytes[line * len(part) : (line + 1) * len(part)] = part
+        self._bytes[line * self._size : (line + 1) * self._size] = part[: self._size]
 
     def close(self, t: int) -> None:
         if t < self._rounds:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from fedftrl.agents.algorithm import Aim, Algorithm, World
 from fedftrl.base.errors import InputError
-from fedftrl.base.plugins import Plugin
+from fedftrl.base.plugins import Plugin, hold
 from fedftrl.conformance.players import AlgorithmPlayer, EnvironmentPlayer
 from fedftrl.conformance.traffic import TrafficPlayer
 from fedftrl.conformance.trials import Trials
@@ -64,7 +64,7 @@ def _find(
         plugin = Plugin.read(given)
         kind = plugin.load(base)
     elif isinstance(given, type) and issubclass(given, base):
-        kind, plugin = given, Plugin.of(given)
+        kind, plugin = given, Plugin.read(hold(given))
     else:
         raise InputError(
             f"{given}: give a class that extends fedftrl.{base.__name__}, or my_file.py:MyClass"

@@ -87,6 +87,7 @@ def _upgrade_carrier(state: Memory, name: str, fresh: Memory, played: int) -> No
         value = state["algorithm"][name]["value"]
         fresh["held"][:, :-1], fresh["past"][:], fresh["taken"][:] = value, value, played
         saved |= fresh
+    if saved and "past" in fresh:  # late messages lack a scale, and later totals make up for them
         state["gossip"]["inbox"]["held"] = []
     if saved and "sent" in saved and "answered" in fresh:
         saved["answered"] = saved["sent"]

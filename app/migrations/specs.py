@@ -29,8 +29,10 @@ def upgraded(document: Document, format: int) -> Spec:
         spec = _from_format_2(spec)
     if format == 1:
         spec = _from_format_1(spec)
-    in_waves = spec.algorithm.mixing != "clipped" and spec.faults
-    if in_waves and (endless or format <= 2):  # its waves know one tree, and wait for ever
+    exact = spec.algorithm.mixing == "exact" or spec.privacy.masked_by
+    in_waves = exact or spec.learner.name == "batched" or spec.learner.plugin
+    waited = endless or (format == 2 and in_waves)  # its waves know one tree, and wait for ever
+    if waited and spec.faults and spec.algorithm.mixing != "clipped":
         spec = replace(spec, messages=replace(spec.messages, timeout=spec.general.rounds))
     return spec
 

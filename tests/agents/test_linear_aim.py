@@ -60,7 +60,7 @@ def test_the_aim_decides_whether_a_busy_agent_outweighs_three_quiet_ones(spec, t
     assert late_share(local(spec | tables | {"aim": aim}), best) > 0.8
 
 
-def test_a_checkpoint_without_weights_or_powers_resumes(spec, tmp_path, monkeypatch):
+def test_a_checkpoint_without_weights_or_powers_resumes(spec, tmp_path, monkeypatch, caplog):
     class Impatient(fedftrl.Watcher):
         def advance(self, done, total, on_best_arm):
             if done == 60:
@@ -72,6 +72,9 @@ def test_a_checkpoint_without_weights_or_powers_resumes(spec, tmp_path, monkeypa
     spec = on("local", spec | {"aim": "agents"}, barrier_every=20, checkpoint_every_s=0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(Block, "named_memory", as_released)
+        patch.setattr("fedftrl.coordinator.checkpoints.FORMAT", 3)
         patch.setattr("fedftrl.agents.algorithms.linear.Linear._weigh_equally", lambda self: None)
         fedftrl.run(spec, tmp_path / "run", watcher=Impatient())
-    assert late_share(fedftrl.resume(tmp_path / "run"), 1) > 0.8
+    resumed = fedftrl.resume(tmp_path / "run")
+    assert "does not fit" not in caplog.text
+    assert late_share(resumed, 1) > 0.8

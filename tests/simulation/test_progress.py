@@ -45,12 +45,13 @@ def check_progress(spec, kind, hit, first, others=()):
     ends = np.stack([graph.owners, graph.neighbours], axis=1)
     parts = part_labels(graph.size, ends[is_hit[ends[:, 0]] == is_hit[ends[:, 1]]])
     found = regrets(spec | {"faults": [lasting(kind, hit, first), *others]})
-    # The median, since one agent alone may lock onto a wrong arm, which would excuse any other.
-    usual = np.median(regrets(spec | {"algorithm": spec["algorithm"] | {"mixing": "none"}}))
+    alone = regrets(spec | {"algorithm": spec["algorithm"] | {"mixing": "none"}})
+    usual = alone.clip(np.median(alone))  # nobody need match an agent's good luck alone
     if spec["algorithm"]["name"] in SLOWER_TOGETHER:
-        usual = max(usual, regrets(spec).mean())
+        usual = usual.clip(regrets(spec).mean())
     for part in np.unique(parts[~is_hit] if kind == "crash" else parts):
-        assert found[parts == part].mean() <= 1.5 * usual + SLACK, (found, usual)
+        own = parts == part
+        assert found[own].mean() <= 1.5 * usual[own].mean() + SLACK, (found, alone)
 
 
 @st.composite

@@ -26,7 +26,7 @@ def test_push_sum_finds_the_plain_mean_where_some_are_heard_more_than_others(tmp
     topology = {"path": str(tmp_path / "g.edges"), "directed": True}
     host = local_host(plan_of(on("local", {"topology": topology, "faults": faults})))
     channel = host.algorithm.cumulative_loss
-    host.algorithm.observe = lambda t, *_: channel.add(np.array([[0], [0], [0], [8]]) * (t == 1))
+    host.algorithm.learn = lambda t, *_: channel.add(np.array([[0], [0], [0], [8]]) * (t == 1))
     host.play(1, 400)
     np.testing.assert_allclose(channel.value, 2, rtol=1e-6)
 

@@ -8,7 +8,7 @@ from strategies import plan_of
 from support import local
 
 EXACT = {"rounds": 200, "algorithm": {"name": "adaptive", "mixing": "exact"}}
-MASKS = {"privacy": {"masks": True}}
+MASKS = {"privacy": {"masks": True}, "algorithm": {"name": "batched"}}
 
 
 def crash(agent, first, last):

@@ -5,7 +5,8 @@ ends cut alike, so their sum is kept; a liar adds at most its weight times the r
 
 The gossip is conserving, so messages may be lost or late. Values grow from round to round, so mass
 that arrives is compared with the agent's own value in the rounds in which it was sent. And where
-later rounds weigh more, the radius rises with that growth.
+later rounds weigh more, the radius rises with that growth. Each end sends the scale that it would
+use, and both use the smaller, so a liar cannot widen its own radius.
 """
 
 import numpy as np
@@ -24,7 +25,7 @@ From about 5 on, a liar's pull raises the growth, and so the radius, without end
 
 class ClippedAverage(ConservingAverage):
     def __init__(self, channel: Channel, context: CarrierContext) -> None:
-        super().__init__(channel, context)
+        super().__init__(channel, context, extra=1)
         mixing, links = context.mixing, context.links
         weights = np.full(len(links), 0.5) if channel.paired else links.weights
         self._reach = mixing.radius * weights / mixing.period
@@ -35,14 +36,18 @@ class ClippedAverage(ConservingAverage):
         self._taken = np.zeros(len(links), dtype=np.int64)
         """The round in which the last total that was taken had been sent."""
 
+    def compose(self, t: int, speaking: Bools) -> None:
+        oldest = self._past[t % len(self._past)]
+        growth = np.median(np.abs(self._channel.value - oldest), axis=1) / len(self._past)
+        self.part.said[:, -1] = _ROUNDS_OF_GROWTH * growth[self._links.rows]
+        super().compose(t, speaking)
+
     def finish(self, t: int, up: Bools) -> None:
         channel, part = self._channel, self.part
-        oldest = self._past[t % len(self._past)]
-        growth = np.median(np.abs(channel.value - oldest), axis=1) / len(self._past)
-        scale = np.maximum(self._agents, _ROUNDS_OF_GROWTH * growth)[self._links.rows]
-        oldest[:] = channel.value
+        scale = np.minimum(part.said[:, -1], part.heard[:, -1]).clip(self._agents)
+        self._past[t % len(self._past)] = channel.value
         _receive(
-            self.held, self.received, part.heard, part.fresh, self._links.rows,
+            self.held, self.received, part.heard[:, :-1], part.fresh, self._links.rows,
             t, part.sent_in, self._taken, self._past, self._reach * scale, channel.paired,
         )  # fmt: skip
         settle(self.held, channel.pending, channel.value)

@@ -34,15 +34,16 @@ LEAST_WEIGHT = 0.25
 
 
 class ConservingAverage:
-    def __init__(self, channel: Channel, context: CarrierContext) -> None:
+    def __init__(self, channel: Channel, context: CarrierContext, extra: int = 0) -> None:
+        """Each message has room for `extra` numbers of a subclass, after the total."""
         rows, width = channel.value.shape
         self._channel = channel
         self._links = context.links
         self._shares = context.links.shares
         self._health = context.usable, context.receipts.unanswered
-        self.part = Part.by_link(len(context.links), width + 1, np.float64)
+        self.part = Part.by_link(len(context.links), width + 1 + extra, np.float64)
         self.held = np.hstack([channel.value, np.ones((rows, 1))])
-        self.sent: Floats = self.part.said
+        self.sent: Floats = self.part.said[:, : width + 1]
         self.received, self._answered = np.zeros((2, *self.sent.shape))
 
     def compose(self, t: int, speaking: Bools) -> None:
@@ -60,12 +61,12 @@ class ConservingAverage:
 
     def memory(self) -> Memory:
         totals = {"sent": self.sent, "received": self.received, "answered": self._answered}
-        return {"held": self.held, "newest": self.part.sent_in} | totals
+        return {"held": self.held, **totals, "newest": self.part.sent_in}
 
 
 class ConservingPair(ConservingAverage):
-    def __init__(self, channel: Channel, context: CarrierContext) -> None:
-        super().__init__(channel, context)
+    def __init__(self, channel: Channel, context: CarrierContext, extra: int = 0) -> None:
+        super().__init__(channel, context, extra)
         self._shares = np.zeros(len(context.links))
         self._turns = Turns(context.links)
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from strategies import playing
 from support import local, shared
 
 
@@ -17,9 +18,9 @@ def test_it_follows_an_independent_implementation_round_by_round(start, number):
     assert plan.world.diameter == reference["diameter"]
     assert plan.world.sigma2 == pytest.approx(reference["sigma2"], abs=1e-14)
 
-    host.block.sample = lambda t, x: np.array(run["arms"][t - 1])
     for t in range(1, plan.world.rounds + 1):
-        (x,) = host.play(t, t).x
+        with playing([run["arms"][t - 1]]):
+            (x,) = host.play(t, t).x
         np.testing.assert_allclose(x, run["x"][t - 1], rtol=1e-7, atol=0)
         cumulative_loss = host.algorithm.cumulative_loss.value
         np.testing.assert_allclose(cumulative_loss, run["L_after"][t - 1], rtol=1e-7, atol=0)

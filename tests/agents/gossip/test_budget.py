@@ -10,6 +10,7 @@ from fedftrl.agents.channels import Average, Maximum
 from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.local_engine import local_host
+from fedftrl.environments.traffic import Arrivals
 from fedftrl.simulation.rounds import Rounds
 from fedftrl.simulation.transport.transport import InProcess
 from strategies import fewer_cases, plan_of, reproducible, specs, watch
@@ -83,8 +84,7 @@ def test_once_nothing_is_added_all_agents_come_to_agree(spec):
     with reproducible(spec):
         host = local_host(plan_of(spec))
         host.play(1, ROUNDS)
-        host.choose = lambda t: host.block.rows * 0
-        host.observe = lambda t, arms: None
+        host.learn = lambda t, feedback: None
         largest = [channel.value.max(axis=0) for channel in host.block.channels]
         for t in range(ROUNDS, last, 60):
             host.play(t + 1, t + 60)
@@ -104,7 +104,8 @@ def play_apart(plan, blocks):
     for t in range(1, ROUNDS + 1):
         fates, messages = [host._fate(t) for host in hosts], {}
         for host, fate, links in zip(hosts, fates, (b.links for b in briefings), strict=True):
-            actions[t - 1, links.agents] = host._act_without(t, None, fate.down)
+            asked = Arrivals.one_each(t, len(links.agents))
+            actions[t - 1, links.agents] = host._serve(t, asked, fate.down, None)
             routes = Routes.of(list(np.arange(len(links))[:, None]))
             outgoing = map(bytes, host.gossip.compose(t, fate, routes))
             ends = zip(links.owners, links.neighbours, strict=True)

@@ -223,7 +223,7 @@ def test_a_void_wave_loses_nothing(name, combine):
     host.gossip.tap = lambda t, link, message: numbers.extend(np.frombuffer(message[3], "<i8")[:1])
     (channel,), (waves,) = host.block.channels, host.gossip.carriers
     added = waves.unsent + waves.outstanding * waves.resolution * (name == "fedexp3")
-    host.algorithm.observe = lambda *_: None
+    host.algorithm.learn = lambda *_: None
     for t in range(3, 61):
         host.play(t, t)
         if channel.value.any(axis=1).all():

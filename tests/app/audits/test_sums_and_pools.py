@@ -111,8 +111,12 @@ def test_the_audit_would_notice_if_a_stopped_wave_were_sent_again(monkeypatch):
         return max((error <= 0.01).mean() for error in errors)
 
     assert of_the_dead() < 0.4
-    use = ExactSum.use
-    monkeypatch.setattr(ExactSum, "use", lambda *args: args[-1] or use(*args))
+
+    def unless_opening(self, rows, totals, opening, use=ExactSum.use):
+        if not opening:
+            use(self, rows, totals, opening)
+
+    monkeypatch.setattr(ExactSum, "use", unless_opening)
     assert of_the_dead() == 1
 
 

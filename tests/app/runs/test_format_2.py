@@ -1,4 +1,4 @@
-"""The last release's specs give its actions, and what it stored opens and resumes."""
+"""What the release of format 2 stored opens and resumes."""
 
 import json
 import platform
@@ -9,6 +9,7 @@ import tarfile
 import pytest
 
 import fedftrl
+from fedftrl.coordinator.checkpoints import CheckpointStore
 from fedftrl.migrations.specs import upgraded
 from fedftrl.spec.document import Document
 from support import ROOT, local
@@ -52,9 +53,22 @@ def test_a_stored_run_resumes_on_ray(stored, shared_ray, name):
     assert fedftrl.resume(stored / name).summary["actions_sha256"] == HASHES[name]
 
 
-@pytest.mark.parametrize("name", specs("mended"))
-def test_a_stored_run_whose_gossip_was_mended_since_resumes_to_its_end(stored, name):
-    assert fedftrl.resume(stored / name).actions.shape == (60, 6)
+def check_goes_on(folder, caplog):
+    stored = CheckpointStore(folder / "checkpoints").latest(pytest.fail)
+    actions = fedftrl.resume(folder).actions
+    assert "does not fit" not in caplog.text
+    assert (stored.round, actions.shape) == (30, (60, 6))
+    assert (actions[:30] == stored.actions).all()
+
+
+@pytest.mark.parametrize("name", [name for name in specs("mended") if "ray" not in name])
+def test_a_stored_run_whose_rules_have_changed_goes_on_from_its_checkpoint(stored, name, caplog):
+    check_goes_on(stored / name, caplog)
+
+
+@pytest.mark.ray
+def test_it_does_so_on_ray(stored, shared_ray, caplog):
+    check_goes_on(stored / "ray-ucb", caplog)
 
 
 def test_a_finished_run_and_a_sweep_open(stored):

@@ -34,7 +34,7 @@ def test_a_stored_run_goes_on_with_what_it_had_learnt(stored, name, monkeypatch)
 def test_a_sweep_or_a_search_goes_on_and_says_that_the_rules_changed(stored, name, caplog):
     call, spec = MADE["STUDIES"][name]
     call(spec, stored / name, jobs=1, resume=True)
-    assert "thompson has changed since this began" in caplog.text
+    assert "an earlier release began this" in caplog.text
 
 
 def test_a_finished_run_opens(stored):

@@ -44,9 +44,13 @@ BATCHED = {"name": "batched"}
             "hide nothing of agents 1, 2, .*more links, .*privacy.epsilon, .*allow_exposed",
         ),
         (
-            {"topology": {"kind": "ring"}, "privacy": MASKS}
+            {"topology": {"kind": "ring"}, "privacy": MASKS, "algorithm": {"name": "batched"}}
             | {"faults": [{"kind": "leave", "agents": [1], "round": 3}]},
             "in 8 of 10 rounds, .* none of them exposed; .*allow_exposed",
+        ),
+        (
+            {"privacy": MASKS, "faults": [{"kind": "leave", "agents": [1], "round": 3}]},
+            "in round 3 these faults make agents give up a wave .* partial sum .*allow_exposed",
         ),
         (
             {"messages": {"top": 2}, "faults": [{"kind": "drop", "probability": 0.1}]},

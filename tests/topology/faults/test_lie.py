@@ -58,7 +58,7 @@ def test_a_lie_changes_what_is_sent_in_its_rounds_and_not_what_the_liar_holds(ho
     lie = {"kind": "lie", "agents": [1], "how": how, "arm": 1, "strength": 3, "rounds": [1, 1]}
     spec = {"topology": {"agents": 2}, "environment": {"arms": 2}, "faults": [lie]}
     host, heard = local_host(plan_of(on("local", spec))), []
-    host.algorithm.observe = lambda *_: None
+    host.algorithm.learn = lambda *_: None
     host.gossip.tap = lambda t, link, fields: heard.append(np.frombuffer(fields[3]).tolist())
     host.algorithm.cumulative_loss.value[:] = 1, 2
     host.play(1, 2)

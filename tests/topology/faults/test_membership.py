@@ -61,7 +61,6 @@ def test_a_leaver_that_parts_the_graph_gets_a_note():
         ("fedftrl", [move("leave", 5), move("leave", 9)], "agent 3 is already out of the run"),
         ("fedftrl", [move("leave", 5), move("join", 5)], "agent 3 joins and leaves in round 5"),
         ("fedftrl", [move("leave", 1, range(4))], "every agent lies or is absent"),
-        ("gossip-ucb", [move("leave", 5)], "no agent can leave: its sample means would stay"),
         ("drrb", [move("join", 5)], "no agent can join"),
     ],
 )

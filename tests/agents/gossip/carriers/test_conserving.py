@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from fedftrl.coordinator.local_engine import local_host
-from strategies import plan_of, reproducible, specs
+from strategies import plan_of, playing, reproducible, specs
 from support import ROOT, local
 
 BIASED = tomllib.loads((ROOT / "examples/faults/biased.toml").read_text())
@@ -24,12 +24,12 @@ def test_on_a_reliable_network_conserving_equals_plain_up_to_rounding(spec):
             local_host(plan_of(spec | {"algorithm": spec["algorithm"] | {"mixing": mixing}}))
             for mixing in ("plain", "conserving")
         )
-        conserving.algorithm.choose = lambda t, choose=conserving.algorithm.choose: (
-            choose(t),
-            arms[t - 1].astype(np.int64),  # rounding may break a tie another way
-        )[1]
         arms = plain.play(1, 25).actions
-        conserving.play(1, 25)
+        decide = conserving.decide
+        if not conserving.algorithm.takes_traffic():  # its choice is certain, so it is replaced
+            conserving.decide = lambda t, asked: np.eye(len(decide(t, asked)[0]))[arms[t - 1]]
+        with playing(arms):  # rounding may break a tie another way
+            conserving.play(1, 25)
         one, other = (host.block.channels[0].value for host in (plain, conserving))
         np.testing.assert_allclose(one, other, rtol=1e-6, atol=1e-9)
 

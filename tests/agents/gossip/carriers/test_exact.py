@@ -14,7 +14,7 @@ EXACT = {"name": "adaptive", "mixing": "exact"}
 
 
 @st.composite
-def exact_specs(draw, rounds, healed_by, timeout=False):
+def exact_specs(draw, rounds, healed_by, timeout=10**6):
     spec = draw(specs(rounds, healed_by, ["fedftrl", "fedexp3", "adaptive", "batched"]))
     spec["algorithm"] = {k: v for k, v in spec["algorithm"].items() if k != "records"}
     spec["algorithm"]["mixing"] = "exact"

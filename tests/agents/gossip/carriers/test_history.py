@@ -10,7 +10,7 @@ from fedftrl.coordinator.local_engine import local_host
 from strategies import faults, fewer_cases, plan_of, reproducible, topologies, watch
 from support import local, on
 
-MASKS = {"privacy": {"masks": True}}
+MASKS = {"privacy": {"masks": True, "allow_exposed": True}}
 DEAD = {"faults": [{"kind": "crash", "agents": [15], "rounds": [10, 400]}], "rounds": 400}
 
 
@@ -78,7 +78,7 @@ def test_what_an_agent_asks_to_have_summed_goes_into_one_wave_at_most(spec):
 @pytest.mark.parametrize("name", ["adaptive", "thompson", "batched"])
 def test_masked_agents_learn_without_a_dead_one(name):
     spec = DEAD | MASKS | {"algorithm": {"name": name}}
-    stalled = local(spec | {"messages": {"timeout": False}}).summary["regret"]["mean"]
+    stalled = local(spec | {"messages": {"timeout": 400}}).summary["regret"]["mean"]
     assert local(spec).summary["regret"]["mean"] < 0.7 * stalled
 
 

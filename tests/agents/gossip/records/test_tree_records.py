@@ -78,6 +78,6 @@ def test_a_sum_out_of_range_names_its_agent_and_round(measure_traffic, weight, t
     host = local_host(
         plan_of(spec | {"engine": {"kind": "local", "measure_traffic": measure_traffic}})
     )
-    host.algorithm.observe = lambda *_: host.block.flood.make(0, weight)
+    host.algorithm.learn = lambda *_: host.block.flood.make(0, weight)
     with pytest.raises(InputError, match=f"agent 0's sum in round {t} is outside ±2.75e"):
         host.play(1, 5)
