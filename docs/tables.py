@@ -32,7 +32,7 @@ from fedftrl.spec.combinations import CLASHES
 from fedftrl.spec.fields import keys_of
 
 ROOT = Path(__file__).resolve().parent.parent
-MARKED = re.compile(r"^(<!-- (keys|combinations|searched)\b(.*?)-->\n)\n?((?:\|.*\n)*)", re.M)
+MARKED = re.compile(r"^(<!-- (keys|combinations|searched)\b(.*?)-->\n)((?:\|.*\n)*)", re.M)
 KEY_COLUMNS = ["Key", "Default", "Allowed", "Meaning"]
 
 _TYPES = {bool: "boolean", str: "text", Path: "path", int: "integer", float: "number"}
@@ -89,7 +89,7 @@ def _searched() -> Rows:
 
 
 def _keys(options: str, table: str) -> Rows:
-    owners, written = _declared(options)
+    owners, written = declared(options)
     cells = [[c.strip() for c in re.split(r"(?<!\\)\|", line)[1:-1]] for line in table.splitlines()]
     if cells[:1] != [KEY_COLUMNS] or any(len(row) != len(KEY_COLUMNS) for row in cells):
         raise TableError(f"the table under keys{options}needs the columns {', '.join(KEY_COLUMNS)}")
@@ -106,7 +106,7 @@ def _keys(options: str, table: str) -> Rows:
     return [KEY_COLUMNS, *rows]
 
 
-def _declared(options: str) -> tuple[dict[str, list[type]], list[str]]:
+def declared(options: str) -> tuple[dict[str, list[type]], list[str]]:
     """The dataclasses that declare each key, and the keys whose rows stay as written."""
     owners: dict[str, list[type]] = {}
     prefix, omitted, written = "", [], []
