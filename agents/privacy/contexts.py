@@ -44,17 +44,27 @@ class OnContexts:
 
     @classmethod
     def calibrated(cls, epsilon: float, delta: float, features: int) -> "OnContexts":
-        """By Google's library, which follows Balle and Wang (2018)."""
         if epsilon > _MOST_EPSILON:
             raise InputError(f"privacy.epsilon: with contexts it must be at most {_MOST_EPSILON}")
-        try:
-            from pydp.algorithms.numerical_mechanisms import GaussianMechanism
-        except ImportError:
-            raise InputError(
-                "privacy: noise on contexts needs python-dp, which is not installed"
-            ) from None
         reach = features + 1
-        return cls(delta, reach, GaussianMechanism(epsilon, delta, SENSITIVITY * reach).std)
+        return cls(delta, reach, SENSITIVITY * reach * gaussian_deviation(epsilon, delta))
+
+
+def gaussian_deviation(epsilon: float, delta: float) -> float:
+    """The least noise that makes a sensitivity of 1 (ε, δ)-private, rounded up by at most 0.1%."""
+
+    def suffices(deviation: float) -> bool:
+        """The exact condition of Balle and Wang (2018), Theorem 8."""
+        shift, half = epsilon * deviation / math.sqrt(2), 1 / (deviation * math.sqrt(8))
+        return math.erfc(shift - half) - math.exp(epsilon) * math.erfc(shift + half) <= 2 * delta
+
+    low, high = 0.0, 1.0
+    while not suffices(high):
+        low, high = high, 2 * high
+    while high - low > 1e-3 * low:
+        middle = (low + high) / 2
+        low, high = (low, middle) if suffices(middle) else (middle, high)
+    return high
 
 
 class ContextNoise:

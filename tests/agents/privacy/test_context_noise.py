@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import kstest, norm
 
 from fedftrl.agents.algorithm import Block, Feedback, World
-from fedftrl.agents.privacy.contexts import ContextNoise, OnContexts
+from fedftrl.agents.privacy.contexts import ContextNoise, OnContexts, gaussian_deviation
 from fedftrl.base.draws import Dice, agent_keys
 from support import local
 
@@ -41,6 +41,37 @@ def test_the_two_outcomes_that_differ_most_are_private_at_the_stated_delta(epsil
     far = np.linalg.norm(points[:, None] - points, axis=2).max()
     delta = norm.cdf(far / 2 - epsilon / far) - np.exp(epsilon) * norm.cdf(-far / 2 - epsilon / far)
     assert 1e-7 < delta <= 1e-6
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "delta", "deviation"),
+    [
+        (0.001, 1e-6, 2438.0),
+        (0.01, 1e-5, 243.875),
+        (0.1, 1e-6, 36.3125),
+        (0.5, 1e-12, 12.8515625),
+        (1, 1e-5, 3.732421875),
+        (1, 1e-6, 4.2265625),
+        (2, 1e-9, 2.845703125),
+        (4, 0.01, 0.66943359375),
+        (10, 1e-6, 0.54150390625),
+        (100, 1e-6, 0.09783935546875),
+    ],
+)
+def test_the_deviation_is_that_of_googles_library(epsilon, delta, deviation):
+    """The numbers are `GaussianMechanism(epsilon, delta, 1).std` in python-dp 1.1.5."""
+    assert gaussian_deviation(epsilon, delta) == deviation
+
+
+@pytest.mark.parametrize("delta", [1e-15, 1e-9, 1e-6, 0.01])
+def test_the_deviation_meets_the_exact_delta_and_a_thousandth_less_does_not(delta):
+    def exact_delta(epsilon, deviation):
+        shift, half = epsilon * deviation, 0.5 / deviation
+        return norm.cdf(half - shift) - np.exp(epsilon + norm.logcdf(-half - shift))
+
+    for epsilon in np.geomspace(1e-4, 100, 25):
+        deviation = gaussian_deviation(epsilon, delta)
+        assert exact_delta(epsilon, deviation) <= delta < exact_delta(epsilon, deviation / 1.001)
 
 
 def test_a_release_is_the_sums_and_gaussian_noise_on_every_arm_and_nothing_else():
