@@ -13,9 +13,10 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
-    compiled = numba.njit(error_model="numpy")(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the home folder is writable
+def kernel(function: Function, *, nogil: bool = False) -> Function:
+    compiled = numba.njit(nogil=nogil, error_model="numpy")(function)
+    # Where neither the package's folder nor the home folder is writable, each process compiles.
+    with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
 
@@ -27,4 +28,4 @@ def inlined(function: Function) -> Function:
 
 def threaded(function: Function) -> Function:
     """A kernel that lets other threads run meanwhile."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return kernel(function, nogil=True)
