@@ -9,3 +9,8 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 def printable(text: object) -> str:
     """The text on one line, with unsafe characters escaped, as in `\\x1b`."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def shown(cell: str) -> str:
+    """A cell as a message quotes it: on one line, and not too long."""
+    return repr(cell if len(cell) <= 40 else cell[:40] + "…")

@@ -5,8 +5,7 @@ A file becomes a `Sheet` of text cells that remember their lines, and `headed` f
 
 import io
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +16,8 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_array, as_text, read_bytes, refuse_unless_room
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS
+from fedftrl.base.names import is_number, name_key
+from fedftrl.base.printable import shown
 
 MAX_CELLS = 60_000_000
 MAX_COLUMNS = 2 * MAX_ARMS
@@ -35,32 +36,6 @@ _MEANT_AS_NUMBER = r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—]+|#.*|n/?a|na
 _SAMPLE_CHARACTERS, _HEAD_ROWS = 100_000, 50
 _TOTAL = re.compile(r"(grand |sub)?(totals?( [a-z ]+)?|sum|mean|average):?", re.IGNORECASE)
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
-
-
-def shown(cell: str) -> str:
-    """A cell as a message quotes it: on one line, and not too long."""
-    return repr(cell if len(cell) <= 40 else cell[:40] + "…")
-
-
-def name_key(name: str) -> str:
-    """Names that differ only in letter case, spacing or Unicode form are the same name."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
-
-
-def stray_name(names: Iterable[str] | None, others: Iterable[str] | None) -> str | None:
-    """A name that `others` lack, if the lists share a non-numeric name and so should match."""
-    keys, other_keys = {name_key(n): n for n in names or ()}, set(map(name_key, others or ()))
-    if all(map(is_number, keys.keys() & other_keys)):
-        return None
-    return next((name for key, name in keys.items() if key not in other_keys), None)
-
-
-def is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
 
 
 def _natural(name: str) -> tuple[float, list[str | tuple[int, str]], str]:

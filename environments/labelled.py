@@ -13,7 +13,9 @@ from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError, quantity
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_FEATURES
-from fedftrl.base.tables import Headed, headed, is_counting, is_number, read_sheet, shown
+from fedftrl.base.names import is_number
+from fedftrl.base.printable import shown
+from fedftrl.base.tables import Headed, headed, is_counting, read_sheet
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel
 from fedftrl.environments.traffic import Arrivals
 

@@ -23,7 +23,8 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import MAX_FILE_BYTES, stamp, unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS
-from fedftrl.base.tables import Sheet, as_sheet, headed, shown
+from fedftrl.base.printable import shown
+from fedftrl.base.tables import Sheet, as_sheet, headed
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes
 from fedftrl.environments.streams import RatingStream
 

@@ -19,7 +19,9 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, as_array, read_bytes, stamp
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
-from fedftrl.base.tables import Headed, Sheet, as_sheet, find_header, headed, is_number, shown
+from fedftrl.base.names import is_number
+from fedftrl.base.printable import shown
+from fedftrl.base.tables import Headed, Sheet, as_sheet, find_header, headed
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes
 from fedftrl.environments.scale import Scale, Values
 from fedftrl.environments.streams import TableStream

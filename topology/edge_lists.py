@@ -8,7 +8,9 @@ import polars as pl
 
 from fedftrl.base.contents import refuse_unless_room
 from fedftrl.base.errors import InputError
-from fedftrl.base.tables import is_number, parse_sheet, separators, shown
+from fedftrl.base.names import is_number
+from fedftrl.base.printable import shown
+from fedftrl.base.tables import parse_sheet, separators
 from fedftrl.topology.edge_tables import is_connected, leads_on, read_table
 from fedftrl.topology.listing import GraphKeys, Listing
 

@@ -14,7 +14,8 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_text
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_EDGES
-from fedftrl.base.tables import as_sheet, shown
+from fedftrl.base.printable import shown
+from fedftrl.base.tables import as_sheet
 from fedftrl.base.unread import unread
 from fedftrl.topology.edge_lists import parse_edge_list
 from fedftrl.topology.edge_tables import read_table

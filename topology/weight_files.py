@@ -7,7 +7,7 @@ import numpy as np
 
 from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.errors import InputError
-from fedftrl.base.tables import name_key, stray_name
+from fedftrl.base.names import name_key, stray_name
 from fedftrl.topology.distances import diameter
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.listing import number_ranks

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from fedftrl.base.errors import InputError
-from fedftrl.base.tables import shown
+from fedftrl.base.printable import shown
 from fedftrl.live.decisions import FIRST_LINE, FORMULA
 
 PathLike = str | os.PathLike[str]

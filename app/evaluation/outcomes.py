@@ -12,7 +12,8 @@ import polars as pl
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
-from fedftrl.base.tables import name_key, shown
+from fedftrl.base.names import name_key
+from fedftrl.base.printable import shown
 from fedftrl.evaluation.logs import PathLike, is_decision_log, read_decisions
 from fedftrl.evaluation.plain import read_plain
 

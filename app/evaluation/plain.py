@@ -10,7 +10,9 @@ import polars as pl
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_ARMS
-from fedftrl.base.tables import Headed, Sheet, headed, name_key, read_sheet, shown
+from fedftrl.base.names import name_key
+from fedftrl.base.printable import shown
+from fedftrl.base.tables import Headed, Sheet, headed, read_sheet
 
 _HEADINGS = {
     "arm": "arm, action, variant, treatment, chosen arm, arm name, arm id, item id, choice, name",

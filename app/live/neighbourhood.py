@@ -19,8 +19,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedftrl.agents.wire.frames import Malformed
+from fedftrl.base.names import name_key
 from fedftrl.base.printable import printable
-from fedftrl.base.tables import name_key
 from fedftrl.live import protocol, session, site_counter
 from fedftrl.live.holdings import Columns
 from fedftrl.live.protocol import Hello, News

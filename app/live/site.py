@@ -20,8 +20,8 @@ from fedftrl.base.draws import Dice
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_ARMS, ArmCount, Seed, Silence
+from fedftrl.base.names import name_key
 from fedftrl.base.printable import printable
-from fedftrl.base.tables import name_key
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.scale import Scale

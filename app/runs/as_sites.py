@@ -9,7 +9,7 @@ import tomli_w
 
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.files import write_whole
-from fedftrl.base.tables import name_key
+from fedftrl.base.names import name_key
 from fedftrl.environments.traffic import FeedbackOptions
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fedftrl.base.tables import name_key
+from fedftrl.base.names import name_key
 from fedftrl.base.unread import unread
 from fedftrl.coordinator.plan import Plan
 from fedftrl.environments.environment import DataSizes

@@ -12,7 +12,8 @@ from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES, MAX_ROUNDS
-from fedftrl.base.tables import name_key, shown, stray_name
+from fedftrl.base.names import name_key, stray_name
+from fedftrl.base.printable import shown
 from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.waiting import why_unpredicted

@@ -16,6 +16,7 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.limits import Agent, Milliseconds
+from fedftrl.base.names import name_key, stray_name
 from fedftrl.topology.faults.fault import (
     Agents,
     Effect,
@@ -120,8 +121,6 @@ class Latency(LinkFault):
 
     def _site_rows(self, graph: Graph) -> Ints:
         """Each agent's row of the matrix. Without `sites`: by name, or else in order."""
-        from fedftrl.base.tables import name_key, stray_name
-
         count = len(self._round_trips.values)
         row_of = {name_key(name): row for row, name in enumerate(self._round_trips.names or ())}
         sites: list[str] | list[int] | None = self.sites
