@@ -60,6 +60,8 @@ def main() -> None:
         _fail(str(error), 2)
     except RunError as error:
         _fail(str(error), 1)
+    except ModuleNotFoundError as error:  # a site's image has few libraries, an Intel Mac no Ray
+        _fail(f"this needs {error.name}, which is not installed", 1)
     except MemoryError:
         _fail("this machine ran out of memory; lower the agents, arms or rounds", 1)
 
