@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest $(WORKERS)
 LOWEST ?= build/lowest
 TEST_TOOLS := hypothesis pytest pytest-timeout pytest-xdist
 
-.PHONY: run demo docs test test-quick test-long test-lowest lint types
+.PHONY: run demo docs test test-quick test-long test-lowest wheels lint types
 
 run: $(VENV)/.run
 	$(BIN)/fedftrl run $(ARGS)
@@ -38,6 +38,11 @@ test-lowest: $(VENV)/.test
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e '.[serve]'
 	$(BIN)/uv pip install --quiet --python $(LOWEST) -c constraints.txt $(TEST_TOOLS)
 	$(LOWEST)/bin/pytest $(WORKERS) $(ARGS)
+
+# Asks the package index for wheels for every platform. Run it after changing a dependency.
+wheels: $(VENV)/.run
+	$(INSTALL) uv
+	$(BIN)/python tests/wheels.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

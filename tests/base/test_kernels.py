@@ -7,8 +7,8 @@ import pytest
 pytestmark = pytest.mark.slow
 
 SCRIPT = """
-from fedftrl.base.kernels import kernel
-@kernel
+from fedftrl.base.kernels import {compiler}
+@{compiler}
 def double(x):
     return 2 * x
 print(double(21), sum(double.stats.cache_hits.values()))
@@ -16,8 +16,11 @@ print(double(21), sum(double.stats.cache_hits.values()))
 
 
 @pytest.mark.parametrize(("writable", "hits"), [(True, "1"), (False, "0")])
-def test_a_kernel_is_kept_on_disk_where_it_can_be_and_runs_anyway(tmp_path, writable, hits):
-    (tmp_path / "my.py").write_text(SCRIPT)
+@pytest.mark.parametrize("compiler", ["kernel", "threaded"])
+def test_a_kernel_is_kept_on_disk_where_it_can_be_and_runs_anyway(
+    tmp_path, compiler, writable, hits
+):
+    (tmp_path / "my.py").write_text(SCRIPT.format(compiler=compiler))
     if not writable:
         (tmp_path / "__pycache__").touch()
     homeless = os.environ | {
