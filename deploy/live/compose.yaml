@@ -5,7 +5,7 @@
 name: fedftrl-live
 
 x-site: &site
-  image: fedftrl:local
+  image: fedftrl-site:local
   pull_policy: never
   init: true
   restart: unless-stopped
@@ -13,7 +13,7 @@ x-site: &site
   security_opt: [no-new-privileges:true]
   entrypoint: [fedftrl, serve, --listen, "0.0.0.0:8400", --token-file, /run/secrets/site/token]
   healthcheck:
-    test: wget -q -T 2 -O /dev/null http://127.0.0.1:8400/ready
+    test: python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:8400/ready', timeout=2)"
     interval: 5s
     start_period: 120s
 
@@ -32,7 +32,7 @@ services:
     <<: *site
     build:
       context: ../..
-      dockerfile: deploy/Dockerfile
+      dockerfile: deploy/live/Dockerfile
     pull_policy: build
     command: [/sites/site-0.toml]
     ports: ["127.0.0.1:8400:8400"]

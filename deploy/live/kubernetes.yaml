@@ -1,6 +1,6 @@
 # One live site. For another, replace its name throughout, as deploy/README.md does.
 # It needs a ConfigMap with site.toml and a Secret with key and token, both named as the site is.
-# Push the image of deploy/Dockerfile to your registry, and name it at `image:` below.
+# Push the image of deploy/live/Dockerfile to your registry, and name it at `image:` below.
 
 # For its neighbours. They must find it before it is ready, since linking makes it so.
 apiVersion: v1
@@ -48,7 +48,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: site
-          image: registry.example.com/fedftrl:latest
+          image: registry.example.com/fedftrl-site:latest
           command:
             - fedftrl
             - serve

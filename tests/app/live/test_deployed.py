@@ -63,9 +63,7 @@ def test_a_site_follows_its_config_map(tmp_path):
 
 def test_the_pod_can_read_its_secret_and_meets_the_restricted_security_standard():
     assert SECRET["defaultMode"] & 0o040
-    assert (
-        f"USER 1000:{POD['securityContext']['fsGroup']}" in (LIVE.parent / "Dockerfile").read_text()
-    )
+    assert f"USER 1000:{POD['securityContext']['fsGroup']}" in (LIVE / "Dockerfile").read_text()
     assert POD["securityContext"]["runAsNonRoot"]
     assert CONTAINER["securityContext"]["capabilities"] == {"drop": ["ALL"]}
 
