@@ -15,6 +15,14 @@ pytestmark = pytest.mark.slow
 
 SIMULATED = {"coordinator", "environments", "runs", "simulation", "topology"}
 HEAVY = {"aiohttp", "jinja2", "matplotlib", "networkx", "optuna", "polars", "ray", "rich", "typer"}
+HIDE = """
+import sys
+class Hider:
+    def find_spec(name, *_):
+        if name in {}:
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Hider)
+"""
 SITE = """
 import fedftrl
 with fedftrl.Agent({"name": "a", "arms": ["old", "new"]}) as agent:
@@ -24,8 +32,7 @@ with fedftrl.Agent({"name": "a", "arms": ["old", "new"]}) as agent:
 
 
 def python(script, *arguments, without=()):
-    hide = f"import sys; sys.modules.update(dict.fromkeys({sorted(without)}))\n"
-    command = [sys.executable, "-c", hide + script, *arguments]
+    command = [sys.executable, "-c", HIDE.format(sorted(without)) + script, *arguments]
     return subprocess.run(command, capture_output=True, text=True)
 
 
