@@ -85,7 +85,7 @@ class Requests(NamedTuple):
         """(n, K): each request's row of the (rows, K) x, scaled up over its available arms."""
         chances = x.take(self.rows, axis=0)
         if self.available is not None:
-            chances = np.maximum(chances, 1e-300) * self.available
+            chances = np.where(self.available, np.maximum(chances, 1e-300), 0)
             chances /= chances.sum(axis=1, keepdims=True)
         return chances
 
@@ -150,6 +150,7 @@ class Block:
         self.agents = agents
         """(rows,) the agents' numbers."""
         self.rows = np.arange(len(agents))
+        self._no_renewal = np.zeros(len(agents))
         self.reach = np.full(len(agents), world.agents)
         """(rows,) how many agents each one's averages are over: V, or fewer while cut off."""
         self.dice = dice
@@ -218,7 +219,7 @@ class Block:
         """(rows,) for an average of values that each agent keeps revising. If each adds this share
         of (own value − average) in every round, the values of agents that are gone wash out."""
         if not self.world.leavers:
-            return np.zeros(len(self.rows))
+            return self._no_renewal
         # It must be slow beside mixing, which in a part of m agents takes about m² rounds at most.
         slowest = min(0.005, 0.02 * (1 - self.world.sigma2))
         return np.where(self.reach < self.world.agents, 0.05 / self.reach**2, 0).clip(slowest)

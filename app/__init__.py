@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fedftrl.evaluation.logs import read_decisions as read_decisions
     from fedftrl.live.agent import Agent as Agent
     from fedftrl.live.agent import Choice as Choice
-    from fedftrl.live.clock import ManualClock as ManualClock
+    from fedftrl.live.agent import ManualClock as ManualClock
     from fedftrl.live.tickets import TicketError as TicketError
     from fedftrl.loading import load as load
     from fedftrl.reports.reporting import report as report
@@ -47,7 +47,7 @@ _HOMES = {
     "Environment": "environments.custom",
     "Feedback": "agents.algorithm",
     "InputError": "base.errors",
-    "ManualClock": "live.clock",
+    "ManualClock": "live.agent",
     "Range": "base.ranges",
     "Requests": "agents.algorithm",
     "Result": "runs.results",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.system import WINDOWS
 
 
 def partial_of(path: Path) -> Path:
@@ -17,6 +18,8 @@ def partial_of(path: Path) -> Path:
 
 def sync_folder(folder: Path) -> None:
     """A rename outlives a power cut only once its folder is on disk too."""
+    if WINDOWS:  # which cannot open a folder
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

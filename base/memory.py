@@ -1,12 +1,13 @@
 """How much memory is left, under every limit that the machine sets."""
 
 import math
-import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from fedftrl.base.system import soft_limit
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By controller (cgroup v2, then v1): the file with the limit, and the statistic that counts memory
@@ -19,15 +20,9 @@ def free_memory() -> float:
     return max(0, min([psutil.virtual_memory().available, *_left_in_groups()]))
 
 
-def address_space() -> int | None:
-    """The bytes that `ulimit -v` allows each process, if it is set."""
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return None if cap == resource.RLIM_INFINITY else cap
-
-
 def shortage(needed: float, elsewhere: float = 0) -> str | None:
     """Why `needed` bytes do not fit, or None. `elsewhere` of them are in other processes."""
-    space = (address_space() or math.inf) - psutil.Process().memory_info().vms
+    space = (soft_limit("RLIMIT_AS") or math.inf) - psutil.Process().memory_info().vms
     for size, free, kind in (
         (needed, free_memory(), "memory"),
         (needed - elsewhere, max(0, space), "address space (ulimit -v)"),

@@ -93,8 +93,7 @@ class ActorGroup:
 
     def _wait(self, busy: list[Member]) -> list[Member]:
         began = time.monotonic()
-        references = [member.pending for member in busy]
-        ready = set(ray.wait(references, num_returns=len(busy), timeout=_SLICE_S)[0])
+        ready = _ready([member.pending for member in busy], _SLICE_S)
         self._clock += min(time.monotonic() - began, 4 * _SLICE_S)
         return [member for member in busy if member.pending in ready]
 
@@ -120,7 +119,7 @@ class ActorGroup:
     def _ping(self, members: list[Member], when: str) -> bool:
         """Keep the pings going. Returns whether any actor has reached a later round."""
         out = [member.ping for member in members if member.ping is not None]
-        ready = set(ray.wait(out, num_returns=len(out), timeout=0)[0]) if out else set()
+        ready = _ready(out, 0)
         moved, due = False, self._clock - min(_PING_EVERY_S, self._timeout_s / 2)
         for member in members:
             if member.ping in ready:
@@ -158,11 +157,7 @@ class ActorGroup:
             for member in living
         }
         references = [reference for own in owed.values() for reference in own]
-        ready: set[Any] = set()
-        if references:
-            ready = set(
-                ray.wait(references, num_returns=len(references), timeout=self._timeout_s)[0]
-            )
+        ready = _ready(references, self._timeout_s)
         for member, own in owed.items():
             try:
                 member.lost = not ready.issuperset(own)
@@ -179,6 +174,10 @@ class ActorGroup:
         if member is not None:
             with suppress(RayError):
                 ray.kill(member.handle)
+
+
+def _ready(calls: list[Any], within_s: float) -> set[Any]:
+    return set(ray.wait(calls, num_returns=len(calls), timeout=within_s)[0]) if calls else set()
 
 
 def _size(values: Sequence[Any]) -> int:

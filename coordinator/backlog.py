@@ -45,19 +45,17 @@ def foresee_backlog(plan: Plan) -> Backlog:
     for t in range(step, world.rounds + 1, step):
         silent, lag = np.ones(len(owners), dtype=bool), np.full(len(owners), world.rounds)
         for then in range(max(t - step, t - _ROUNDS_A_SAMPLE) + 1, t + 1):
-            fate = Fate(world.agents, len(owners))
-            for effect in briefing.effects:
-                effect.apply(then, fate)
+            fate = Fate.of(then, briefing.effects, world.agents, len(owners))
             cut = fate.lost | fate.down[owners]
             silent &= cut | cut[opposites]
             lag = np.minimum(lag, fate.lag)
-        silence = (silence + step) * silent
+        silence = np.where(silent, silence + step, 0)
         trip = lag + lag[opposites]
-        slow_for = (slow_for + step) * (trip > 0)
+        slow_for = np.where(trip > 0, slow_for + step, 0)
         # On slow links, only the records of near agents have had the time to arrive.
         near = (hops <= t / (1 + lag.mean())).mean()
         sizes = a_round * near * np.maximum(silence - step, np.minimum(trip, slow_for))
-        in_flight = np.minimum(lag, slow_for) * (t + lag <= world.rounds)
+        in_flight = np.where(t + lag <= world.rounds, np.minimum(lag, slow_for), 0)
         message = max(message, sizes.max())
         memory = max(memory, sizes @ (in_flight + 2))
         traffic += step * sizes.sum()

@@ -96,8 +96,7 @@ class Coordinator:
             self._seconds[: resumed.round] = resumed.seconds
             if self._x is not None:
                 self._x[: resumed.round] = resumed.x
-            if resumed.metrics is not None:
-                self._metrics[: resumed.round] = resumed.metrics
+            self._metrics[: resumed.round] = resumed.metrics
 
     def run(self, started: float) -> Outcome:
         """`started` is the `time.monotonic()` from which start-up counts."""

@@ -31,7 +31,7 @@ class Checkpoint:
     actions: Actions
     seconds: Floats
     x: Floats | None
-    metrics: Floats | None = None
+    metrics: Floats
     format: int = FORMAT
 
 
@@ -55,6 +55,7 @@ def read(path: Path) -> Checkpoint:
     if not 1 <= version <= FORMAT:
         raise Damaged(f"it has format {version}, and this fedftrl reads formats 1 to {FORMAT}")
     fields = unpack(data[_HEADER.size :])
+    fields["metrics"] = fields.get("metrics", np.empty((fields["round"], 0)))  # new in format 3
     return Checkpoint(**fields | {"states": [*map(bytes, fields["states"])], "format": version})
 
 

@@ -9,7 +9,6 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.memory import shortage
 from fedftrl.coordinator.backlog import WORTH_A_WARNING, foresee_backlog
 from fedftrl.coordinator.plan import Plan
-from fedftrl.topology.faults.delay import Delay
 
 ACTOR_BYTES = 110e6
 _RAY_BYTES = 500e6
@@ -23,7 +22,7 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     world, engine, links = plan.world, plan.engine, plan.links_with_messages
     V, K, T = world.agents, world.arms, world.rounds
     actors = math.ceil(V / engine.agents_per_actor) if engine.kind == "ray" else 0
-    here = engine.kind == "local" or engine.address is None
+    here = 1 if engine.kind == "local" or engine.address is None else 0  # the share of the agents
     waiting = K * (min(world.diameter, T) + 2)
     held = {"flood": 16 * waiting + 4 * V, "tree": 6 * waiting}.get(plan.mixing.records, 0)
     ledgers = held if links and plan.declared.flood else 0
@@ -31,14 +30,15 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
     state += V * sum(array.nbytes for array in plan.declared.memory() if array.ndim > 2)
     if plan.mixing.way == "coded conserving":  # copies, and the codes that may become a base
         state += links * K * (32 + 2 * plan.mixing.bits)
-    state += V * plan.mixing.masks * len(plan.declared.channels) * 4096
+    if plan.mixing.masks:
+        state += V * len(plan.declared.channels) * 4096
     span = min(engine.barrier_every, T)
-    lag = min(T, sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay)))
+    lag = min(T, plan.longest_lag)
     requests = V if plan.rates is None else float(plan.rates.sum())
     feedback = plan.feedback
     spread = feedback.jitter + max(np.max(feedback.success_delay), np.max(feedback.failure_delay))
     awaited = min(T, feedback.delay + spread + (feedback.wait or 0))
-    numbers = plan.recipe.kind.takes_contexts * K * ridge.width(world.features)
+    numbers = K * ridge.width(world.features) if plan.recipe.kind.takes_contexts else 0
     return {
         "environment": (
             here * 8 * numbers * (12 * V + links * (6 + lag))
@@ -55,7 +55,10 @@ def footprint(plan: Plan) -> dict[str, tuple[float, str]]:
         ),
         "faults": (here * lag * links * (8 * K + 150), "shorten the delay"),
         "rounds": (T * (9 * V + 16 * K + 16 * actors + 200), "lower the rounds, agents or arms"),
-        "output.trace": (plan.trace * 32 * T * V * K, "turn the trace off, or shorten the run"),
+        "output.trace": (
+            32 * T * V * K if plan.trace else 0,
+            "turn the trace off, or shorten the run",
+        ),
         "topology.agents": ((1 + 2 * here) * state, "lower the agents, their links or the arms"),
         "engine.barrier_every": (here * span * (48 * links + 40 * V), "lower it"),
         "engine.agents_per_actor": (
@@ -70,7 +73,7 @@ def refuse_too_large(plan: Plan) -> list[str]:
     parts = footprint(plan)
     needed = sum(size for size, _ in parts.values())
     own = "rounds", "output.trace"  # what the coordinator holds
-    in_actors = (plan.engine.kind == "ray") * sum(parts[key][0] for key in parts.keys() - own)
+    in_actors = sum(parts[key][0] for key in parts.keys() - own) if plan.engine.kind == "ray" else 0
     if lack := shortage(needed, in_actors):
         key = max(parts, key=lambda key: parts[key][0])
         raise InputError(f"{key}: the run needs {lack}; {parts[key][1]}")

@@ -11,7 +11,7 @@ from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.stretches import Stretches
 from fedftrl.coordinator.waiting import OnTheClock, SimulatedClock
 from fedftrl.simulation.rounds import Report, Rounds
-from fedftrl.simulation.shortcut.gossip import Shortcut
+from fedftrl.simulation.shortcut.whole_graph import Shortcut
 from fedftrl.simulation.transport.transport import InProcess
 
 

@@ -10,7 +10,6 @@ from annotated_types import Ge, Le, Len
 from fedftrl.agents.algorithm import Block, World
 from fedftrl.agents.channels import Broadcast
 from fedftrl.agents.gossip.mixing import Messages, Mixing
-from fedftrl.agents.gossip.ways import ways_of
 from fedftrl.agents.host import Noise
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.arrays import Actions, Floats, Ints
@@ -28,9 +27,10 @@ from fedftrl.environments.scale import Scale
 from fedftrl.environments.streams import Choices, RoundByRound
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.simulation.rounds import Briefing
-from fedftrl.simulation.shortcut.whole_graph import SHORTCUTS
+from fedftrl.simulation.shortcut.whole_graph import has_shortcut
 from fedftrl.topology.changing import most_at_once
 from fedftrl.topology.crowds import crowds_on, key_pairs, with_cover
+from fedftrl.topology.faults.delay import Delay
 from fedftrl.topology.faults.fault import Effect, Fault, FaultContext, WindowedFault
 from fedftrl.topology.faults.journal import Journal
 from fedftrl.topology.faults.kill import Kill
@@ -102,6 +102,21 @@ class Plan:
         batches = self.noise is not None and self.noise.kind == "batch"
         return not (traffic or contexts or batches or self.mixing.scheme == "central")
 
+    @property
+    def longest_lag(self) -> int:
+        """The most rounds by which delay faults can hold a message."""
+        return sum(fault.lag + fault.jitter for fault in self.faults if isinstance(fault, Delay))
+
+    @property
+    def waits(self) -> bool:
+        """Whether any fault makes agents wait in real time."""
+        return any(fault.timed and not isinstance(fault, Kill) for fault in self.faults)
+
+    @property
+    def replays(self) -> bool:
+        """Whether a journal says which messages are late."""
+        return any(isinstance(fault, Journal) for fault in self.faults)
+
     @cached_property
     def rates(self) -> Floats | None:
         rate = self.requests.rate
@@ -159,7 +174,7 @@ class Plan:
         return count_regret(*run, slice(after, played), worth, self.scale.span)
 
     def on_best_arm(self, actions: Actions, rounds: slice) -> float:
-        """The share of the requests that count. One with a context has a best arm of its own.
+        """The share of the counted requests in these rounds that got their best arm.
 
         It is NaN while a world that reacts is being played, since its best arm is not yet known.
         """
@@ -192,7 +207,7 @@ class Plan:
 
     @cached_property
     def global_losses(self) -> Floats:
-        """(T, K): the oracle's view."""
+        """(T, K) each arm's expected loss, as the mean over the agents that count."""
         return self.counted.global_losses(self.environment, self.weights)
 
     @cached_property
@@ -221,14 +236,15 @@ class Plan:
 
     @cached_property
     def crowds(self) -> Ints:
-        """(V,) the least h(v) on any tree."""
+        """(V,) among how many agents masks hide each one, on the tree where they are fewest."""
         keyed = key_pairs(self.wired)
         least: Ints = np.min([crowds_on(tree, keyed) for tree in self.wired.trees], axis=0)
         return least
 
     @cached_property
     def wired(self) -> Network:
-        """The part of the network that gets links. Waves and masks need few of a dense graph's."""
+        """The part of the network over which messages go. Exact sums use only a tree and the links
+        that masks need, so the other links of a dense graph are never opened."""
         network = self.network
         if self.mixing.silent:
             return replace(
@@ -243,8 +259,8 @@ class Plan:
     def in_stretches(self) -> bool:
         """Whether a changing graph has so many edges that blocks get only those of the next rounds.
 
-        A link can be put away only once no late message is on it, which real waits leave open. And
-        a broadcast keeps a fixed place for every neighbour, so it needs all links from the start.
+        That is not possible with real waits or deadlines, since a late message may then be on a
+        link for any time, nor with a broadcast, which keeps a fixed place for every neighbour.
         """
         graph = self.wired.graph
         return (
@@ -252,9 +268,7 @@ class Plan:
             and graph.edges > MOST_EDGES_AT_ONCE
             and self.engine.deadline_ms is None
             and not any(isinstance(channel, Broadcast) for channel in self.declared.channels)
-            and not any(
-                isinstance(f, Journal) or (f.timed and not isinstance(f, Kill)) for f in self.faults
-            )
+            and not (self.waits or self.replays)
         )
 
     @property
@@ -277,9 +291,9 @@ class Plan:
             or self.mixing.changing
             or self.mixing.one_way
             or self.mixing.message_keys != Messages().message_keys
-            or any(way not in SHORTCUTS for _, way in ways_of(self.declared, self.mixing))
+            or not has_shortcut(self.declared, self.mixing)
             or any(not fault.timed or fault.seconds_per_byte for fault in self.faults)
-            # Records then fall due before they have reached everyone.
+            # The shortcut applies each record everywhere at once, which needs the true diameter.
             or self.world.diameter < self.network.diameter
         )
 
@@ -289,7 +303,7 @@ class Plan:
         return [self.briefing(agents, links) for agents, links in zip(blocks, split, strict=True)]
 
     def effects(self, links: Links, graph: Graph) -> list[Effect]:
-        """`graph` says when these links are up."""
+        """What the faults, and the changes of `graph`, do to these links."""
         effects = [
             fault.plan(FaultContext(self.network.graph, links, self.seed, f"fault {number}"))
             for number, fault in enumerate(self.faults)

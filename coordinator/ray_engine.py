@@ -12,7 +12,7 @@ import numpy as np
 
 from fedftrl.agents.wire.sockets import Binding
 from fedftrl.base.arrays import Ints
-from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.errors import InputError, RunError, quantity
 from fedftrl.base.packing import unpack
 from fedftrl.coordinator import nodes
 from fedftrl.coordinator.actor_group import ActorGroup, Call
@@ -43,7 +43,7 @@ def ray_engine(plan: Plan, watcher: Watcher, blocks: list[Ints] | None) -> Itera
     with ray_session(plan.engine.address, len(blocks), warming) as private:
         engine = RayEngine(plan, watcher, blocks, private)
         try:
-            watcher.stage(f"Starting {len(blocks):,} actor{'s' * (len(blocks) > 1)}")
+            watcher.stage(f"Starting {quantity(len(blocks), 'actor')}")
             engine.create()
             nodes.ask_each(engine.nodes, lambda: warming(), _COMPILE_S)
             yield engine
@@ -115,22 +115,14 @@ class RayEngine:
         options, members = self._plan.engine, self._actors.present
         ports = (options.ports[0], options.ports[1]) if options.ports else None
         # With deadlines an actor does not wait for its neighbours until the next barrier.
-        in_flight = 2 if options.deadline_ms is None else options.barrier_every + 1
+        kept = 2 if options.deadline_ms is None else options.barrier_every + 1
         states: Sequence[bytes | None] = saved or [None] * len(members)
         when = "during a recovery" if self._epoch > 1 else "while starting"
-        self._addresses: list[ActorAddress] = self._actors.ask(
-            [
-                (
-                    "open",
-                    briefing,
-                    state,
-                    Binding(member.node.ip, ports, self._encrypt, in_flight),
-                    self._clock,
-                )
-                for member, briefing, state in zip(members, self._briefings, states, strict=True)
-            ],
-            when,
-        )
+        calls = [
+            ("open", briefing, state, Binding(one.node.ip, ports, self._encrypt, kept), self._clock)
+            for one, briefing, state in zip(members, self._briefings, states, strict=True)
+        ]
+        self._addresses: list[ActorAddress] = self._actors.ask(calls, when)
         # Longer than a frozen actor takes to be noticed, so that the two are not confused.
         patience_s = options.timeout_s + 4
         unheard = self._actors.ask([("connect", w, patience_s) for w in self._wirings()], when)
@@ -194,14 +186,8 @@ class RayEngine:
 
     def _locations(self) -> list[BlockLocation]:
         return [
-            BlockLocation(
-                member.agents.tolist(),
-                where.host,
-                member.node.ip,
-                where.pid,
-                where.address.endpoint,
-            )
-            for member, where in zip(self._actors.present, self._addresses, strict=True)
+            BlockLocation(one.agents.tolist(), at.host, one.node.ip, at.pid, at.address.endpoint)
+            for one, at in zip(self._actors.present, self._addresses, strict=True)
         ]
 
     def close(self) -> None:

@@ -15,11 +15,11 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.memory import address_space
-from fedftrl.base.open_files import allow_open_files
+from fedftrl.base.system import allow_open_files, soft_limit
 from fedftrl.coordinator import fork_server
 from fedftrl.coordinator.reaper import reaping
 
@@ -63,7 +63,7 @@ def ray_session(
     private = address in (None, "local")
     stack = ExitStack()
     try:
-        stack.enter_context(_patched(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         stack.enter_context(_without_chatter())
         with _keeping_sigterm():
             if private:
@@ -96,19 +96,19 @@ def _start(stack: ExitStack, prepare: Callable[[], object] | None) -> None:
             script = fork_server.__file__
         with (
             _environment(environment),
-            _patched(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            _patched(parameter, "RayParams", partial(parameter.RayParams, worker_path=script)),
+            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            patch.object(parameter, "RayParams", partial(parameter.RayParams, worker_path=script)),
             # With statistics and the dashboard both off, Ray would still start this server, and it
             # would still ask cloud metadata addresses where it is.
-            _patched(node.Node, "start_api_server", lambda *_, **__: None),
-            _patched(node.Node, "start_monitor", lambda *_, **__: None),  # the autoscaler
+            patch.object(node.Node, "start_api_server", lambda *_, **__: None),
+            patch.object(node.Node, "start_monitor", lambda *_, **__: None),  # the autoscaler
         ):
             ray.init(
                 address="local",
                 include_dashboard=False,
                 num_gpus=0,
                 # Every process maps the whole store, by default 30% of the machine's memory.
-                object_store_memory=(space := address_space()) and space // 8,
+                object_store_memory=(space := soft_limit("RLIMIT_AS")) and space // 8,
                 logging_level=logging.ERROR,
             )
     except Exception as error:
@@ -203,18 +203,8 @@ def _without_chatter() -> Iterator[None]:
                 if not line.startswith(":"):  # Ray's own markers
                     print(f"(actor {batch['pid']}) {line}", file=sys.stderr)
 
-    with _patched(worker, "print_to_stdstream", show):
+    with patch.object(worker, "print_to_stdstream", show):
         yield
-
-
-@contextmanager
-def _patched(module: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(module, name)
-    setattr(module, name, value)
-    try:
-        yield
-    finally:
-        setattr(module, name, before)
 
 
 @contextmanager

@@ -55,7 +55,7 @@ def count_regret(
 ) -> Regret:
     """An agent's regret counts `worth` times in the curves, and a loss of 1 is worth `unit`."""
     agents, arms = len(worth), global_losses.shape[1]
-    worth = unit * worth * np.any([counted for _, counted in stretches], axis=0)
+    worth = np.where(np.any([counted for _, counted in stretches], axis=0), unit * worth, 0)
     ranks = global_losses[rounds].sum(axis=0).argsort(kind="stable").argsort().astype(np.float64)
     curves, sums = np.zeros((rounds.stop - rounds.start, 7)), np.zeros((agents, 4))
     by_arm = np.zeros((agents, 2, arms))

@@ -7,7 +7,6 @@ from fedftrl.coordinator.plan import Plan
 from fedftrl.simulation.gossip.changing import Stretch
 from fedftrl.simulation.rounds import Briefing
 from fedftrl.topology.changing import Timetable
-from fedftrl.topology.faults.delay import Delay
 from fedftrl.topology.links import split_links
 
 _SHORTEST = 20
@@ -17,7 +16,7 @@ _SHORTEST = 20
 class Stretches:
     def __init__(self, plan: Plan, blocks: list[Ints]) -> None:
         self._plan, self._blocks, self._timetable = plan, blocks, Timetable(plan.network)
-        self._lag = sum(f.lag + f.jitter for f in plan.faults if isinstance(f, Delay))
+        self._lag = plan.longest_lag
         self.length = max(_SHORTEST, 2 * self._timetable.usual_length, self._lag)
 
     def briefings(self) -> list[Briefing]:

@@ -1,9 +1,9 @@
 """How long agents wait for latency, bandwidth and stragglers, and what then misses a deadline.
 
-The simulated clock follows the rules of `agents/transport/timed.py`, and only waiting moves it. An
-agent stalls, sends, and ends its round when every link has brought its frame, or at the deadline. A
-link carries one message after another, and its latency comes on top. At a barrier all wait for the
-last.
+The simulated clock follows the rules of `simulation/transport/timed.py`, and only waiting moves it.
+An agent stalls, sends, and ends its round when every link has brought its frame, or at the
+deadline. A link carries one message after another, and its latency comes on top. At a barrier all
+wait for the last.
 """
 
 import numpy as np
@@ -17,8 +17,6 @@ from fedftrl.base.packing import Memory
 from fedftrl.coordinator.plan import Plan
 from fedftrl.simulation.transport.transport import InProcess, Overdue
 from fedftrl.topology.faults.fault import Fate, FaultContext
-from fedftrl.topology.faults.journal import Journal
-from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.links import split_links
 
 
@@ -36,21 +34,13 @@ def longest_wait_s(plan: Plan) -> float:
 
 def why_unpredicted(plan: Plan) -> list[str]:
     """Notes on what the local engine cannot work out."""
-    if plan.engine.kind == "ray" or not _waits(plan):
+    if plan.engine.kind == "ray" or not plan.waits:
         return []
-    if plan.engine.deadline_ms is not None and _replays(plan):
+    if plan.engine.deadline_ms is not None and plan.replays:
         return ["no time is predicted, since the journal says which messages were late"]
     if 2 * plan.wired.graph.edges > MAX_LINKS_WITH_MESSAGES:
         return [f"no time is predicted for more than {MAX_LINKS_WITH_MESSAGES:,} links"]
     return []
-
-
-def _replays(plan: Plan) -> bool:
-    return any(isinstance(fault, Journal) for fault in plan.faults)
-
-
-def _waits(plan: Plan) -> bool:
-    return any(fault.timed and not isinstance(fault, Kill) for fault in plan.faults)
 
 
 class SimulatedClock:
@@ -68,13 +58,13 @@ class SimulatedClock:
         self._deadline_s = np.inf if deadline_ms is None else deadline_ms / 1e3
         capped = any(fault.seconds_per_byte for fault in plan.faults)
         self.needs_messages = (capped or deadline_ms is not None) and not plan.mixing.silent
-        """If not, it is a function of the spec, and needs neither messages nor a checkpoint."""
+        """If not, the times follow from the spec alone, and the clock needs no checkpoint."""
         self._round = np.zeros(1, dtype=np.int64)
         self._ended, self._free = np.zeros(len(links.agents)), np.zeros(len(links))
 
     @classmethod
     def of(cls, plan: Plan) -> "SimulatedClock | None":
-        return cls(plan) if _waits(plan) and not why_unpredicted(plan) else None
+        return cls(plan) if plan.waits and not why_unpredicted(plan) else None
 
     @property
     def seconds(self) -> float:
@@ -85,12 +75,10 @@ class SimulatedClock:
             self.pass_round(0)
 
     def pass_round(self, message_bytes: Ints | int) -> Floats:
-        """From what each link brings its owner, (links,) when that has come."""
+        """Given the size of the message on each link, returns when each arrives."""
         self._round += 1
         t, links = int(self._round[0]), self._links
-        fate = Fate(len(links.agents), len(links))
-        for effect in self._effects:
-            effect.apply(t, fate)
+        fate = Fate.of(t, self._effects, len(links.agents), len(links))
         self._ended += fate.stall_s
         np.maximum(self._free, self._ended[links.neighbours], out=self._free)
         self._free += message_bytes * fate.seconds_per_byte

@@ -46,14 +46,20 @@ class Clicks:
         return _read(self.path, stamp(self.path), None if self.test is None else str(self.test))
 
 
+@lru_cache(maxsize=1)
+def _table(path: Path, version: object) -> tuple[Headed, Floats]:
+    """A sweep over the tests of one file parses it once."""
+    table = headed(read_sheet(path), ["arm", "impressions", "clicks"])
+    return table, _counts(table, "impressions", "clicks")
+
+
 @lru_cache(maxsize=2)
 def _read(
     path: Path, version: object, test: str | None
 ) -> tuple[Floats, tuple[str, ...], tuple[str, ...]]:
     """The (agents or 1, K) rates, and the names of the arms and agents. Rows of one cell add up."""
-    table = headed(read_sheet(path), ["arm", "impressions", "clicks"])
-    body, counts = table.body, _counts(table, "impressions", "clicks")
-    chosen = _rows_of_test(table, test, "test")
+    table, counts = _table(path, version)
+    body, chosen = table.body, _rows_of_test(table, test, "test")
 
     def named(heading: str, limit: int) -> tuple[tuple[str, ...], Ints]:
         if heading not in table.columns:
@@ -136,12 +142,17 @@ def _rows_of_test(table: Headed, test: str | None, key: str) -> Bools:
     """`key` is the one under `[environment]` that names the test."""
     body = table.body
     if "test" in table.columns:
-        tests, places = body.names(table.column("test"), "test", _MOST_TESTS)
+        tests, places = _tests(table)
         chosen: Bools = places == _pick(body.path, tests, test, key)
         return chosen
     if test is not None:
         raise InputError(f"environment.{key}: {body.path} has no column test")
     return np.ones(len(body), dtype=bool)
+
+
+@lru_cache(maxsize=1)
+def _tests(table: Headed) -> tuple[tuple[str, ...], Ints]:
+    return table.body.names(table.column("test"), "test", _MOST_TESTS)
 
 
 def _pick(path: Path, tests: tuple[str, ...], test: str | None, key: str) -> int:

@@ -106,7 +106,7 @@ class Adaptive(Algorithm):
         self.means[played] = np.where(tried[played], self.means[played], feedback.losses)
         tried[played] = True
         shared = self.cumulative_loss.value / (self.block.world.agents * self._total_weight(t, 1))
-        level = ((self.means - shared) * tried).sum(axis=1) / tried.sum(axis=1).clip(1)
+        level = (self.means - shared).sum(axis=1, where=tried) / tried.sum(axis=1).clip(1)
         np.copyto(self.means, (shared + level[:, None]).clip(0, 1), where=~tried)
 
     def _total_weight(self, t: int, power: int) -> float:

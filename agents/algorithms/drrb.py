@@ -58,7 +58,7 @@ class DRRB(Algorithm):
         ending, ended = left <= 1, left == 0
         self.totals.open[:] = self.deadlines.open[:] = ended
         if ending.any():
-            self.totals.add(self.unshared * ending[:, None])
+            self.totals.add(np.where(ending[:, None], self.unshared, 0))
             self.unshared[ending] = 0
             self.unshared[ended] = self.rewards[ended]
             self.rewards[ended] = 0

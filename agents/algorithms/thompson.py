@@ -74,7 +74,7 @@ class Thompson(Algorithm):
         if available is None:
             return requests.among(self.x)
         # The share of the arms that are missing goes to the best of the rest.
-        chances: Floats = self.eased[rows] * available
+        chances: Floats = np.where(available, self.eased[rows], 0)
         missing = (1 - chances.sum(axis=1, keepdims=True)).clip(0)
         chances += missing * chances_of_best(effects[rows], deviations[rows], available)
         self._explore(chances, rows, available)
@@ -82,7 +82,9 @@ class Thompson(Algorithm):
 
     def learn(self, t: int, feedback: Feedback) -> None:
         """Steps 1 to 3."""
-        world, view, own, totals = self.block.world, self._read(t), self.own, self.totals
+        world, own, totals = self.block.world, self.own, self.totals
+        # In an experiment, the channels are as `decide` has just read them.
+        view = self._read(t) if world.live else self._view
         outcomes, noise = (feedback.rows, feedback.arms, feedback.losses), feedback.noise
         if (counts := feedback.counts) is None:
             counts = np.ones(len(feedback.rows))
@@ -95,7 +97,7 @@ class Thompson(Algorithm):
             # No estimate is surer than the rewards that it may have missed allow.
             doubts = feedback.unseen * abs(view.means - world.silence)[:, None]
             own.precisions[:] /= np.maximum(1, own.precisions * doubts**2)
-        offers.count(totals, *outcomes, counts, noise)
+        offers.count(*totals[:4], *outcomes, counts, noise)
         self.last_eased[:] = self.eased
         limits = self.block.reach, self.parameters.threshold
         watch(own, self.alarms, view, self.last_eased, *outcomes, counts, noise, taken, *limits)
@@ -110,7 +112,7 @@ class Thompson(Algorithm):
         own, pulls = self.own, self.totals.pulls.clip(1)
         self.totals.lost[:] += late
         own.effects[:] += late / pulls
-        doubts = (abs(late) * self._read(1).widths[:, None] + noise) / pulls**2
+        doubts = (abs(late) * self._view.widths[:, None] + noise) / pulls**2
         own.precisions[:] /= 1 + own.precisions * doubts
 
     def forget(self, t: int, to: int) -> list[float]:
@@ -129,23 +131,25 @@ class Thompson(Algorithm):
 
     def _read(self, t: int) -> View:
         offers.read(self._view, self.totals, self._values, self._rounds(t), self.block.reach)
-        _scale(self._deviations, self._view, self.totals.noise, self.parameters.caution)
-        return self._view
+        view, caution = self._view, self.parameters.caution
+        _scale(self._deviations, view.deviations, view.maturity, self.totals.noise, caution)
+        return view
 
     def _explore(self, chances: Floats, rows: Ints, available: Bools) -> None:
-        own, alarms, keys = self.own, self.alarms, self.parameters
+        own, alarms, view, keys = self.own, self.alarms, self._view, self.parameters
         _explore(
-            chances, rows, available, self._view, own.effects, own.precisions, alarms.before,
-            alarms.since, self.totals.noise, keys.floor, keys.retry,
+            chances, rows, available, view.effects, view.randomness, view.outcomes, view.standing,
+            own.effects, own.precisions, alarms.before, alarms.since, self.totals.noise,
+            keys.floor, keys.retry,
         )  # fmt: skip
 
 
 @kernel
-def _scale(deviations: Floats, view: View, noise: Floats, caution: float) -> None:
-    for row, maturity in enumerate(view.maturity):
+def _scale(deviations: Floats, errors: Floats, ages: Floats, noise: Floats, caution: float) -> None:
+    for row, maturity in enumerate(ages):
         boldness = (1 - maturity) * (_EARLY_BOLDNESS_UNDER_NOISE if noise[row] else _EARLY_BOLDNESS)
         for k in range(deviations.shape[1]):
-            deviations[row, k] = max(1e-12, caution * (1 - boldness) * view.deviations[row, k])
+            deviations[row, k] = max(1e-12, caution * (1 - boldness) * errors[row, k])
 
 
 @kernel
@@ -184,11 +188,11 @@ def _ease(eased: Floats, last: Floats, chances: Floats, t: int) -> None:
 
 @kernel
 def _explore(
-    chances: Floats, rows: Ints, available: Bools, view: View, effects: Floats, precisions: Floats,
-    before: Floats, since: Floats, noise: Floats, least_floor: float, retry: float,
+    chances: Floats, rows: Ints, available: Bools, shared: Floats, randomness: Floats,
+    outcomes: Floats, standing: Floats, effects: Floats, precisions: Floats, before: Floats,
+    since: Floats, noise: Floats, least_floor: float, retry: float,
 ) -> None:  # fmt: skip
     """Mix in the floor, the arms that the agent has yet to try, and those that have failed."""
-    shared, randomness, outcomes = view.effects, view.randomness, view.outcomes
     arms = chances.shape[1]
     extra = np.empty(arms)
     for i, row in enumerate(rows):
@@ -200,7 +204,7 @@ def _explore(
         shrinking = _FLOOR_OUTCOMES * max(0.3, randomness[row]) / outcomes[row]
         floor = max(least_floor, min(_FIRST_FLOOR, shrinking))
         # An agent with little say need not hurry.
-        trial = max(1 / arms, _FIRST_TRIAL) * min(1.0, view.standing[row])
+        trial = max(1 / arms, _FIRST_TRIAL) * min(1.0, standing[row])
         eagerness = retry * (_RETRIES_UNDER_NOISE if noise[row] else 1)
         for k in range(arms):
             extra[k], risen = floor / offered, effects[row, k] - before[row, k]

@@ -76,8 +76,10 @@ class View(NamedTuple):
 
 
 @kernel
-def count(own: Totals, rows: Ints, arms: Ints, losses: Floats, counts: Floats, dose: float) -> None:
-    pulls, lost, heard, noise = own[:4]
+def count(
+    pulls: Floats, lost: Floats, heard: Floats, noise: Floats,
+    rows: Ints, arms: Ints, losses: Floats, counts: Floats, dose: float,
+) -> None:  # fmt: skip
     for i, row in enumerate(rows):
         pulls[row, arms[i]] += counts[i]
         heard[row] += counts[i]

@@ -55,7 +55,7 @@ class Handshake:
     def signs(self, key: int, waves: Ints) -> Ints:
         """±1, or 0 in the waves of a tree that leaves out either end of the key's link."""
         trees = np.searchsorted(self._firsts, waves, side="right") - 1
-        signs: Ints = self._signs[key] * self._masked[trees, key]
+        signs: Ints = np.where(self._masked[trees, key], self._signs[key], 0)
         return signs
 
     def greet(self, routes: Routes) -> list[memoryview]:

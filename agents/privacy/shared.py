@@ -78,5 +78,5 @@ def polya(secrets: list[bytes], number: int, shapes: Floats, rate: float, count:
         gap, mixed, tail = uniforms.reshape(len(rows), 3, count).swapaxes(0, 1)
         left[rows] += np.log(gap)
         sizes = 1 + np.log(tail) / np.log(-np.expm1(mixed * log_rest))
-        draws[rows] += sizes.astype(np.int64) * (left[rows] > 0)
+        draws[rows] += np.where(left[rows] > 0, sizes.astype(np.int64), 0)
     return draws

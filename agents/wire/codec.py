@@ -46,12 +46,8 @@ class Codec:
         """The payload of the last round."""
         self._kept = parts, receipts  # the tables below hold their arrays' addresses
         self._layout = packer.layout(parts, records, receipts, self._by_link, self._counts)
-        widest = (
-            4
-            + 4 * _WIDEST_HEADER
-            + sum(p.heard.shape[1] * p.heard.itemsize + _WIDEST_HEADER for p in parts)
-        )
-        self.room_a_link = widest + _WIDEST_HEADER
+        widths = sum(p.heard.shape[1] * p.heard.itemsize for p in parts)
+        self.room_a_link = 4 + widths + (5 + len(parts)) * _WIDEST_HEADER
         self.room = links * self.room_a_link
         """The most that a round's messages take, without their records."""
         self._allocate(self.room)
@@ -132,7 +128,8 @@ def fields(batch: Batch) -> Iterator[tuple[int, list[Any]]]:
 def bare_sizes(rounds: Ints, senders: Ints, parts: int, floods: bool) -> Ints:
     """(rounds, senders): a message with no records, whose other `parts` are all `nil`, and which
     acknowledges nothing."""
-    fixed = len(msgpack.packb([0] * (3 + parts + floods))) - 2 + floods * (_WIDEST_HEADER - _NIL)
+    fixed = len(msgpack.packb([0] * (3 + parts + floods))) - 2
+    fixed += _WIDEST_HEADER - _NIL if floods else 0
     bare: Ints = np.add.outer(_integer_sizes(rounds) + fixed, _integer_sizes(senders))
     return bare
 

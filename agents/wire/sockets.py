@@ -22,7 +22,7 @@ from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from fedftrl.base.errors import InputError
-from fedftrl.base.open_files import allow_open_files
+from fedftrl.base.system import allow_open_files
 
 SLICE_MS = 100
 _DONT_WAIT = int(zmq.DONTWAIT)

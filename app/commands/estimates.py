@@ -11,7 +11,7 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from fedftrl.base.errors import InputError, RunError, quantity
+from fedftrl.base.errors import InputError, RunError, quantity, quantity
 from fedftrl.base.printable import printable
 from fedftrl.commands.options import note
 
@@ -76,7 +76,8 @@ def _fetch(url: str, token: str | None) -> bytes:
 def _heading(status: dict[str, Any]) -> str:
     return (
         f"{status['name']}: {status['algorithm']}, {quantity(status['sites'], 'site')}; "
-        f"{status['choices']:,} choices and {status['reports']:,} reports since it started"
+        f"{quantity(status['choices'], 'choice')} and {quantity(status['reports'], 'report')} "
+        "since it started"
     )
 
 

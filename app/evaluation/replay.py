@@ -19,7 +19,7 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
 from fedftrl.evaluation.outcomes import Outcomes
 from fedftrl.evaluation.record import Record
-from fedftrl.live.site import read_site
+from fedftrl.live.site_reader import read_site
 from fedftrl.simulation.gossip.alone import Alone
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.sections import parse

@@ -1,7 +1,6 @@
 """`fedftrl.Agent`: one live site."""
 
 import atexit
-import os
 import threading
 import time
 from bisect import bisect_right
@@ -13,16 +12,22 @@ from typing import Any, NamedTuple, Self, SupportsFloat
 import numpy as np
 
 from fedftrl.base.errors import RunError
+from fedftrl.base.system import in_a_forked_child
 from fedftrl.live.arms import KEY_BITS
-from fedftrl.live.clock import ManualClock
 from fedftrl.live.estimates import holdout_gain, own_beliefs, standings
 from fedftrl.live.neighbourhood import Link
-from fedftrl.live.site import SiteFile, SiteLike
+from fedftrl.live.site import SiteFile
+from fedftrl.live.site_reader import SiteLike
 from fedftrl.live.sockets import SiteSockets, Sockets
 from fedftrl.live.tally import BUCKETS
 from fedftrl.live.worker import Worker
 
 _LONGEST_WAIT_S = 0.1
+_CLOSED = "this agent is closed"
+_FORKED = (
+    "this agent belongs to the process that made it; make one after the fork, or share one "
+    "through `fedftrl serve`"
+)
 
 
 class Choice(NamedTuple):
@@ -32,6 +37,23 @@ class Choice(NamedTuple):
     """That of this arm, at the time of the choice."""
     ticket: str
     """Give it to `report`, with the outcome."""
+
+
+class ManualClock:
+    """A clock for tests. Agents that are given it have no thread, and work when it advances."""
+
+    def __init__(self, now: float = 0.0) -> None:
+        self.now = now
+        """Seconds since 1970."""
+        self.agents: list[Callable[[], None]] = []
+
+    def __call__(self) -> float:
+        return self.now
+
+    def advance(self, seconds: float) -> None:
+        self.now += seconds
+        for work in tuple(self.agents):
+            work()
 
 
 class Agent:
@@ -50,8 +72,9 @@ class Agent:
         self._closing = threading.Lock()
         self._choices: dict[int, int] = defaultdict(int)
         """By the arm's key."""
-        self._process: int | None = os.getpid()
-        """None once closed."""
+        self._unusable: str | None = None
+        """Why it can no longer choose, if so."""
+        in_a_forked_child(self, Agent._disown)
         self._time, steady = (time.time, time.monotonic) if clock is None else (clock, clock)
         with ExitStack() as stack:
             worker = self._worker = Worker(site, sockets, self._time, stack)
@@ -84,21 +107,22 @@ class Agent:
         """An arm, among `arms` if they are given. A `user` gets the same one at every site and
         call, as far as the probabilities allow. A `context` has a value for each of the site's
         features. It waits for neither the network nor the disk."""
-        if self._process != os.getpid():
-            raise self._unusable()
+        if self._unusable:
+            raise RunError(self._unusable)
         worker = self._worker
         policy, tickets, queue = worker.policy, worker.tickets, worker.report_queue
-        hashed = None if user is None else worker.salt.user(user)
-        plain = context is None and not self._features.width
-        numbers: Sequence[float] = () if plain else self._features.one(context)
         distribution = policy.overall if arms is None else policy.among(arms)
-        if numbers := numbers if self._learns_from_contexts else ():
-            distribution = policy.given(numbers, distribution)
-        if hashed or policy.holdout:
-            arm, probability, group = policy.assign(distribution, hashed, worker.dice.random)
-        else:
+        numbers: Sequence[float] = ()
+        if context is not None or self._features.width:
+            checked = self._features.one(context)
+            if self._learns_from_contexts:
+                numbers, distribution = checked, policy.given(checked, distribution)
+        if user is None and not policy.holdout:
             arm, group = bisect_right(distribution.bounds, worker.dice.random()), 0
             probability = distribution.probabilities[arm]
+        else:
+            hashed = None if user is None else worker.salt.user(user)
+            arm, probability, group = policy.assign(distribution, hashed, worker.dice.random)
         key, now = policy.arms.keys[arm], self._time()
         marked = key | group << KEY_BITS
         with queue.choosing:
@@ -125,8 +149,8 @@ class Agent:
         """The loss of a choice, or its reward, in the site's units. Where a ticket takes several
         rewards, `event` names this one. A bad value raises `InputError`, and a ticket that is
         unknown, expired or reported already raises `TicketError`. Neither changes anything."""
-        if self._process != os.getpid():
-            raise self._unusable()
+        if self._unusable:
+            raise RunError(self._unusable)
         self._worker.report_queue.report(ticket, loss, reward, event, self._time())
 
     def status(self) -> dict[str, Any]:
@@ -193,10 +217,10 @@ class Agent:
 
     def close(self) -> None:
         """Save, and let go of the port and the state."""
-        if self._process not in (None, os.getpid()):
+        if self._unusable == _FORKED:
             return
         with self._closing:
-            self._process = None
+            self._unusable = _CLOSED
             with self._worker.report_queue.lock:
                 self._worker.report_queue.open = False
             self._stack.close()
@@ -212,7 +236,7 @@ class Agent:
 
     def _run(self) -> None:
         worker = self._worker
-        while self._process is not None:
+        while not self._unusable:
             try:
                 wait_s = min(_LONGEST_WAIT_S, worker.until_the_next_tick(self._uptime()))
                 worker.work(self._uptime, wait_s)
@@ -221,10 +245,5 @@ class Agent:
                 worker.troubles.note("work", error)
                 time.sleep(_LONGEST_WAIT_S)
 
-    def _unusable(self) -> RunError:
-        if self._process is None:
-            return RunError("this agent is closed")
-        return RunError(
-            "this agent belongs to the process that made it; make one after the fork, or share one "
-            "through `fedftrl serve`"
-        )
+    def _disown(self) -> None:
+        self._unusable = self._unusable or _FORKED

@@ -1,13 +1,14 @@
 """The HTTP service's connections, capped and timed out. They share the site's open files."""
 
 import asyncio
-import resource
 import socket
 import time
 from collections.abc import Callable
 from typing import NoReturn
 
 import psutil
+
+from fedftrl.base.system import soft_limit
 
 MOST = 4096
 TIMEOUT_S = 75.0
@@ -18,9 +19,10 @@ _LOOK_EVERY_S = 0.25
 
 def affordable(neighbours: int) -> int:
     """Half of the files that are left, once each neighbour has its two connections."""
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if (limit := soft_limit("RLIMIT_NOFILE")) is None:
+        return MOST
     left = limit - psutil.Process().num_fds() - 2 * neighbours
-    return MOST if limit < 0 else max(1, min(MOST, left // 2))
+    return max(1, min(MOST, left // 2))
 
 
 class Connections:

@@ -19,11 +19,11 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.files import replacing
 from fedftrl.live.arms import KEY_MASK, Arms
 from fedftrl.live.policy import Distribution
 from fedftrl.live.scale import Scale
 from fedftrl.live.tickets import Ticket
+from fedftrl.migrations.sites import add_columns
 
 COLUMNS = (
     *("time", "arm", "name", "probability", "loss", "id", "available", "context"),
@@ -81,7 +81,7 @@ class DecisionLog:
             raise self.failure or RunError(f"{self._path}: cannot write")
         try:
             end = file.seek(0, os.SEEK_END) if file.seekable() else self._written
-            data = HEADER * (end == 0) + rows.encode()
+            data = (b"" if end else HEADER) + rows.encode()
             if file.write(data) < len(data):
                 file.truncate(end)
                 raise OSError(errno.ENOSPC, "the disk is full")
@@ -109,13 +109,7 @@ class DecisionLog:
             return
         if not FIRST_LINE.match(start):
             raise RunError(f"{self._path}: this file is not a decision log")
-        text = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
-        with self._path.open(**text) as old, replacing(self._path.resolve(), 0o600) as new:  # type: ignore[call-overload]
-            new.write(HEADER)
-            for row in csv.reader(old):
-                if row and row[0] != "time":
-                    cells = row + [""] * (len(COLUMNS) - len(row))
-                    new.write(_line(cells).encode(errors="surrogateescape") + b"\n")
+        add_columns(self._path, COLUMNS, _line)
 
     def close(self) -> None:
         if self._file is not None:

@@ -111,7 +111,7 @@ def holdout_gain(tally: Tally, scale: Scale) -> dict[str, Any]:
     one_more = _sizes(tally)[1] * np.maximum(1, sizes / used**2)
     z = standard_errors(sizes[1], 1)
     z += (z**3 + z) / (4 * (used.min() - 1))  # from the normal law to Student's
-    margin = z * math.sqrt(((spread + 2 * one_more**2) / sizes**2).sum())
+    margin = float(z * math.sqrt(((spread + 2 * one_more**2) / sizes**2).sum()))
     gain = float(means[1] - means[0])
     ends = [scale.width * max(-1.0, gain - margin), scale.width * min(1.0, gain + margin)]
     total = scale.width * gain * float(sizes[0])

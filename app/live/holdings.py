@@ -140,7 +140,7 @@ class Offers(Holding):
         self._last[columns.carried] = values
 
     def _keep_level(self, columns: Columns, before: Floats) -> None:
-        """An offer stands by itself."""
+        """Offers need no levelling, since each arm's is a mean over the sites that have it."""
 
     def start_alone(self) -> None:
         self._last[:], self._settling[0] = self.shown, 1

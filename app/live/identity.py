@@ -8,7 +8,8 @@ from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.host import Noise
 from fedftrl.agents.privacy.contexts import OnContexts
 from fedftrl.base.errors import InputError
-from fedftrl.live.site import SiteFile, SiteLike, read_site
+from fedftrl.live.site import SiteFile
+from fedftrl.live.site_reader import SiteLike, read_site
 from fedftrl.migrations.sites import began_with, upgraded
 
 log = logging.getLogger("fedftrl.live")

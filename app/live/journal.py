@@ -4,13 +4,18 @@ import os
 import struct
 import zlib
 from collections.abc import Sequence
+from functools import partial
+from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from fedftrl.base.system import write_at
 
 OUTCOME, TICK, CHOICE, CHANGE = 1, 2, 3, 16
 """A report is a `CHANGE`, plus its event's number, or an `OUTCOME` if its choice is uncounted."""
 END = b"\0end"
 _BODY = struct.Struct("<BQQdd")
+_BINARY = getattr(os, "O_BINARY", 0)  # Windows would otherwise change line endings
 
 
 class Entry(NamedTuple):
@@ -33,12 +38,18 @@ def packed(
     return body + zlib.crc32(body).to_bytes(4)
 
 
+def packed_choices(choices: list[tuple[Any, ...]], features: int) -> bytes:
+    """As `packed` for each, in half the time."""
+    pack = partial(struct.Struct(f"{_BODY.format}{features}d").pack, CHOICE)
+    return b"".join([body + zlib.crc32(body).to_bytes(4) for body in starmap(pack, choices)])
+
+
 class Journal:
     """A new one, for writing. A failure is an `OSError`, and leaves it as it was."""
 
     def __init__(self, path: Path) -> None:
         self.size = 0
-        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _BINARY, 0o600)
         try:
             if os.write(self._file, END) < len(END):
                 raise OSError("the disk is full")
@@ -50,11 +61,11 @@ class Journal:
     def add(self, entries: bytes) -> None:
         data = entries + END
         try:
-            if os.pwrite(self._file, data, self.size) < len(data):
+            if write_at(self._file, data, self.size) < len(data):
                 raise OSError("the disk is full")
         except OSError:
             os.ftruncate(self._file, self.size + len(END))
-            os.pwrite(self._file, END, self.size)
+            write_at(self._file, END, self.size)
             raise
         self.size += len(entries)
 
@@ -66,7 +77,7 @@ def read(data: bytes, features: int = 0) -> tuple[list[Entry], str | None]:
     """The entries that are sound, and what is wrong with the rest."""
     entries, place, unsound = [], 0, len(data) - len(END)
     while place < len(data):
-        numbers = features * (data[place] != TICK)
+        numbers = 0 if data[place] == TICK else features
         end = place + _BODY.size + 8 * numbers + 4
         body = data[place : end - 4]
         if zlib.crc32(body).to_bytes(4) == data[end - 4 : end]:

@@ -9,6 +9,7 @@ from zmq.utils import z85
 from fedftrl.base.contents import read_text
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import write_whole
+from fedftrl.base.system import WINDOWS
 
 _KEY_BYTES = 32
 _SHORTEST_TOKEN = 16
@@ -18,7 +19,7 @@ _SECRET_MARK = "secret-"
 
 def read_secret(path: Path) -> str:
     text = read_text(path, 1_000_000).strip()
-    if path.stat().st_mode & stat.S_IRWXO:
+    if path.stat().st_mode & stat.S_IRWXO and not WINDOWS:
         raise InputError(
             f"{path}: every user of this machine can reach it; run chmod 600 on it, or mount its "
             "Secret with defaultMode: 0440 and an fsGroup"

@@ -283,4 +283,5 @@ class Neighbourhood:
 
     def _post(self, link: Link, frame: Hello | News) -> None:
         data = protocol.write(frame)
-        link.bytes_sent += len(data) * self._send(link.neighbour.name, data)
+        if self._send(link.neighbour.name, data):
+            link.bytes_sent += len(data)

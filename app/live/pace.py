@@ -2,7 +2,7 @@
 
 _LEAST_PATIENCE, _GAPS_TO_WAIT, _GAP_STEP = 50, 10, 0.05
 _IN_AN_OLD_ROUND = 10
-"""Outcomes at least, with the default memory. So it holds enough to tell rare rewards apart."""
+"""The fewest outcomes in a round once memory is full, so that it holds enough rare rewards."""
 _FIRST_SETTLING_S = 600
 
 

@@ -42,8 +42,8 @@ class Distribution:
 
 
 class Policy:
-    """It has a host of its own, so that no choice waits for the one that learns, nor follows from
-    a batch that is yet to be saved."""
+    """It keeps a copy of the host, so that a choice neither waits for the host that is learning,
+    nor depends on a batch that has yet to be saved."""
 
     def __init__(self, site: SiteFile, spare: Ticks) -> None:
         self.arms, self._host = spare.arms, spare

@@ -81,7 +81,7 @@ def read(data: bytes) -> Hello | News:
 
 
 def longest(columns: list[Columns]) -> int:
-    """Bytes that no sound frame reaches, whatever arms are added."""
+    """A bound on the size of a valid frame, which holds however many arms are added."""
     more = (min(MAX_MOMENTS, len(own.shared) * MAX_ARMS) for own in columns)
     widest = sum(len(own.carried) + 1 for own in columns) + sum(more)
     return 2**14 + 9 * MAX_ARMS + 20 * widest

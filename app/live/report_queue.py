@@ -75,13 +75,12 @@ class ReportQueue:
         with self.lock:
             with self.choosing:
                 taken, self.waiting = self.waiting, Events([], [], [])
-            # A start goes on from the last tick in the journal, which must not tell of a report.
+            # Under noise, a tick that brought only reports is not written. A restart goes on from
+            # the last tick in the journal, and would otherwise show that a report had come.
             if self._store and (taken.choices or taken.outcomes or (taken.reports and self._exact)):
-                choices = [
-                    journal.packed(CHOICE, c[0], c[1], c[2], c[3], c[4:]) for c in taken.choices
-                ]
+                choices = journal.packed_choices(taken.choices, len(self._no_context))
                 try:
-                    self._store.note(b"".join(choices) + journal.packed(TICK, tick, 0, 0, now))
+                    self._store.note(choices + journal.packed(TICK, tick, 0, 0, now))
                 except RunError as error:
                     self._troubles.note("state", error)
         return taken

@@ -44,9 +44,9 @@ def serve(site: Path, listen: str, token_file: Path | None, say: Callable[[str],
         raise InputError(f"--listen: {address} is not loopback, so --token-file is needed")
 
     async def until_stopped(service: Service) -> None:
-        stop = asyncio.Event()
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in signal.SIGINT, signal.SIGTERM:
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         say(f"{agent.name} is serving on http://{address}")
         await service.run(listener, stop)
 

@@ -29,8 +29,9 @@ LARGEST = 1e30
 _UNANSWERED = 2
 """After this many messages without an answer no more mass is sent, in case the neighbour died."""
 _CARRIED = 2.0**-12
-"""The fixed share of its mass that a carrier sends. The share that a site wants to send changes
-as neighbours come and go, so before each message it loads the carrier with that mass over this."""
+"""A carrier always sends this share of the mass that it holds, while the share that a site wants
+to send changes as neighbours come and go. So before each message, the site hands the carrier the
+mass that it wants sent, divided by this."""
 _ZERO, _YES = np.zeros(1, dtype=np.int64), np.ones(1, dtype=bool)
 _ROUTE = Routes.of([_ZERO])
 _ANY_ROUND = 2**32 - 1

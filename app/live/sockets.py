@@ -4,7 +4,6 @@ An actor must get every frame. A site must never wait or pile frames up, and its
 make up for any that are lost, so a frame that cannot go at once is dropped.
 """
 
-import os
 import socket
 import weakref
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ import zmq
 
 from fedftrl.agents.wire.sockets import KeyChecker
 from fedftrl.base.errors import RunError
+from fedftrl.base.system import in_a_forked_child
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.lookups import Lookup
@@ -22,15 +22,6 @@ from fedftrl.live.site import Neighbour, SiteFile
 
 _QUEUED = 16
 _HANDSHAKE_MS = 5000
-_listeners: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-
-
-def _leave_the_ports_to_the_parent() -> None:
-    for listener in _listeners:
-        listener.close()
-
-
-os.register_at_fork(after_in_child=_leave_the_ports_to_the_parent)
 
 
 class Sockets(Protocol):
@@ -91,7 +82,8 @@ class SiteSockets:
             if site.listen is not None:
                 lent = listener.dup()
                 stack.callback(lent.detach)  # ZeroMQ closes it
-                _listeners.update([listener, lent])
+                for own in listener, lent:  # or a child would hold on to the port
+                    in_a_forked_child(own, socket.socket.close)
                 self._pull.use_fd = lent.fileno()
                 self._pull.bind(f"tcp://{site.listen}")
             # Left to the garbage collector, the context would wait for ever for its own sockets.

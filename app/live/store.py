@@ -91,7 +91,7 @@ class Store:
         for number in sorted({first, *there, *(n + 1 for n in there if n < self._number)}):
             if number < first:
                 continue
-            path, start = self._path(number), saved.get("place", 0) * (number == first)
+            path, start = self._path(number), saved.get("place", 0) if number == first else 0
             entries, damage = (
                 read(self._read(path)[start:]) if path.exists() else ([], "is missing")
             )

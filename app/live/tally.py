@@ -1,4 +1,4 @@
-"""A site's sums of its own true outcomes, for its status. Nothing of them is sent or chosen by."""
+"""A site's sums of its own true outcomes, for its status. They affect no message or choice."""
 
 import numpy as np
 

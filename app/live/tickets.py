@@ -67,7 +67,7 @@ class Tickets:
         self._eras: list[list[Any]] = saved.get("eras", [[0, "uncounted"]])
         """The first serial of each, and its kind."""
         self._recent: dict[str, Ticket] = {}
-        """Most tickets come back soon, and these need no check of their MAC."""
+        """Tickets that have yet to come back. Most do soon, and then need no check of their MAC."""
         self.next = self._first
         """The next serial. Whoever issues a ticket counts it."""
 
@@ -117,7 +117,7 @@ class Tickets:
                 f"tickets.pending = {self._limits.pending}",
                 "expired",
             )
-        if self._page(serial, event)[(event * _PAGE + serial % _PAGE) >> 3] >> (serial & 7) & 1:
+        if not recent and self._is_spent(serial, event):
             raise TicketError("ticket: it has been reported already", "repeated")
         return ticket
 
@@ -130,6 +130,7 @@ class Tickets:
         mac.update(body)
         if not hmac.compare_digest(raw[-_MAC_BYTES:], mac.digest()):
             raise TicketError("ticket: this site did not issue it")
+        self._recent.pop(raw.hex(), None)  # it may have come back in capitals
         body, sealed = body[: _BODY.size], body[_BODY.size :]
         context = sealed and self._cipher.decrypt(sealed, [body])
         if len(body) == _BODY.size:
@@ -138,6 +139,10 @@ class Tickets:
             serial, number, probability, issued_at = NUMBERED_TICKET.unpack(body)
             arm = self._numbered[number]
         return serial, arm, probability, issued_at, struct.unpack(f"<{len(context) // 4}f", context)
+
+    def _is_spent(self, serial: int, event: int) -> bool:
+        byte = self._page(serial, event)[(event * _PAGE + serial % _PAGE) >> 3]
+        return bool(byte >> (serial & 7) & 1)
 
     def spend(self, serial: int, event: int) -> None:
         self._page(serial, event)[(event * _PAGE + serial % _PAGE) >> 3] |= 1 << (serial & 7)

@@ -41,7 +41,7 @@ from fedftrl.live.site import SiteFile
 from fedftrl.live.tally import Tally
 
 _MOST_MISSED = 1000
-"""Rounds that are made up for one by one. A site on a slow machine would otherwise weigh less."""
+"""The most rounds that a site catches up on after a stall, so that it keeps its weight."""
 _SHORTEST_WAIT_S = 0.5
 _GROUP = REST
 """The column of a table that comes before its context."""
@@ -85,8 +85,9 @@ class Ticks(Host[Holdings]):
         self.memory["tally"] = {"sums": self.tally.sums, "offered": self.tally.offered}
         self._span = site.settings.memory_ticks
         self._pace = Pace(self._span, self._tick_s, bool(self.gossip.offers), bool(site.noise))
-        self.ticks = self.age = self.outcomes = 0
-        """The last is since this start."""
+        self.ticks = self.age = 0
+        self.outcomes = 0
+        """Since this start."""
 
     @property
     def t(self) -> int:
@@ -170,12 +171,12 @@ class Ticks(Host[Holdings]):
         table = np.zeros((len(events), REST + 1 + self._width))
         if not events:
             return Numbered(np.empty(0, dtype=np.int64), table)
-        serials, arms, *rest = zip(*events, strict=True)
-        marks = np.array(arms, dtype=np.int64)
+        flat, width = list(chain.from_iterable(events)), len(events[0])
+        serials, marks = (np.array(flat[field::width], dtype=np.int64) for field in (0, 1))
         table[:, ARM], table[:, _GROUP] = marks & KEY_MASK, marks >> KEY_BITS
-        numbers = np.fromiter(chain(*rest), np.float64).reshape(len(rest), -1)
-        table[:, [*columns, *range(_GROUP + 1, table.shape[1])]] = numbers.T
-        return Numbered(np.array(serials, dtype=np.int64), table)
+        for field, column in enumerate([*columns, *range(_GROUP + 1, table.shape[1])], 2):
+            table[:, column] = flat[field::width]
+        return Numbered(serials, table)
 
     def _feedback(self, table: Floats, late: bool) -> Feedback:
         feedback = as_feedback(np.delete(table, _GROUP, axis=1), self._width)

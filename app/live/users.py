@@ -20,7 +20,7 @@ _SLACK, _CONTENDER = 2.0, 0.1
 """A user's probability of an arm may be out by this much in logarithm, if the arm has this share,
 and by less if it has less."""
 _JUMP, _AFTER_A_JUMP = 0.3, 30
-"""As when an arm fails."""
+"""When a probability jumps by this much, users follow the algorithm for this many steps."""
 
 
 class User(NamedTuple):

@@ -1,8 +1,8 @@
 """All that a site does between choices: it ticks, talks, saves, and rereads its file.
 
-Nothing that follows from a batch of losses is chosen by or sent until a save holds that batch. So a
-journal has only losses that no neighbour has seen anything of, and neither playing it again nor
-losing it can put a loss in two batches.
+A batch of losses affects no choice and no message until it has been saved. So the journal holds
+only losses of which no neighbour has heard, and neither playing it again nor losing it can put a
+loss in two batches.
 """
 
 import logging
@@ -27,7 +27,8 @@ from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
 from fedftrl.live.report_queue import ReportQueue, replayed
 from fedftrl.live.session import load_kernels
-from fedftrl.live.site import SiteFile, SiteLike, read_site
+from fedftrl.live.site import SiteFile
+from fedftrl.live.site_reader import SiteLike, read_site
 from fedftrl.live.sockets import Sockets
 from fedftrl.live.store import Store
 from fedftrl.live.symptoms import Troubles
@@ -42,7 +43,7 @@ log = logging.getLogger("fedftrl.live")
 _REREAD_S = 1.0
 _FRAMES_AT_ONCE = 1000
 _UNSAVED = -1
-"""No host has made this many releases."""
+"""Stands for the number of batches in the last save when a save is needed in any case."""
 _COPY = (
     "%s starts from a copy of its state, or after a crash of its machine. The outcomes that were "
     "waiting for their noise are dropped, since they may have been sent already"

@@ -1,17 +1,22 @@
-"""The state folders and tickets of sites.
+"""The state folders, tickets and decision logs of sites.
 
 Format 1 had arms by number, journals without checksums, and no aim. In format 2, `thompson` offered
 mean losses and not effects. Both counted a tick without reports as a round.
 """
 
 import ast
+import csv
 import struct
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
+from fedftrl.base.files import replacing
 from fedftrl.live.arms import arm_key
 from fedftrl.live.journal import END, OUTCOME, TICK, Entry
 from fedftrl.live.site import SiteFile
@@ -114,3 +119,13 @@ def read_journal(data: bytes, keys: list[int]) -> tuple[list[Entry], str | None]
     ]
     unsound = len(data) - len(entries) * _ENTRY.size
     return entries, f"is damaged in {unsound:,} bytes" if unsound else None
+
+
+def add_columns(log: Path, columns: Sequence[str], line: Callable[[list[str]], str]) -> None:
+    """Rewrite a decision log that has only the first of today's columns."""
+    text: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
+    with log.open(**text) as old, replacing(log.resolve(), 0o600) as new:
+        rows = (row for row in csv.reader(old) if row and row[0] != "time")
+        for row in chain([list(columns)], rows):
+            cells = row + [""] * (len(columns) - len(row))
+            new.write(line(cells).encode(errors="surrogateescape") + b"\n")

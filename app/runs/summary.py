@@ -56,7 +56,7 @@ def assemble(setup: Setup, outcome: Outcome) -> Result:
 def _summary(setup: Setup, outcome: Outcome, regret: Regret, links: pl.DataFrame) -> dict[str, Any]:
     plan, accounts = setup.plan, outcome.accounts
     world, network, tally = plan.world, plan.network, accounts.tally
-    totals = links.sum().row(0, named=True)
+    totals = {column.name: int(column.sum()) for column in links}
     median, slow = np.percentile(np.diff(outcome.seconds, prepend=0), [50, 99]).tolist()
     done = len(outcome.seconds)
     last_tenth = slice(done - max(1, done // 10), done)

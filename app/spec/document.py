@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -145,10 +146,8 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, type):
         return hold(value)
-    if "networkx" in sys.modules and isinstance(value, sys.modules["networkx"].Graph):
-        from fedftrl.topology.graph_formats import as_node_link
-
-        return _GraphText(as_node_link(value))
+    if (networkx := sys.modules.get("networkx")) and isinstance(value, networkx.Graph):
+        return _GraphText(import_module("fedftrl.topology.graph_formats").as_node_link(value))
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -169,7 +168,8 @@ def _assign(tree: Any, key: str, value: Any) -> None:
                     f"{above} is a list of {len(tree)}; pick from it by number, from 0"
                 )
             place = int(step)
-            tree += [fresh] * (place == len(tree))
+            if place == len(tree):
+                tree.append(fresh)
         elif isinstance(tree, dict):
             tree.setdefault(step, fresh)
         else:

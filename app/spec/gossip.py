@@ -17,7 +17,6 @@ from fedftrl.spec.budget import cuts, on_the_budget
 from fedftrl.spec.learner import AnyAlgorithm, Privacy
 from fedftrl.spec.privacy import on_the_exposed, settle_privacy
 from fedftrl.spec.waves import settle_waves
-from fedftrl.topology.faults.delay import Delay
 from fedftrl.topology.faults.lie import Lie
 
 _LEAST_TIMEOUT = 16
@@ -72,7 +71,7 @@ def settle_gossip(
 
 
 def _timeout(plan: Plan, scheme: Scheme, asked: int | None) -> int | None:
-    lag = sum(fault.lag + fault.jitter for fault in plan.faults if isinstance(fault, Delay))
+    lag = plan.longest_lag
     if scheme == "exact":  # two waves
         return asked or max(_LEAST_TIMEOUT, 4 * plan.network.tree.height * (1 + lag))
     return (asked or _LEAST_TIMEOUT + lag) if scheme == "clipped" else None

@@ -27,7 +27,6 @@ from fedftrl.spec.notes import notes_on
 from fedftrl.spec.sections import Spec
 from fedftrl.topology.changing import redrawn, within
 from fedftrl.topology.faults.fault import Fault, WindowedFault, check_agents
-from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.given import GivenGraph
 from fedftrl.topology.graph import Graph
@@ -98,8 +97,7 @@ def resolve(spec: Spec) -> Setup:
 def _with_gossip(spec: Spec, plan: Plan, stored: bool) -> tuple[Plan, list[str]]:
     """Faults and keys that have no effect are first taken out, lest they change the mixing."""
     plan = replace(plan, faults=[each for each in plan.faults if each.selects(plan.network.graph)])
-    waits = any(fault.timed and not isinstance(fault, Kill) for fault in plan.faults)
-    if plan.engine.kind == "local" and not (waits or spec.replay.journal):
+    if plan.engine.kind == "local" and not (plan.waits or plan.replays):
         plan = replace(plan, engine=replace(plan.engine, deadline_ms=None))
     settle = partial(settle_gossip, plan, spec.algorithm, privacy=spec.privacy, stored=stored)
     settled, notes = settle(spec.messages)

@@ -28,9 +28,7 @@ class Alone:
         """Nothing is counted."""
 
     def tally(self) -> Tally:
-        four, five = (np.zeros((0, columns), dtype=np.int64) for columns in (4, 5))
-        by_round = np.zeros(self._block.world.rounds, dtype=np.int64)
-        return Tally(four, five, by_round, four, 0, 0, 0, 0, 0, four)
+        return Tally(np.zeros(self._block.world.rounds, dtype=np.int64))
 
     def memory(self) -> Memory:
         return {}

@@ -32,9 +32,9 @@ class Receiver:
         self.lost[links] += lost
         self.missed[links[present]] = (lost | (fate.lag[links] > sent - arrived))[present]
         present &= ~lost
-        lags, copies = fate.lag[links], fate.copies[links] * present
+        lags, copies = fate.lag[links], np.where(present, fate.copies[links], 0)
         if arrived == sent:
-            self._now.append(Batch(batch.data, links, copies * (lags == 0)))
+            self._now.append(Batch(batch.data, links, np.where(lags == 0, copies, 0)))
             present &= lags > 0
         if present.any():
             self.late[links] += present

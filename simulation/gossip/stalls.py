@@ -33,8 +33,7 @@ class StallLog:
         ended = (self._rounds >= _SHORTEST) & ~stalled
         if ended.any():
             self._over += self._stretches(ended, t - 1).tolist()
-        self._rounds += 1
-        self._rounds *= stalled
+        self._rounds[:] = np.where(stalled, self._rounds + 1, 0)
 
     def stretches(self, last: int) -> Ints:
         """(n, 4): sender, receiver, first round and last round."""

@@ -14,21 +14,24 @@ from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES
 from fedftrl.base.packing import Memory
 from fedftrl.simulation.gossip.tally import EVERY_NEIGHBOUR, Tally
 from fedftrl.simulation.shortcut.record_routes import flooded, on_the_tree
-from fedftrl.simulation.shortcut.whole_graph import WholeGraph
+from fedftrl.topology.network import Network
 
 
 class ComputedTraffic:
-    def __init__(self, block: Block, mixing: Mixing, whole: WholeGraph) -> None:
+    def __init__(
+        self, block: Block, mixing: Mixing, network: Network, pairing: Ints, made: Bools
+    ) -> None:
         self._channels = block.channels
-        self._graph, self._made = whole.network.graph, whole.made
+        self._graph, self._made = network.graph, made
         self._floods = block.flood is not None and mixing.records == "flood"
         self._tree, self._tree_part = None, 0
         if block.flood is not None and mixing.records == "tree":
-            self._tree = whole.network.tree
+            self._tree = network.tree
             self._tree_part = part_size(block.flood.into.value.shape[1])
         paired = any(channel.paired for channel in block.channels)
-        self._pairing = whole.pairing if paired else whole.pairing[:0]
-        self._opened: list[list[bytes]] = [[] for _ in block.channels]
+        self._pairing = pairing if paired else pairing[:0]
+        self._opened = bytearray()
+        """For each round since the last settling and each channel, which rows were open."""
         self._settled, self._largest = np.zeros((2, 1), dtype=np.int64)
         # The last axis of these three is messages, then bytes.
         agents = self._graph.size
@@ -38,8 +41,8 @@ class ComputedTraffic:
         self._bytes_by_round = np.zeros(block.world.rounds, dtype=np.int64)
 
     def note(self) -> None:
-        for channel, log in zip(self._channels, self._opened, strict=True):
-            log.append(channel.open.tobytes())
+        for channel in self._channels:
+            self._opened += channel.open.tobytes()
 
     def settle(self, last: int) -> None:
         """Count the rounds noted since the last call."""
@@ -48,10 +51,10 @@ class ComputedTraffic:
         sizes = self._bare_sizes(rounds, np.arange(self._graph.size))
         speaks = np.full(sizes.shape, self._floods)
         for_the_partner = np.zeros_like(sizes, shape=sizes.shape if len(self._pairing) else 0)
-        for channel, log in zip(self._channels, self._opened, strict=True):
-            opened = np.frombuffer(b"".join(log), dtype=bool).reshape(sizes.shape)
-            log.clear()
-            extra = opened * part_size(channel.value.shape[1])
+        shape = len(rounds), len(self._channels), self._graph.size
+        log, self._opened = np.frombuffer(self._opened, dtype=bool).reshape(shape), bytearray()
+        for channel, opened in zip(self._channels, log.swapaxes(0, 1), strict=True):
+            extra = np.where(opened, part_size(channel.value.shape[1]), 0)
             if not channel.paired:
                 speaks |= opened
                 sizes += extra
@@ -65,7 +68,7 @@ class ComputedTraffic:
             up, down = on_the_tree(self._made, self._tree, rounds)
             for way, (on, senders) in enumerate([(up, np.arange(len(parents))), (down, parents)]):
                 extra = self._extra(
-                    rounds, on * self._tree_part, speaks[:, senders], sizes[:, senders]
+                    rounds, np.where(on, self._tree_part, 0), speaks[:, senders], sizes[:, senders]
                 )
                 self._on_the_tree[:, way] += np.stack([added.sum(axis=0) for added in extra], 1)
             if len(pairs):
@@ -74,13 +77,15 @@ class ComputedTraffic:
                 with_sums |= (parents[partners] == pairs) & down[moments, partners]
         if len(pairs):
             ends = moments, pairs
-            already = speaks[ends] | with_sums, sizes[ends] + with_sums * self._tree_part
+            so_far = sizes[ends] + np.where(with_sums, self._tree_part, 0)
+            already = speaks[ends] | with_sums, so_far
             extra = self._extra(rounds, for_the_partner[ends], *already)
             self._on_the_pair[rounds] = np.stack(extra, axis=2)
-        sizes *= speaks
+        sizes[~speaks] = 0
         self._on_each_link += np.stack([speaks.sum(axis=0), sizes.sum(axis=0)], axis=1)
         self._bytes_by_round[rounds] += sizes @ self._graph.degrees
-        self._largest[0] = sizes.max(initial=self._largest[0]) * bool(self._graph.edges)
+        if self._graph.edges:
+            self._largest[0] = sizes.max(initial=self._largest[0])
 
     def _bare_sizes(self, rounds: Ints, senders: Ints) -> Ints:
         return bare_sizes(rounds + 1, senders, len(self._channels) + bool(self._tree), self._floods)
@@ -89,7 +94,7 @@ class ComputedTraffic:
         """The messages and bytes that a part adds on links that may have had a message already."""
         said = part > 0
         alone = said & ~speaks
-        added = part + alone * sizes
+        added = np.where(alone, part + sizes, part)
         self._bytes_by_round[rounds] += added.sum(axis=1)
         self._largest[0] = (part + sizes).max(initial=self._largest[0], where=said)
         return alone, added
@@ -129,13 +134,10 @@ class ComputedTraffic:
             sent=np.hstack([ends, counts]),
             harmed=np.hstack([ends, np.zeros((len(ends), 3), dtype=np.int64)]),
             bytes_by_round=bytes_by_round,
-            journal=np.empty((0, 4), dtype=np.int64),
             records=int(np.count_nonzero(self._made)),
             ticks=2 * graph.edges * played - int(counts[:, 0].sum()),
-            malformed=0,
             largest_message=largest,
             flood_bytes=int(bytes_by_round.sum() - self._bytes_by_round.sum()),
-            stalls=np.empty((0, 4), dtype=np.int64),
         )
 
     def memory(self) -> Memory:

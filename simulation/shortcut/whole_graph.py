@@ -6,20 +6,25 @@ links to be listed, where they sum in another order.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fedftrl.agents.algorithm import World
+from fedftrl.agents.algorithm import Block, World
 from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage, Records
 from fedftrl.agents.gossip.carriers import combine
 from fedftrl.agents.gossip.fixed_point import FixedPoint
+from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.records import ledger
 from fedftrl.agents.gossip.records.tree import run_calendar
-from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.agents.gossip.ways import ways_of
+from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.packing import Memory
+from fedftrl.simulation.gossip.tally import Tally
 from fedftrl.simulation.shortcut import dense
+from fedftrl.simulation.shortcut.computed_traffic import ComputedTraffic
+from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.network import Network
 
 _LARGEST_LISTED = 256
@@ -41,15 +46,12 @@ class WholeGraph:
     def unlisted(self) -> bool:
         return self.network.weights is None and self.network.graph.size > _LARGEST_LISTED
 
-    @cached_property
-    def average(self) -> Callable[[Floats, Floats, Bools], None]:
-        return dense.averager(self.network)
 
-
-def average(channel: Channel, whole: WholeGraph) -> Step:
+def averages(channels: list[Channel], whole: WholeGraph) -> Step:
     if whole.unlisted:
-        return partial(_mean, channel)
-    return lambda t: whole.average(channel.value, channel.pending, channel.open)
+        return partial(_mean, channels)
+    average = dense.averager(whole.network, channels)
+    return lambda t: average()
 
 
 def maximum(channel: Channel, whole: WholeGraph) -> Step:
@@ -86,13 +88,44 @@ def tree(records: Records, whole: WholeGraph) -> Step:
 
 
 SHORTCUTS: dict[tuple[type, str], Callable[[Any, WholeGraph], Step]] = {
-    (Average, "plain"): average,
     (PairAverage, "plain"): pair_average,
     (Maximum, "plain"): maximum,
     (Records, "flood"): flood,
     (Records, "tree"): tree,
 }
-"""By the keys of `agents/gossip/ways.py`. A run with any other way sends its messages."""
+AVERAGE = Average, "plain"
+"""These are keys of `agents/gossip/ways.py`. A run with any other way sends its messages."""
+
+
+def has_shortcut(block: Block, mixing: Mixing) -> bool:
+    return all(way == AVERAGE or way in SHORTCUTS for _, way in ways_of(block, mixing))
+
+
+class Shortcut:
+    """The host's gossip, where no message need be sent."""
+
+    def __init__(self, block: Block, mixing: Mixing, network: Network, pairing: Ints) -> None:
+        world, ways = block.world, ways_of(block, mixing)[::-1]
+        made = np.zeros((0 if block.flood is None else world.rounds, world.agents), dtype=bool)
+        whole = self._whole = WholeGraph(world, network, pairing, made)
+        self._steps = [SHORTCUTS[way](carried, whole) for carried, way in ways if way != AVERAGE]
+        if plain := [channel for channel in block.channels if type(channel) is Average]:
+            self._steps.append(averages(plain, whole))
+        self._traffic = ComputedTraffic(block, mixing, network, pairing, made)
+
+    def finish(self, t: int, fate: Fate | None) -> None:
+        self._traffic.note()
+        for step in self._steps:
+            step(t)
+
+    def settle(self, last: int) -> None:
+        self._traffic.settle(last)
+
+    def tally(self) -> Tally:
+        return self._traffic.tally()
+
+    def memory(self) -> Memory:
+        return {"records": self._whole.memory, "traffic": self._traffic.memory()}
 
 
 def _average_pair(channel: Channel, pairing: Ints, t: int) -> None:
@@ -108,12 +141,13 @@ def _average_pair(channel: Channel, pairing: Ints, t: int) -> None:
     channel.pending.fill(0)
 
 
-def _mean(channel: Channel, t: int) -> None:
-    value, said = channel.value, channel.value[channel.open]
-    value *= 1 - len(said) / len(value)
-    value += said.sum(axis=0) / len(value)
-    value += channel.pending
-    channel.pending.fill(0)
+def _mean(channels: list[Channel], t: int) -> None:
+    for channel in channels:
+        value, said = channel.value, channel.value[channel.open]
+        value *= 1 - len(said) / len(value)
+        value += said.sum(axis=0) / len(value)
+        value += channel.pending
+        channel.pending.fill(0)
 
 
 def _highest(channel: Channel, t: int) -> None:

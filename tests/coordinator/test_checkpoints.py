@@ -8,7 +8,9 @@ from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
 
 def stored_and_read(folder, x, state):
     store, actions = CheckpointStore(folder), np.arange(90, dtype=np.int16).reshape(3, 30).T
-    store.store(Checkpoint(30, [np.arange(3)], [state, b""], actions, np.ones(30), x))
+    store.store(
+        Checkpoint(30, [np.arange(3)], [state, b""], actions, np.ones(30), x, np.ones((30, 0)))
+    )
     found = store.latest(pytest.fail)
     assert found.states == [state, b""]
     assert np.array_equal(found.actions, actions)

@@ -50,7 +50,7 @@ class CodedMaximum:
 
     def finish(self, t: int, up: Bools) -> None:
         channel, part, width = self._channel, self.part, self._heard.shape[1]
-        counts = part.fresh * part.heard_sizes // self._heard.itemsize
+        counts = np.where(part.fresh, part.heard_sizes // self._heard.itemsize, 0)
         links, places = (np.arange(width) < counts[:, None]).nonzero()
         columns, values = (self._heard[field][links, places] for field in ("column", "value"))
         sound = (columns < width) & np.isfinite(values)

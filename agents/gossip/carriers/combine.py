@@ -47,3 +47,13 @@ def maximum(
         for k in range(width):
             value[row, k] = max(value[row, k], pending[row, k])
             pending[row, k] = -np.inf
+
+
+@kernel
+def average_together(
+    values: tuple[Floats, ...], added: tuple[Floats, ...], opened: tuple[Bools, ...],
+    sources: Ints, starts: Ints, weights: Floats,
+) -> None:  # fmt: skip
+    """Several channels of a block that holds every agent, in one call."""
+    for n, value in enumerate(values):
+        average(value, added[n], value.copy(), opened[n], sources, starts, weights)

@@ -223,7 +223,8 @@ class ExactAverage(Waves):
 
     def _share(self, t: int, wave: int, rows: Ints) -> Ints:
         """What rounding leaves over goes with a later wave. A row that is not open adds nothing."""
-        steps = np.rint(self.unsent[rows] / self.resolution) * self._channel.open[rows, None]
+        steps = np.rint(self.unsent[rows] / self.resolution)
+        steps[~self._channel.open[rows]] = 0
         self._check(t, rows, steps + self.outstanding[rows])
         self.unsent[rows] -= steps * self.resolution
         self.outstanding[rows] += steps.astype(np.int64)
@@ -295,7 +296,8 @@ class ExactSum(Waves):
 
     def _go_on_from(self, history: History, rows: Ints, latest: Ints) -> None:
         sums, waves = np.hsplit(latest - history.held[rows], [self._width])
-        self._missed[rows] += sums * self.resolution * (waves >= 0).all(axis=1, keepdims=True)
+        behind = (waves >= 0).all(axis=1)
+        self._missed[rows[behind]] += sums[behind] * self.resolution
         history.held[rows] = latest
 
     def use(self, rows: Ints, totals: Floats, opening: bool) -> None:
@@ -370,7 +372,8 @@ def _choose_links(
             sources[link] = NOTHING
         if speaking[row]:
             on_links[_TO_ACKNOWLEDGE, link] = 0
-            on_links[_GOING_SINCE, link] *= not reliable
+            if reliable:
+                on_links[_GOING_SINCE, link] = 0
 
 
 @kernel

@@ -48,7 +48,7 @@ class History:
         """(rows, width) of the sum that each holds."""
         marks = self._marks[rows]
         reached = marks[..., :1] == self.held[rows, self._width :, None, None]
-        own: Ints = (marks[..., 1:] * reached).sum(axis=(1, 2))
+        own: Ints = marks[..., 1:].sum(axis=(1, 2), where=reached)
         return own
 
     def is_later(self, history: Ints, than: Ints) -> bool:

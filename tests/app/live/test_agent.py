@@ -130,11 +130,18 @@ def test_its_own_thread_learns():
     assert "fedftrl-live" not in [thread.name for thread in threading.enumerate()]
 
 
-def test_a_forked_copy_refuses_to_issue_the_same_tickets(monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_copy_refuses_to_issue_the_same_tickets():
     agent = Agent(SITE, clock=ManualClock())
-    monkeypatch.setattr(os, "getpid", lambda: -1)
-    with pytest.raises(RunError, match="make one after the fork"):
-        agent.choose()
+    if not (child := os.fork()):
+        try:
+            agent.choose()
+        except RunError as error:
+            os._exit(7 * ("make one after the fork" in str(error)))
+        finally:
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+    assert agent.choose().ticket
 
 
 def test_an_agent_loads_neither_ray_nor_the_http_library():

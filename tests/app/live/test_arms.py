@@ -10,7 +10,7 @@ import tomli_w
 from fedftrl import Agent, InputError, ManualClock
 from fedftrl.live.arms import Arms
 from fedftrl.live.policy import Distribution
-from fedftrl.live.site import read_site
+from fedftrl.live.site_reader import read_site
 from fedftrl.live.users import Salt
 from live_sites import OPEN, SITE, Network, odds, play, site
 

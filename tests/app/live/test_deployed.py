@@ -10,7 +10,7 @@ import yaml
 
 from fedftrl import Agent, InputError, ManualClock
 from fedftrl.live import keys
-from fedftrl.live.site import read_site
+from fedftrl.live.site_reader import read_site
 from live_sites import Network
 from support import ROOT
 

@@ -4,7 +4,7 @@ import pytest
 
 from fedftrl import Agent, InputError, ManualClock
 from fedftrl.agents.host import Noise
-from fedftrl.live.site import read_site
+from fedftrl.live.site_reader import read_site
 from live_sites import Network, share
 from support import ROOT
 

@@ -14,7 +14,7 @@ import tomli_w
 from fedftrl import Agent, InputError, ManualClock
 from fedftrl.live import keys, lookups
 from fedftrl.live.addresses import Address
-from fedftrl.live.site import read_site
+from fedftrl.live.site_reader import read_site
 from fedftrl.live.sockets import SiteSockets
 from live_sites import free_ports, site
 from processes import wait_for

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fedftrl.agents.channels import Average
 from fedftrl.agents.gossip.carriers import combine
 from fedftrl.simulation.shortcut import dense
 from fedftrl.topology.kinds import KINDS
@@ -28,10 +29,14 @@ def test_averages_are_those_of_the_message_form_to_the_bit(
     links = network.graph.neighbours, network.graph.starts, link_weights(network)
     draws = np.random.default_rng(0)
     value = draws.standard_normal((500, width)) * 10.0 ** draws.integers(-6, 6, (500, width))
-    expected, average = value.copy(), dense.averager(network)
+    expected, channel = value.copy(), Average(500, width, 0)
+    channel.value[:], average = value, dense.averager(network, [channel])
     for _ in range(3):
-        pending, opened = draws.random(value.shape), draws.random(500) < share_open
-        combine.average(expected, pending.copy(), expected.copy(), opened, *links)
-        average(value, pending, opened)
-        assert value.tobytes() == expected.tobytes()
-        assert not pending.any()
+        channel.pending[:], channel.open[:] = (
+            draws.random(value.shape),
+            draws.random(500) < share_open,
+        )
+        combine.average(expected, channel.pending.copy(), expected.copy(), channel.open, *links)
+        average()
+        assert channel.value.tobytes() == expected.tobytes()
+        assert not channel.pending.any()
