@@ -9,7 +9,7 @@ import typer
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.printable import printable
-from fedftrl.commands import audit, estimates, experiments, live, reproduce, topology
+from fedftrl.commands import audit, estimates, experiments, live, topology
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -24,7 +24,7 @@ for command in (
     experiments.sweep,
     experiments.tune,
     experiments.report,
-    reproduce.reproduce,
+    experiments.reproduce,
     topology.topology,
     audit.audit,
     live.sites,

@@ -6,11 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from fedftrl.base.errors import InputError
-from fedftrl.runs.files import read_run
+from fedftrl.runs.files import read_as, read_run
 from fedftrl.runs.locking import mend, why_no_result
 from fedftrl.runs.results import Result
 from fedftrl.runs.running import Logged
-from fedftrl.runs.typed_json import read_as
 from fedftrl.sweeps.record import RECORD, Record
 from fedftrl.sweeps.results_table import results_table
 from fedftrl.tuning.record import BEST, Search, Tuned

@@ -1,7 +1,8 @@
 """The two errors that users see. Each is one line, and neither shows a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -10,6 +11,15 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that started and could not finish. The command line exits with 1."""
+
+
+@contextmanager
+def reworded(before: str = "", after: str = "") -> Iterator[None]:
+    """Put a place before any `InputError` from inside, or advice after it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{before}{error}{after}") from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from fedftrl.base.errors import RunError
 from fedftrl.coordinator.checkpoints import Checkpoint
 from fedftrl.coordinator.engine import Accounts, ActorsLost, BlockLocation, Engine
 from fedftrl.coordinator.plan import Plan
-from fedftrl.topology.faults.kill import Kill
+from fedftrl.topology.faults.crash import Kill
 
 _CHECKPOINT_SHARE = 0.03
 """Checkpoints are spaced out further where they would take more than this share of the time."""

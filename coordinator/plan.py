@@ -22,18 +22,17 @@ from fedftrl.base.unread import Needs
 from fedftrl.coordinator.demand import Demand
 from fedftrl.coordinator.regret import Regret, count_regret
 from fedftrl.coordinator.scoring import Counted
-from fedftrl.environments.environment import ContextStream, Finite, LossModel, Source
-from fedftrl.environments.scale import Scale
+from fedftrl.environments.environment import ContextStream, Finite, LossModel, Scale, Source
 from fedftrl.environments.streams import Choices, RoundByRound
 from fedftrl.environments.traffic import FeedbackOptions, RequestOptions, Traffic
 from fedftrl.simulation.rounds import Briefing
 from fedftrl.simulation.shortcut.whole_graph import has_shortcut
 from fedftrl.topology.changing import most_at_once
 from fedftrl.topology.crowds import crowds_on, key_pairs, with_cover
-from fedftrl.topology.faults.delay import Delay
+from fedftrl.topology.faults.crash import Kill
+from fedftrl.topology.faults.drop import Delay
 from fedftrl.topology.faults.fault import Effect, Fault, FaultContext, WindowedFault
 from fedftrl.topology.faults.journal import Journal
-from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.graph import Graph

@@ -7,6 +7,7 @@ always for the worse. `days` multiplies rewards by daily conversion rates from a
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -14,6 +15,7 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.contents import stamp
 from fedftrl.base.draws import generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.kernels import kernel
@@ -71,7 +73,8 @@ class Changes:
     def rates(self) -> Floats:
         """The rate of conversion on each of the days."""
         assert self.days is not None
-        return daily_rates(self.days, None if self.days_test is None else str(self.days_test))
+        test = None if self.days_test is None else str(self.days_test)
+        return daily_rates(self.days, stamp(self.days), test)
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,9 @@ class Changed:
         factors = np.ones(1)
         if keys.days:
             factors = keys.rates() / (keys.days_baseline or keys.rates().mean())
-        return _ChangedLosses(world, _Change(keys, rounds, phases, factors, best, scales))
+        stream = partial(_changed, world, _Change(keys, rounds, phases, factors, best, scales))
+        reacts = isinstance(world, RoundByRound) and world.reacts
+        return RoundByRound(len(order), world.arm_names, rounds, stream, reacts)
 
 
 @dataclass(frozen=True)
@@ -151,13 +156,7 @@ def _moved(
     return moved
 
 
-class _ChangedLosses(RoundByRound):
-    def __init__(self, world: LossModel, change: _Change) -> None:
-        super().__init__(len(change.phases), world.arm_names, change.rounds)
-        self._world, self._change = world, change
-        self.reacts = isinstance(world, RoundByRound) and world.reacts
-
-    def stream(self, agents: Ints) -> MeanStream:
-        stream = cast(MeanStream, self._world.stream(agents))
-        stream.change = replace(self._change, phases=self._change.phases[agents])
-        return stream
+def _changed(world: LossModel, change: _Change, agents: Ints) -> MeanStream:
+    stream = cast(MeanStream, world.stream(agents))
+    stream.change = replace(change, phases=change.phases[agents])
+    return stream

@@ -85,13 +85,9 @@ def _read(
     return totals[..., 1] / totals[..., 0], arms, agents
 
 
-def daily_rates(path: Path, test: str | None) -> Floats:
-    """Each day's conversions over its visits, in order of time. Rows of one day add up."""
-    return _read_days(path, stamp(path), test)
-
-
 @lru_cache(maxsize=2)
-def _read_days(path: Path, version: object, test: str | None) -> Floats:
+def daily_rates(path: Path, version: object, test: str | None) -> Floats:
+    """Each day's conversions over its visits, in order of time. Rows of one day add up."""
     table = headed(read_sheet(path), ["visits", "conversions"])
     counts, days = _counts(table, "visits", "conversions"), _days(table)
     rows = np.flatnonzero(_rows_of_test(table, test, "days_test"))

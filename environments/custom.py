@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedftrl.base.arrays import Floats, Ints, Keys
+from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import Dice, agent_keys, derive_key
 from fedftrl.base.errors import InputError, whose
 from fedftrl.base.features import Declared, Features
@@ -102,9 +102,11 @@ class CustomSource:
             raise self.plugin.fault(" has both features and react; it may have only one of them")
         return DataSizes(fixed or self.arms, origin=self.plugin.path, features=features or None)
 
-    def build(self, order: Ints, rounds: int, seed: int) -> "_CustomLosses":
-        world = _CustomLosses(self, len(order), rounds, seed)
-        if self.gives("losses") and world.remembers_in_losses():
+    def build(self, order: Ints, rounds: int, seed: int) -> RoundByRound:
+        arms = self.sizes().arms
+        stream = partial(_CustomStream, self, (len(order), arms, rounds), seed)
+        world = RoundByRound(len(order), numbered(arms), rounds, stream, self.gives("react"))
+        if self.gives("losses") and _remembers_in_losses(world):
             raise self.plugin.fault(
                 ".losses remembers the arms that were played, which regret and checkpoints would "
                 "miss; keep them in a site.state, and update that in react(self, t, pulls)"
@@ -123,37 +125,27 @@ def _features_of(kind: type[Environment], plugin: Plugin) -> Features:
         raise plugin.fault(f".{error}") from None
 
 
-class _CustomLosses(RoundByRound):
-    def __init__(self, source: CustomSource, agents: int, rounds: int, seed: int) -> None:
-        super().__init__(agents, numbered(source.sizes().arms), rounds)
-        self._source, self._seed, self._sizes = source, seed, (agents, len(self.arm_names), rounds)
-        self.reacts = source.gives("react")
+def _remembers_in_losses(world: RoundByRound) -> bool:
+    """Whether the arms passed to `losses` affect later rounds.
 
-    def stream(self, agents: Ints) -> "_CustomStream":
-        keys = agent_keys(self._seed, "loss", agents)
-        shared = derive_key(self._seed, "shared losses")
-        return _CustomStream(self._source, agents, keys, self._sizes, shared)
+    Other mistakes, such as unkeyed randomness, are left for the run or the conformance check.
+    """
+    with suppress(InputError):
+        steady = _probe(world, 0)
+        return steady != _probe(world, len(world.arm_names) - 1) and steady == _probe(world, 0)
+    return False
 
-    def remembers_in_losses(self) -> bool:
-        """Whether the arms passed to `losses` affect later rounds.
 
-        Other mistakes, such as unkeyed randomness, are left for the run or the conformance check.
-        """
-        with suppress(InputError):
-            steady = self._probe(0)
-            return steady != self._probe(len(self.arm_names) - 1) and steady == self._probe(0)
-        return False
-
-    def _probe(self, arm: int) -> list[bytes]:
-        """Record every third round, in which arm 0 is played. The other rounds play `arm`."""
-        agents, seen = np.arange(min(self.agents, _AGENTS_PROBED)), []
-        world = self.stream(agents).built
-        for t in range(1, min(self.rounds, _ROUNDS_PROBED) + 1):
-            if t % 3:
-                world.losses(t, np.full_like(agents, arm))
-            else:
-                seen += [world.means(t).tobytes(), world.losses(t, 0 * agents).tobytes()]
-        return seen
+def _probe(world: RoundByRound, arm: int) -> list[bytes]:
+    """Record every third round, in which arm 0 is played. The other rounds play `arm`."""
+    agents, seen = np.arange(min(world.agents, _AGENTS_PROBED)), []
+    built = cast(_CustomStream, world.stream(agents)).built
+    for t in range(1, min(world.rounds, _ROUNDS_PROBED) + 1):
+        if t % 3:
+            built.losses(t, np.full_like(agents, arm))
+        else:
+            seen += [built.means(t).tobytes(), built.losses(t, 0 * agents).tobytes()]
+    return seen
 
 
 class _CustomStream(MeanStream):
@@ -164,16 +156,11 @@ class _CustomStream(MeanStream):
     """
 
     def __init__(
-        self,
-        source: CustomSource,
-        agents: Ints,
-        keys: Keys,
-        sizes: tuple[int, int, int],
-        shared_key: int,
+        self, source: CustomSource, sizes: tuple[int, int, int], seed: int, agents: Ints
     ) -> None:
-        super().__init__(keys)
+        super().__init__(agent_keys(seed, "loss", agents))
         self._source, self._agents, self._sizes = source, agents, sizes
-        self._shared_key, self.reacts = shared_key, source.gives("react")
+        self._shared_key, self.reacts = derive_key(seed, "shared losses"), source.gives("react")
         self._by_request = source.gives("losses") or bool(source.sizes().features)
         self._most_seats = max(1, _ROWS_AT_ONCE // len(agents))
         self._seats = np.zeros(len(agents), dtype=np.int64)
@@ -181,7 +168,7 @@ class _CustomStream(MeanStream):
 
     @cached_property
     def built(self) -> "CheckedEnvironment":
-        return self._build(self._rows, None)
+        return self._build(np.arange(len(self._agents)), None)
 
     def _build(self, owners: Ints, offsets: Ints | None) -> "CheckedEnvironment":
         plugin, dice = self._source.plugin, Dice(self._keys[owners], offsets)
@@ -195,7 +182,7 @@ class _CustomStream(MeanStream):
             np.maximum.at(needed, rows, places + 1)
             self._seats = np.maximum(self._seats, 4 + needed * 5 // 4).clip(1, self._most_seats)
             self._firsts = self._seats.cumsum() - self._seats
-            self._owners = self._rows.repeat(self._seats)
+            self._owners = np.arange(len(self._agents)).repeat(self._seats)
             offsets = np.arange(len(self._owners)) - self._firsts[self._owners]
             self._wide = self._build(self._owners, offsets)
         seats: Ints = self._firsts[rows] + places
@@ -210,11 +197,9 @@ class _CustomStream(MeanStream):
     def memory(self) -> Memory:
         return {str(number): state for number, state in enumerate(self.built.site.states)}
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
         if not self._by_request:
             return super().observe(t, arms, arrivals)
-        if arrivals is None:
-            return self.built.losses(t, arms)
         losses = np.empty(len(arms))
         for world, asked, rows in self._calls(arrivals):
             played = np.zeros(len(world.site.agents), dtype=np.int64)
@@ -222,10 +207,8 @@ class _CustomStream(MeanStream):
             losses[asked] = world.losses(t, played)[rows]
         return losses
 
-    def draws(self, t: int, arrivals: Arrivals | None) -> Floats:
+    def draws(self, arrivals: Arrivals) -> Floats:
         """The uniform draws that the default `Environment.losses` would make."""
-        if arrivals is None:
-            return self.built.site.dice.uniform(t, "bernoulli")
         return arrivals.uniforms_of_dice(self._keys, "bernoulli")
 
     def contexts(self, arrivals: Arrivals) -> Floats:

@@ -7,23 +7,20 @@ holds those agents' data and nobody else's.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.features import Features
-from fedftrl.environments.scale import Scale
 from fedftrl.environments.traffic import Arrivals
 
+Values = Literal["losses", "rewards"]
 Among = Ints | slice
 EVERYONE = slice(None)
 
 
 class Stream(Protocol):
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        """Losses in [0, 1] for the arms played in round t: one a row, or one for each arrival.
-
-        Observing changes no state.
-        """
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
+        """Losses in [0, 1] for the arms that the arrivals of round t got. It changes no state."""
 
 
 class ContextStream(Stream, Protocol):
@@ -58,6 +55,29 @@ class LossModel(Protocol):
 class HasOwnLosses(Protocol):
     def own_losses(self) -> Iterator[tuple[slice, Floats]]:
         """Rounds from 0, and each agent's expected losses in them: (rounds or 1, V, K)."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Converts between a user's rewards or losses, in their own range, and losses in [0, 1]."""
+
+    values: Values = "losses"
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def span(self) -> float:
+        """A regret in losses, times this, is one in the user's units."""
+        return self.high - self.low
+
+    def to_losses(self, numbers: Floats) -> Floats:
+        if self == Scale():
+            return numbers
+        return (self.high - numbers if self.values == "rewards" else numbers - self.low) / self.span
+
+    def from_loss(self, loss: float) -> float:
+        gap = loss * self.span
+        return self.high - gap if self.values == "rewards" else self.low + gap
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.contents import refuse_unless_room, stamp
 from fedftrl.base.draws import agent_keys, generator
-from fedftrl.base.errors import InputError, quantity
+from fedftrl.base.errors import InputError, quantity, reworded
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_FEATURES
 from fedftrl.base.names import is_number
@@ -126,9 +126,8 @@ class _Hands:
         wrong = self.labels[self._rows(arrivals), None] != np.arange(self.arms)
         return np.asarray(wrong, dtype=np.float64)
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        rows = self._rows(arrivals or Arrivals.one_each(t, len(arms)))
-        return np.asarray(self.labels[rows] != arms, dtype=np.float64)
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
+        return np.asarray(self.labels[self._rows(arrivals)] != arms, dtype=np.float64)
 
     def _rows(self, arrivals: Arrivals) -> Ints:
         starts, sizes = self.starts[arrivals.rows], self.sizes[arrivals.rows]
@@ -186,10 +185,8 @@ def _read(
 
 
 def _column(table: Headed, key: str, heading: str) -> int:
-    try:
+    with reworded(f"environment.{key}: "):
         return table.column(heading)
-    except InputError as error:
-        raise InputError(f"environment.{key}: {error}") from None
 
 
 def _of_words(table: Headed, column: int) -> bool:
@@ -203,12 +200,8 @@ def _features(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Each feature's range or categories, and its column of values."""
     body, titles = table.body, [table.heading(column) for column in numeric]
-    try:
+    with reworded(after="; a column of categories goes in environment.categories"):
         values = dict(zip(titles, body.numbers(numeric, titles).T, strict=True)) if numeric else {}
-    except InputError as error:
-        raise InputError(
-            f"{error}; a column of categories goes in environment.categories"
-        ) from None
     declared: dict[str, Any] = {}
     for title, column in values.items():
         ordered, wild = np.sort(column).tolist(), int(_OUTLIERS * len(column))

@@ -31,18 +31,15 @@ class Linear:
         return DataSizes(self.arms or _ARMS, features=Features(declared))
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
-        return _Slopes(self, rounds, seed)
+        return _Slopes(self, numbered(self.arms or _ARMS), rounds, seed)
 
 
 @dataclass(frozen=True)
 class _Slopes:
     source: Linear
+    arm_names: list[str]
     rounds: int
     seed: int
-
-    @property
-    def arm_names(self) -> list[str]:
-        return numbered(self.source.arms or _ARMS)
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
         return np.broadcast_to(0.5, (self.rounds, len(self.arm_names)))
@@ -75,7 +72,6 @@ class _Stream:
             means += self.slopes[arrivals.rows, :, j] * feature[:, None]
         return means
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        arrivals = arrivals or Arrivals.one_each(t, len(arms))
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
         means = self.expected(arrivals)[np.arange(len(arms)), arms]
         return np.asarray(arrivals.uniforms(self.loss_keys) < means, dtype=np.float64)

@@ -59,20 +59,13 @@ class Ratings:
     """Each user's losses in each genre, in order of (timestamp, movieId)."""
 
     users: tuple[str, ...]
-    genres: tuple[str, ...]
+    arm_names: tuple[str, ...]
     losses: Floats
     starts: Ints
     """(users, genres): where each sequence starts in `losses`."""
     counts: Ints
-
-
-@dataclass(frozen=True, eq=False)
-class RatingLosses:
-    losses: Floats
-    starts: Ints
-    counts: Ints
-    rounds: int
-    arm_names: tuple[str, ...]
+    rounds: int = 0
+    """Those of the run, once it is built for one."""
 
     def global_losses(self, among: Among = EVERYONE) -> Floats:
         """Rating j holds from round j·max(1, ⌊T/m⌋) + 1 on, so g is a running sum of changes."""
@@ -112,14 +105,15 @@ class MovieLens:
 
     def sizes(self) -> DataSizes:
         ratings, files = self._ratings(), " and ".join(_layout(self.path)[:2])
-        arms, agents = len(ratings.genres), len(ratings.users)
+        arms, agents = len(ratings.arm_names), len(ratings.users)
         reading = f"MovieLens, from {files}: {agents:,} users rated all {arms} genres"
         return DataSizes(arms, agents, ratings.users, origin=str(self.path), reading=reading)
 
-    def build(self, order: Ints, rounds: int, seed: int) -> RatingLosses:
+    def build(self, order: Ints, rounds: int, seed: int) -> Ratings:
         ratings = self._ratings()
         starts, counts = ratings.starts[order], ratings.counts[order]
-        return RatingLosses(ratings.losses, starts, counts, rounds, ratings.genres)
+        users = tuple(ratings.users[place] for place in order)
+        return Ratings(users, ratings.arm_names, ratings.losses, starts, counts, rounds)
 
     def files(self) -> list[Path]:
         if not self.path.is_dir():

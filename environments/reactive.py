@@ -1,11 +1,11 @@
 """`reactive`: an adversary that raises the loss of the arms that an agent has lately played."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from fedftrl.base.arrays import Floats, Ints, Keys
+from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys
 from fedftrl.base.limits import ArmCount, Probability, Round, Seed
 from fedftrl.base.packing import Memory
@@ -43,27 +43,16 @@ class Reactive:
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         own_seed = seed if self.seed is None else self.seed
         means = with_gap(self.level, self.gap, self.best, len(order), self.arms, own_seed)
-        return _ReactiveLosses(self, means, rounds, seed)
-
-
-class _ReactiveLosses(RoundByRound):
-    reacts = True
-
-    def __init__(self, source: Reactive, means: Floats, rounds: int, seed: int) -> None:
-        super().__init__(len(means), numbered(source.arms), rounds)
-        self._source, self._means, self._seed = source, means, seed
-
-    def stream(self, agents: Ints) -> MeanStream:
-        keys, source = agent_keys(self._seed, "loss", agents), self._source
-        return _Adversary(self._means[agents], source.strength, source.memory, keys)
+        stream = partial(_Adversary, self, means, seed)
+        return RoundByRound(len(order), numbered(self.arms), rounds, stream, reacts=True)
 
 
 class _Adversary(MeanStream):
     reacts = True
 
-    def __init__(self, means: Floats, strength: float, memory: int, keys: Keys) -> None:
-        super().__init__(keys)
-        self._means, self._strength, self._step = means, strength, 1 / memory
+    def __init__(self, source: Reactive, means: Floats, seed: int, agents: Ints) -> None:
+        super().__init__(agent_keys(seed, "loss", agents))
+        self._means, self._strength, self._step = means[agents], source.strength, 1 / source.memory
 
     @cached_property
     def _recent(self) -> Floats:

@@ -4,16 +4,16 @@ Noise is drawn once for each request, whatever the arm. Only one arm is ever see
 this changes no distribution, and two algorithms under one seed meet the same luck.
 """
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from fedftrl.base.arrays import Actions, Floats, Ints, Keys
-from fedftrl.base.draws import Draws, angle_keys, box_muller, normals
+from fedftrl.base.draws import angle_keys, box_muller
 from fedftrl.base.kernels import inlined, kernel
 from fedftrl.base.packing import Memory
 from fedftrl.environments.environment import EVERYONE, Among
@@ -33,8 +33,7 @@ class MeanStream(ABC):
     """Whether the means depend on the rows' earlier choices."""
 
     def __init__(self, keys: Keys) -> None:
-        self._keys, self._uniforms = keys, Draws(keys)
-        self._rows = np.arange(len(keys))
+        self._keys = keys
 
     @abstractmethod
     def unchanged(self, t: int) -> Floats:
@@ -46,18 +45,18 @@ class MeanStream(ABC):
     def expected_losses(self, t: int) -> Floats:
         return self.means(t)
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        means = self.means(t)[arrivals.rows if arrivals else self._rows, arms]
-        return np.asarray(self.draws(t, arrivals) < means, dtype=np.float64)
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
+        means = self.means(t)[arrivals.rows, arms]
+        return np.asarray(self.draws(arrivals) < means, dtype=np.float64)
 
-    def draws(self, t: int, arrivals: Arrivals | None) -> Floats:
+    def draws(self, arrivals: Arrivals) -> Floats:
         """One on (0, 1) for each request."""
-        return arrivals.uniforms(self._keys) if arrivals else self._uniforms(t)
+        return arrivals.uniforms(self._keys)
 
     def hear(self, t: int, rows: Ints, arms: Ints | Actions, width: int) -> None:
         """Tell a world that reacts which of the `width` arms each request of round t got."""
         cells = (rows * width + arms)[arms >= 0]
-        self.react(t, np.bincount(cells, minlength=len(self._rows) * width).reshape(-1, width))
+        self.react(t, np.bincount(cells, minlength=len(self._keys) * width).reshape(-1, width))
 
     def react(self, t: int, pulls: Ints) -> None:
         """`pulls` is (rows, K): how often each row played each arm in round t."""
@@ -68,25 +67,22 @@ class MeanStream(ABC):
         return {}
 
 
-class RoundByRound(ABC):
+@dataclass(eq=False)
+class RoundByRound:
     """A world whose expected losses are known only by asking its stream for each round."""
 
-    reacts = False
-
-    def __init__(self, agents: int, arm_names: Sequence[str], rounds: int) -> None:
-        self.agents, self.arm_names, self.rounds = agents, arm_names, rounds
-        self._whole: Floats | None = None
-        """Those of a small run are worked out only once."""
-        self._choices: Choices | None = None
+    agents: int
+    arm_names: Sequence[str]
+    rounds: int
+    stream: Callable[[Ints], MeanStream]
+    reacts: bool
+    _choices: Choices | None = None
+    _whole: Floats | None = None
+    """Those of a small run are worked out only once."""
 
     def after(self, choices: Choices, rounds: int) -> Self:
         """The first rounds of a world that reacts, as these choices made them."""
-        replayed = copy.copy(self)
-        replayed._choices, replayed.rounds, replayed._whole = choices, rounds, None
-        return replayed
-
-    @abstractmethod
-    def stream(self, agents: Ints) -> MeanStream: ...
+        return replace(self, rounds=rounds, _choices=choices, _whole=None)
 
     def own_losses(self) -> Iterator[tuple[slice, Floats]]:
         if self._whole is not None:
@@ -123,7 +119,7 @@ class GaussianStream(MeanStream):
         """`means` is (rows, K)."""
         super().__init__(keys)
         self._means, self._noise = means, noise
-        self._normals, self._angle_keys = Draws(keys, normals), angle_keys(keys)
+        self._angle_keys = angle_keys(keys)
 
     def unchanged(self, t: int) -> Floats:
         return self._means
@@ -131,9 +127,7 @@ class GaussianStream(MeanStream):
     def expected_losses(self, t: int) -> Floats:
         return clipped_means(self.means(t), self._noise)
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        if arrivals is None:
-            return _clipped(self.means(t), self._rows, arms, self._noise, self._normals(t))
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
         drawn = box_muller(arrivals.uniforms(self._keys), arrivals.uniforms(self._angle_keys))
         return _clipped(self.means(t), arrivals.rows, arms, self._noise, drawn)
 
@@ -165,14 +159,13 @@ def _positive_part(mean: float, noise: float) -> float:
     return mean * below + noise * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
 
+@dataclass(frozen=True, eq=False)
 class TableStream:
-    def __init__(self, losses: Floats) -> None:
-        """`losses` is (T, rows, K)."""
-        self._losses = losses
-        self._rows = np.arange(losses.shape[1])
+    losses: Floats
+    """(T, rows, K)"""
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        losses: Floats = self._losses[t - 1, arrivals.rows if arrivals else self._rows, arms]
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
+        losses: Floats = self.losses[t - 1, arrivals.rows, arms]
         return losses
 
 
@@ -185,10 +178,9 @@ class RatingStream:
         self._starts = starts
         self._last = counts - 1
         self._dwell = np.maximum(1, rounds // counts)
-        self._rows = np.arange(len(starts))
 
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals | None = None) -> Floats:
-        cells = arrivals.rows if arrivals else self._rows, arms
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
+        cells = arrivals.rows, arms
         rating = np.minimum((t - 1) // self._dwell[cells], self._last[cells])
         losses: Floats = self._losses[self._starts[cells] + rating]
         return losses

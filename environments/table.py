@@ -22,8 +22,7 @@ from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
 from fedftrl.base.names import is_number
 from fedftrl.base.printable import shown
 from fedftrl.base.tables import Headed, Sheet, as_sheet, find_header, headed
-from fedftrl.environments.environment import EVERYONE, Among, DataSizes
-from fedftrl.environments.scale import Scale, Values
+from fedftrl.environments.environment import EVERYONE, Among, DataSizes, Scale, Values
 from fedftrl.environments.streams import TableStream
 
 _MEANINGS: dict[Values, str] = {"losses": "loss(es)?|costs?", "rewards": "rewards?|payoffs?"}

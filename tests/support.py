@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import fedftrl
+from fedftrl.environments.traffic import Arrivals
 
 ROOT = Path(__file__).resolve().parent.parent
 FEDFTRL = [sys.executable, "-m", "fedftrl"]
@@ -33,3 +34,8 @@ def command(*arguments, **options):
     """The real command, in a process of its own."""
     words = [*FEDFTRL, *map(str, arguments)]
     return subprocess.run(words, capture_output=True, text=True, check=False, **options)
+
+
+def pulled(stream, t, arms):
+    """The losses of one pull by each of a stream's agents."""
+    return stream.observe(t, arms, Arrivals.one_each(t, len(arms)))

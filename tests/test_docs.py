@@ -10,7 +10,7 @@ import pytest
 
 from fedftrl import Watcher
 from fedftrl.environments import kinds as environments
-from fedftrl.live import site
+from fedftrl.live import site, site_reader
 from fedftrl.spec import sections
 from fedftrl.spec.document import SECTIONS, Document
 from fedftrl.spec.fields import keys_of
@@ -140,10 +140,16 @@ def test_each_fault_lists_its_keys(kind):
 
 
 def test_every_key_of_a_site_file_has_a_row():
-    owners = site.Settings, site.Options, site.TicketLimits, site._Aimed, site._Spectrum
-    declared = {(owner, key) for owner in [*owners, site._Listed] for key in keys_of(owner)}
+    owners = (
+        site.Settings,
+        site.Options,
+        site.TicketLimits,
+        site_reader._Aimed,
+        site_reader._Spectrum,
+    )
+    declared = {(owner, key) for owner in [*owners, site_reader._Listed] for key in keys_of(owner)}
     assert declared - set(rows_of(page("site-file"))) == set()
-    shared = [*site.DEFAULTS, "features", "messages"]
+    shared = [*site_reader.DEFAULTS, "features", "messages"]
     assert [key for key in shared if f"| `{key}` |" not in page("site-file")] == []
 
 
@@ -184,7 +190,7 @@ def test_each_toml_example_is_accepted(name, text, monkeypatch, tmp_path):
     values = tomllib.loads(text)
     if name in SITE_PAGES or "features" in values:
         needed = {"name": "shop", "arms": ["old", "new"], "listen": "127.0.0.1:7400"}
-        site.read_site(needed | {"state": str(tmp_path)} | values)
+        site_reader.read_site(needed | {"state": str(tmp_path)} | values)
         return
     monkeypatch.chdir(ROOT / BESIDE.get(name, "."))
     document = Document.read(values)

@@ -15,8 +15,7 @@ from fedftrl.base.draws import generator
 from fedftrl.base.kernels import kernel
 from fedftrl.base.links import Cover, Links
 from fedftrl.topology.graph import Graph, simple_pairs
-from fedftrl.topology.network import Network
-from fedftrl.topology.tree import Tree
+from fedftrl.topology.network import Network, Tree
 
 _FORESTS = 3  # spanning forests whose edges get keys, in addition to the tree's
 

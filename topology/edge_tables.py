@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, reworded
 from fedftrl.base.limits import MAX_AGENTS
 from fedftrl.base.names import is_number, name_key
 from fedftrl.base.printable import shown
@@ -253,13 +253,11 @@ def _with_spans(listing: Listing, body: Sheet, columns: list[int], asked: bool) 
     numbers = body.cells[:, columns[2:]].cast(pl.Float64, strict=False).to_numpy()
     if not asked and not are_rounds(numbers).any():
         return replace(listing, reading=f"{listing.reading}, whose first and last hold no rounds")
-    try:
+    cure = f"if first and last are not rounds, set topology.columns = {columns[:2]}"
+    with reworded(after=f"; {cure}"):
         first, last = map(body.rounds, columns[2:], ["the first round", "the last round"])
         if (last < first).any():
             raise body.error(int((last < first).argmax()), "the last round is before the first")
-    except InputError as error:
-        cure = f"if first and last are not rounds, set topology.columns = {columns[:2]}"
-        raise InputError(f"{error}; {cure}") from None
     return replace(listing, spans=np.stack([first, last], axis=1))
 
 

@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from fedftrl.base.arrays import Floats
 from fedftrl.base.draws import generator
@@ -36,15 +36,27 @@ class Redrawable(Protocol):
 class _Random(ABC):
     key: ClassVar[str]
     """The key that a user should raise if the graph is not connected."""
+    purpose: ClassVar[str]
 
     @abstractmethod
-    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]: ...
-
-    def build(self, agents: int, seed: int) -> Graph:
-        return _first_connected(self._drawer(agents, seed), self.key, getattr(self, self.key))
+    def _draw(self, agents: int, draws: np.random.Generator) -> Graph: ...
 
     def draw(self, agents: int, seed: int) -> Graph:
-        return self._drawer(agents, seed)()
+        return self._draw(agents, generator(seed, self.purpose))
+
+    def build(self, agents: int, seed: int) -> Graph:
+        draws, work = generator(seed, self.purpose), 0
+        for count in range(1, MAX_DRAWS + 1):
+            graph = self._draw(agents, draws)
+            if graph.pairs is None or len(sizes := part_sizes(graph.size, graph.pairs)) == 1:
+                return graph
+            work += graph.size + graph.edges
+            if count >= _MIN_DRAWS and work > _AGENTS_AND_EDGES_DRAWN:
+                break
+        raise InputError(
+            f"topology.{self.key}: at {getattr(self, self.key):g}, none of {count:,} random graphs "
+            f"was connected, and the last had {describe_parts(sizes)}; raise the {self.key}"
+        )
 
 
 @dataclass(frozen=True)
@@ -63,7 +75,7 @@ class Ring:
         each = np.arange(agents)
         ends = np.stack([each, (each + 1) % agents], axis=1)
         arcs = simple_arcs(agents, ends) if self.directed else None
-        return Graph(agents, simple_pairs(agents, ends), positions=_circle(agents), arcs=arcs)
+        return Graph(agents, simple_pairs(agents, ends), positions=circle(agents), arcs=arcs)
 
     def draw(self, agents: int, seed: int) -> Graph:
         """With the agents in a random order."""
@@ -84,7 +96,7 @@ class Star:
     def build(self, agents: int, seed: int) -> Graph:
         leaves = np.arange(1, agents)
         pairs = np.stack([np.zeros_like(leaves), leaves], axis=1)
-        return Graph(agents, pairs, positions=np.vstack([[0.0, 0.0], _circle(agents - 1)]))
+        return Graph(agents, pairs, positions=np.vstack([[0.0, 0.0], circle(agents - 1)]))
 
 
 @dataclass(frozen=True)
@@ -114,57 +126,53 @@ class Grid:
 class Geometric(_Random):
     """Agents are uniform in the unit square, and linked within `radius` of each other."""
 
-    key: ClassVar[str] = "radius"
+    key, purpose = "radius", "rgg"
     radius: Positive = 0.5
 
-    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]:
-        draws = generator(seed, "rgg")
-
-        def draw() -> Graph:
-            points = draws.random((agents, 2))
-            if self.radius >= math.sqrt(2):
-                return Graph(agents, None, positions=points)
-            if math.comb(agents, 2) > MAX_EDGES:
-                _refuse_too_many("radius", agents, random_graphs.count_within(points, self.radius))
-            return Graph(agents, random_graphs.pairs_within(points, self.radius), positions=points)
-
-        return draw
+    def _draw(self, agents: int, draws: np.random.Generator) -> Graph:
+        points = draws.random((agents, 2))
+        if self.radius >= math.sqrt(2):
+            return Graph(agents, None, positions=points)
+        tree = KDTree(points)
+        if math.comb(agents, 2) > MAX_EDGES:
+            links = int(tree.count_neighbors(tree, self.radius)) - agents
+            _refuse_too_many("radius", agents, links // 2)
+        ends = tree.query_pairs(self.radius, output_type="ndarray")
+        return Graph(agents, simple_pairs(agents, ends), positions=points)
 
 
 @dataclass(frozen=True)
 class ErdosRenyi(_Random):
-    key: ClassVar[str] = "probability"
+    key, purpose = "probability", "erdos_renyi"
     probability: Probability = 0.3
 
-    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]:
+    def _draw(self, agents: int, draws: np.random.Generator) -> Graph:
         if self.probability == 1:
-            return lambda: Graph(agents, None)
+            return Graph(agents, None)
         _refuse_too_many("probability", agents, round(self.probability * math.comb(agents, 2)))
-        draws = generator(seed, "erdos_renyi")
-        return lambda: Graph(agents, random_graphs.pairs_by_chance(agents, self.probability, draws))
+        return Graph(agents, random_graphs.pairs_by_chance(agents, self.probability, draws))
 
 
 @dataclass(frozen=True)
 class Regular(_Random):
-    key: ClassVar[str] = "degree"
+    key, purpose = "degree", "regular"
     degree: AgentCount = 4
 
-    def _drawer(self, agents: int, seed: int) -> Callable[[], Graph]:
+    def _draw(self, agents: int, draws: np.random.Generator) -> Graph:
         if self.degree >= agents:
             raise InputError(
                 f"topology.degree: {self.degree} neighbours each takes at least "
                 f"{self.degree + 1} agents, not {agents}"
             )
         if self.degree == agents - 1:
-            return lambda: Graph(agents, None)
+            return Graph(agents, None)
         if agents * self.degree % 2:
             raise InputError(
                 f"topology.degree: no graph has {agents} agents of degree {self.degree}; "
                 "one of the two must be even"
             )
         _refuse_too_many("degree", agents, agents * self.degree // 2)
-        draws = generator(seed, "regular")
-        return lambda: Graph(agents, random_graphs.regular_pairs(agents, self.degree, draws))
+        return Graph(agents, random_graphs.regular_pairs(agents, self.degree, draws))
 
 
 KINDS: dict[str, type[GraphKind]] = {
@@ -182,7 +190,7 @@ KINDS: dict[str, type[GraphKind]] = {
 RANDOM_KINDS = ("rgg", "erdos_renyi", "regular")
 
 
-def _circle(count: int) -> Floats:
+def circle(count: int) -> Floats:
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     return np.stack([np.sin(angles), np.cos(angles)], axis=1)
 
@@ -193,18 +201,3 @@ def _refuse_too_many(key: str, agents: int, edges: int) -> None:
             f"topology.{key}: {agents:,} agents would have about {edges:,} edges, and the limit "
             f"is {MAX_EDGES:,}; lower the {key}, or use the complete graph"
         )
-
-
-def _first_connected(draw: Callable[[], Graph], key: str, value: float) -> Graph:
-    count = work = 0
-    while True:
-        graph = draw()
-        if graph.pairs is None or len(sizes := part_sizes(graph.size, graph.pairs)) == 1:
-            return graph
-        count += 1
-        work += graph.size + graph.edges
-        if count == MAX_DRAWS or (count >= _MIN_DRAWS and work > _AGENTS_AND_EDGES_DRAWN):
-            raise InputError(
-                f"topology.{key}: at {value:g}, none of {count:,} random graphs was connected, "
-                f"and the last had {describe_parts(sizes)}; raise the {key}"
-            )

@@ -8,8 +8,7 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, uniforms
 from fedftrl.base.links import CHILD, PARENT, Links, TreePlace
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.network import Network
-from fedftrl.topology.tree import Tree
+from fedftrl.topology.network import Network, Tree
 
 
 def split_links(

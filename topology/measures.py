@@ -30,14 +30,21 @@ def measured(graph: Graph, on_links: Floats) -> Network:
     if graph.size <= MAX_AGENTS_MEASURED_EXACTLY:
         return Network(graph, on_links, diameter(graph), sigma2_of(graph, on_links))
     least, most = diameter_range(graph)
-    sigma2, exact = estimate_second_singular_value(_mixing_matrix(graph, on_links))
+    mixing = _mixing_matrix(graph, on_links)
+    # Where neither way gives the exact σ₂ of so large a matrix, iterating leaves a lower bound.
+    gap, exact = _gap_by_iterating(mixing, _STEPS_OF_AN_ESTIMATE)
+    if not exact and _fill(mixing) <= _MOST_FILL:
+        gap, exact = _gap_by_factorising(mixing), True
     return Network(
-        graph, on_links, most, sigma2, diameter_is_bound=least < most, sigma2_is_estimate=not exact
+        graph, on_links, most, 1 - gap, diameter_is_bound=least < most, sigma2_is_estimate=not exact
     )
 
 
 def sigma2_of(graph: Graph, on_links: Floats) -> float:
-    return second_singular_value(_mixing_matrix(graph, on_links))
+    """σ₂, which must be below 1. It is not rounded: learning amplifies any error in it."""
+    mixing = _mixing_matrix(graph, on_links)
+    gap, converged = _gap_by_iterating(mixing, _STEPS)
+    return float(1 - (gap if converged else _gap_by_factorising(mixing)))
 
 
 def _mixing_matrix(graph: Graph, on_links: Floats) -> csr_array:
@@ -46,20 +53,6 @@ def _mixing_matrix(graph: Graph, on_links: Floats) -> csr_array:
     heard = csr_array((on_links, *lists), shape=(graph.size, graph.size))
     kept = np.maximum(1 - heard.sum(axis=1), 0)
     return csr_array(heard + diags_array(kept))
-
-
-def second_singular_value(mixing: csr_array) -> float:
-    """σ₂, which must be below 1. It is not rounded: learning amplifies any error in it."""
-    gap, converged = _gap_by_iterating(mixing, _STEPS)
-    return float(1 - (gap if converged else _gap_by_factorising(mixing)))
-
-
-def estimate_second_singular_value(mixing: csr_array) -> tuple[float, bool]:
-    """σ₂ of a very large symmetric matrix, and whether it is exact. If not, it is a lower bound."""
-    gap, converged = _gap_by_iterating(mixing, _STEPS_OF_AN_ESTIMATE)
-    if not converged and _fill(mixing) <= _MOST_FILL:
-        return 1 - _gap_by_factorising(mixing), True
-    return 1 - gap, converged
 
 
 def _gap_by_iterating(mixing: csr_array, steps: int) -> tuple[float, bool]:

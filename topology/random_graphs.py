@@ -1,24 +1,14 @@
-"""One draw of each kind of random graph, as `Graph.pairs`. A draw may be disconnected."""
+"""One draw of an Erdős–Rényi or a regular graph, as `Graph.pairs`. A draw may be disconnected."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Ints
 from fedftrl.base.kernels import kernel
+from fedftrl.topology.graph import simple_pairs
 
 _SWAPS_AN_EDGE = 10
 _SWAPS_AT_ONCE = 1_000_000
-
-
-def count_within(points: Floats, radius: float) -> int:
-    """The number of pairs that `pairs_within` would list."""
-    tree = KDTree(points)
-    return (int(tree.count_neighbors(tree, radius)) - len(points)) // 2
-
-
-def pairs_within(points: Floats, radius: float) -> Ints:
-    return _in_order(len(points), KDTree(points).query_pairs(radius, output_type="ndarray"))
 
 
 def pairs_by_chance(size: int, probability: float, draws: np.random.Generator) -> Ints:
@@ -55,14 +45,7 @@ def regular_pairs(size: int, degree: int, draws: np.random.Generator) -> Ints:
         for left in range(_SWAPS_AN_EDGE * len(ends), 0, -_SWAPS_AT_ONCE):
             picks = draws.integers(2 * len(ends), size=(min(left, _SWAPS_AT_ONCE), 2))
             _swap_ends(linked, ends.reshape(-1), picks)
-    return _in_order(size, ends)
-
-
-def _in_order(size: int, ends: Ints) -> Ints:
-    one, other = ends.T
-    codes = np.minimum(one, other) * size + np.maximum(one, other)
-    codes.sort()
-    return np.stack(np.divmod(codes, size), axis=1)
+    return simple_pairs(size, ends)
 
 
 @kernel

@@ -17,9 +17,8 @@ from fedftrl.base.links import Links
 from fedftrl.topology.faults.fault import Effect, Fate
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.network import Network
+from fedftrl.topology.network import Network, Tree, breadth_first_tree
 from fedftrl.topology.parts import part_labels
-from fedftrl.topology.tree import Tree, breadth_first_tree
 
 _TOLD_AFTER = 24
 """Rounds from a crash, a cut or its end until agents are told the new size of their part."""

@@ -15,7 +15,7 @@ from fedftrl.audits.guessing import TOLERANCE
 from fedftrl.audits.recording import check_readable, liars, record
 from fedftrl.audits.scoring import Scoreboard
 from fedftrl.audits.unmasking import wave_sums
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, reworded
 from fedftrl.base.files import refuse_to_replace
 from fedftrl.base.plugins import names_a_plugin
 from fedftrl.coordinator.barriers import Watcher
@@ -86,10 +86,8 @@ def _pool(plan: Plan, curious: Iterable[int | str]) -> list[int]:
     pool = set()
     for agent in curious.split(",") if isinstance(curious, str) else curious:
         word = str(agent).strip()
-        try:
+        with reworded("--curious: "):
             number = int(word) if re.fullmatch(r"-?\d{1,18}", word) else names.number_of(word)
-        except InputError as error:
-            raise InputError(f"--curious: {error}") from None
         if not 0 <= number < size:
             raise InputError(f"--curious: there is no agent {number}; they are 0 to {size - 1}")
         if number in liars(plan):

@@ -6,23 +6,22 @@ import numpy as np
 
 from fedftrl.audits import (
     against_adaptive,
-    against_adaptive_waves,
     against_any,
     against_batched,
     against_drrb,
-    against_fedexp3,
     against_fedftrl,
     against_gossip_ucb,
     against_thompson,
     against_waves,
 )
 from fedftrl.audits.guessing import Guess, Guesser
+from fedftrl.audits.spikes import read_fedexp3
 from fedftrl.audits.unmasking import PartSums, differences, wave_sums
 from fedftrl.audits.view import Reading, View
 
 ESTIMATORS: dict[str, Callable[[View], Iterator[tuple[int, Reading]]]] = {
     "fedftrl": against_fedftrl.read,
-    "fedexp3": against_fedexp3.read,
+    "fedexp3": read_fedexp3,
     "gossip-ucb": against_gossip_ucb.read,
     "drrb": against_drrb.read,
     "adaptive": against_adaptive.read,
@@ -31,7 +30,7 @@ ESTIMATORS: dict[str, Callable[[View], Iterator[tuple[int, Reading]]]] = {
 WAVE_ESTIMATORS: dict[str, Callable[[View, Guesser, list[PartSums]], Iterator[Guess]]] = {
     "fedftrl": against_waves.guess,
     "fedexp3": against_waves.guess,
-    "adaptive": against_adaptive_waves.guess,
+    "adaptive": against_adaptive.guess,
     "batched": against_batched.guess,
     "thompson": against_thompson.guess,
 }

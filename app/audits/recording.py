@@ -10,15 +10,14 @@ from fedftrl.agents.algorithm import Feedback
 from fedftrl.agents.channels import Broadcast, PairAverage, Sum
 from fedftrl.agents.gossip.carriers.exact import Waves
 from fedftrl.agents.privacy.batches import BatchNoise
-from fedftrl.audits.transcribing import Transcriber
+from fedftrl.audits.transcribing import Transcriber, WaveLog
 from fedftrl.audits.view import Layout, Reading, View
-from fedftrl.audits.wave_log import WaveLog
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.base.links import Links
 from fedftrl.coordinator.plan import Plan
 from fedftrl.environments.streams import MeanStream
-from fedftrl.environments.traffic import FeedbackOptions, RequestOptions
+from fedftrl.environments.traffic import Arrivals, FeedbackOptions, RequestOptions
 from fedftrl.simulation.gossip.exchange import MessageExchange
 from fedftrl.simulation.rounds import Rounds
 from fedftrl.simulation.transport.transport import InProcess
@@ -70,7 +69,8 @@ def record(
     for t in range(1, world.rounds + 1):
         arms[t - 1] = host.play(t, t).actions[0]
         if batches is None:
-            losses[t - 1] = stream.observe(t, np.maximum(arms[t - 1], 0))
+            arrivals = Arrivals.one_each(t, world.agents)
+            losses[t - 1] = stream.observe(t, np.maximum(arms[t - 1], 0), arrivals)
         if isinstance(stream, MeanStream) and stream.reacts:
             stream.hear(t, plan.everyone, arms[t - 1], world.arms)
         for book in books:

@@ -4,12 +4,14 @@ Where an arm was not played, the whole change in its column comes from gossip. R
 cells models the gossip, and the residual is the loss. The fit and the guess of the arms alternate.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from fedftrl.audits.guessing import unread
-from fedftrl.audits.unmixing import EXACT, Equation, earlier, least_absolute, with_history
+from fedftrl.audits.unmixing import EXACT, Equation, Tracks, earlier, least_absolute, with_history
 from fedftrl.audits.view import Reading, View
 from fedftrl.base.arrays import Bools, Floats, Ints
 
@@ -116,3 +118,14 @@ class _Fit:
         as_loss = support * self._unit / (1 + beyond**2)
         as_noise = self.noise / (np.pi * (self.noise**2 + self.added**2))
         self.arms = (self._x * (_ZERO_LOSSES + as_loss / as_noise)).argmax(axis=1)
+
+
+def read_fedexp3(view: View) -> Iterator[tuple[int, Reading]]:
+    """The attack on FedExp3. Its gossiped z reveals the distribution p, and z's next change ℓ/p."""
+    values, tracks = view.recipe.values, Tracks(view, 0)
+    rounds = np.arange(1.0, view.world.rounds + 1)[:, None]
+    exploration = values["gamma"] * rounds ** -values["gamma_decay"]
+    for link, neighbour in enumerate(view.earshot.tolist()):
+        greedy = softmax(-values["eta"] * tracks.values[1 + link], axis=1)
+        p = (1 - exploration) * greedy + exploration / view.world.arms
+        yield neighbour, read_spikes(view, tracks.equation(link), p, p)

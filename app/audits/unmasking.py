@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from fedftrl.audits.view import RecordTotals, View
 from fedftrl.base.arrays import Floats, Ints
+from fedftrl.topology.network import Tree
 from fedftrl.topology.parts import part_labels
-from fedftrl.topology.tree import Tree
 
 _Numbers = NDArray[Any]
 

@@ -14,7 +14,7 @@ from fedftrl.agents.algorithm import World
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.topology.tree import Tree
+from fedftrl.topology.network import Tree
 
 
 @dataclass(frozen=True)

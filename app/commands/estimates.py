@@ -11,7 +11,7 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from fedftrl.base.errors import InputError, RunError, quantity, quantity
+from fedftrl.base.errors import InputError, RunError, quantity
 from fedftrl.base.printable import printable
 from fedftrl.commands.options import note
 

@@ -3,7 +3,8 @@
 import math
 import sys
 import time
-from typing import Any, Self
+from contextlib import ExitStack
+from typing import Any
 
 from rich.console import Console
 from rich.filesize import decimal
@@ -24,10 +25,11 @@ from fedftrl.runs.results import Result
 _LINE_EVERY_S = 30
 
 
-class _Bar(Watcher):
+class _Bar(Watcher, ExitStack):
     """A progress bar. Where standard error is not a terminal, it prints occasional lines."""
 
     def __init__(self, *columns: ProgressColumn) -> None:
+        super().__init__()
         console = Console(stderr=True, emoji=False)
         self._live = console.is_terminal
         self._progress = Progress(
@@ -39,13 +41,7 @@ class _Bar(Watcher):
             disable=not self._live,
         )
         self._task = self._progress.add_task("", total=None, detail="")
-
-    def __enter__(self) -> Self:
-        self._progress.__enter__()
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self._progress.__exit__(*error)
+        self.enter_context(self._progress)
 
     def stage(self, text: str) -> None:
         self._progress.update(self._task, description=printable(text), detail="")

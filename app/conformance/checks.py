@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, get_args
 
 from fedftrl.agents.algorithm import Aim, Algorithm, World
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import Plugin, hold
-from fedftrl.conformance.players import AlgorithmPlayer, EnvironmentPlayer
-from fedftrl.conformance.traffic import TrafficPlayer
+from fedftrl.conformance.players import AlgorithmPlayer, EnvironmentPlayer, Subject, TrafficPlayer
 from fedftrl.conformance.trials import Trials
 from fedftrl.environments.custom import Environment
 from fedftrl.spec import fields
@@ -33,13 +31,10 @@ def check_algorithm(
     """
     kind, plugin, values = _find(algorithm, Algorithm, parameters)
     world = _world(agents, arms, rounds, features)
-    trials: list[tuple[type[AlgorithmPlayer], World]] = []
     if not (features and kind.takes_traffic()):
-        trials.append((AlgorithmPlayer, world))
+        Trials(Subject(kind, plugin, values, world), AlgorithmPlayer).run()
     for aim in get_args(Aim) if kind.takes_traffic() else ():
-        trials.append((TrafficPlayer, replace(world, aim=aim)))
-    for player, own in trials:
-        Trials(kind, plugin, partial(player, kind, plugin, values, own), agents, rounds).run()
+        Trials(Subject(kind, plugin, values, replace(world, aim=aim)), TrafficPlayer).run()
 
 
 def check_environment(
@@ -53,8 +48,7 @@ def check_environment(
     """As `check_algorithm`. An environment may change its state only in `react`."""
     kind, plugin, values = _find(environment, Environment, parameters)
     world = _world(agents, kind.arms or arms, rounds)
-    player = partial(EnvironmentPlayer, kind, plugin, values, world)
-    Trials(kind, plugin, player, agents, rounds).run()
+    Trials(Subject(kind, plugin, values, world), EnvironmentPlayer).run()
 
 
 def _find(

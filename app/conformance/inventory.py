@@ -13,6 +13,7 @@ import numpy as np
 from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.agents.channels import Channel, Records
 from fedftrl.base.draws import Dice
+from fedftrl.conformance.players import Player
 from fedftrl.environments.custom import Environment
 
 _DEPTH = 5
@@ -30,8 +31,9 @@ Inventory = dict[str, Item]
 """By name, such as `self.counts` or `MyAlgorithm.table['a']`."""
 
 
-def of_instance(instance: object, declared: list[Any]) -> Inventory:
-    return dict(_walk("self", instance, declared, _DEPTH))
+def of_instance(player: Player) -> Inventory:
+    """What the user's object holds beside its declared state."""
+    return dict(_walk("self", player.instance, player.memory, _DEPTH))
 
 
 def of_class(kind: type) -> Inventory:

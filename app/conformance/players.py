@@ -4,21 +4,22 @@ Every input and output has one row an agent. A trial can therefore replay any ro
 run, in any company, and expect the recorded outputs.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests, World
+from fedftrl.agents.algorithm import Block, Feedback, Requests, World
 from fedftrl.agents.channels import Sum
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.host import Host
 from fedftrl.agents.recipe import CheckedAlgorithm, Recipe
-from fedftrl.base.arrays import Ints, Keys
+from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.draws import Dice
 from fedftrl.base.plugins import Plugin
-from fedftrl.environments import custom
+from fedftrl.environments.custom import CheckedEnvironment, Site
 from fedftrl.simulation.gossip.alone import Alone
 from fedftrl.simulation.gossip.exchange import MessageExchange
 from fedftrl.simulation.transport.transport import InProcess
@@ -32,10 +33,24 @@ Outputs = dict[str, NDArray[Any]]
 """Outputs by the name that error messages give them."""
 ROUNDING = 1e-9
 """The tolerance for rounding, since NumPy may sum a single row in another order than many."""
+_SLOTS = 4
 
 
 class ConformanceError(AssertionError):
     """A plug-in breaks one of the rules. The message says which."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A plug-in under test, with the values of its parameters and the world that it meets."""
+
+    kind: Any
+    plugin: Plugin
+    values: dict[str, Any]
+    world: World
+
+    def breach(self, fault: str) -> ConformanceError:
+        return ConformanceError(str(self.plugin.fault(f" {fault}")))
 
 
 class Player(Protocol):
@@ -59,17 +74,9 @@ class AlgorithmPlayer:
     dice = "block.dice"
     cure_for_state = "declare it with block.state, and update it in place"
 
-    def __init__(
-        self,
-        kind: type[Algorithm],
-        plugin: Plugin,
-        values: dict[str, Any],
-        world: World,
-        agents: Ints,
-        keys: Keys,
-    ) -> None:
-        self._block = Block(world, agents, Dice(keys))
-        self._host = Host(self._block, Recipe(plugin, values), None, Alone)
+    def __init__(self, subject: Subject, agents: Ints, keys: Keys) -> None:
+        self._subject, self._block = subject, Block(subject.world, agents, Dice(keys))
+        self._host = Host(self._block, Recipe(subject.plugin, subject.values), None, Alone)
         assert isinstance(self._host.algorithm, CheckedAlgorithm)
         self.instance: object = self._host.algorithm.inner
         if self._block.flood is not None and not self.under_traffic:
@@ -77,7 +84,7 @@ class AlgorithmPlayer:
         self.memory = self._block.memory()
         self._added = [channel.pending.copy() for channel in self._block.channels]
         self._gossiped = self.memory[len(self._block.states) :]
-        self._round, self._plugin = 0, plugin
+        self._round = 0
 
     @cached_property
     def _ring(self) -> tuple[MessageExchange, InProcess]:
@@ -144,24 +151,16 @@ class EnvironmentPlayer:
     dice = "site.dice"
     cure_for_state = "compute it from t, or declare it with site.state and update it in react"
 
-    def __init__(
-        self,
-        kind: type[custom.Environment],
-        plugin: Plugin,
-        values: dict[str, Any],
-        world: World,
-        agents: Ints,
-        keys: Keys,
-    ) -> None:
-        self._world = world
-        site = custom.Site(agents, world.agents, world.arms, world.rounds, Dice(keys))
-        self._checked = custom.CheckedEnvironment(kind, site, plugin, values)
+    def __init__(self, subject: Subject, agents: Ints, keys: Keys) -> None:
+        self._subject, world = subject, subject.world
+        site = Site(agents, world.agents, world.arms, world.rounds, Dice(keys))
+        self._checked = CheckedEnvironment(subject.kind, site, subject.plugin, subject.values)
         self.instance: object = self._checked.inner
-        self.memory, self._plugin = site.states, plugin
+        self.memory = site.states
 
     def next_inputs(self, luck: np.random.Generator) -> Inputs:
         """Each agent's arm, and its pulls: a round under traffic may have several, or none."""
-        agents, arms = self._world.agents, self._world.arms
+        agents, arms = self._subject.world.agents, self._subject.world.arms
         played = luck.integers(arms, size=agents)
         busy = luck.poisson(1, (agents, arms))
         busy[luck.random(agents) >= 0.5] = 0
@@ -174,7 +173,70 @@ class EnvironmentPlayer:
         outputs = {"the context": checked.contexts(t)} if checked.features else {}
         outputs |= {"the loss": checked.losses(t, inputs[0]), "the mean": checked.means(t)}
         if before != [state.tobytes() for state in self.memory]:
-            fault = f" changes a site.state outside react, in round {t}; change it only there"
-            raise ConformanceError(str(self._plugin.fault(fault)))
+            fault = f"changes a site.state outside react, in round {t}; change it only there"
+            raise self._subject.breach(fault)
         checked.react(t, inputs[1].copy())
         return outputs
+
+
+class TrafficPlayer(AlgorithmPlayer):
+    """An algorithm under traffic: uneven requests, unavailable arms and feedback out of order.
+
+    Each agent has a few slots for requests and for outcomes, so all inputs have one row an agent.
+    A slot's turn orders it among the whole block's, and is 0 where the slot is empty.
+    """
+
+    tolerance = ROUNDING  # other rows' requests change the arrays' sizes
+    under_traffic = True
+
+    def _draw(self, luck: np.random.Generator) -> Inputs:
+        """Outcomes bear no relation to this round's requests, as late ones do not."""
+        world = self._block.world
+        slots = 2, world.agents, _SLOTS  # of requests, and of outcomes
+        rates = np.geomspace(0.8, 0.05, world.agents)[:, None]
+        busy = np.where(luck.random((2, 1, 1)) < 0.9, rates, 0)
+        turns = luck.uniform(1, 2, slots)
+        turns[luck.random(slots) >= busy] = 0
+        arms = luck.integers(world.arms, size=slots)
+        available = luck.random((*slots, world.arms)) < 0.6
+        available |= arms[..., None] == np.arange(world.arms)
+        contexts = luck.normal(size=(*slots, world.features))
+        chances = luck.uniform(0.1, 1, slots[1:])
+        losses = luck.normal(np.linspace(0.1, 0.9, world.arms)[arms[1]], 0.25).clip(0, 1)
+        return [*turns, *available, *contexts, arms[1], chances, losses]
+
+    def _act(self, t: int, inputs: Inputs) -> Outputs:
+        asking, hearing, allowed, was_allowed, contexts, old_contexts, *outcomes = inputs
+        asked, heard, features = _in_turn(asking), _in_turn(hearing), self._block.world.features
+
+        def decide(slots: tuple[Ints, ...]) -> Floats:
+            available = allowed[slots] if t % 4 else None
+            requests = Requests(slots[0], available, contexts[slots] if features else None)
+            return self._host.decide(t, requests)
+
+        chances = np.zeros(allowed.shape)
+        chances[asked] = decide(asked)
+        lasting = [*self.memory, *(channel.pending for channel in self._block.channels)]
+        before, again = [array.copy() for array in lasting], tuple(a[::-2] for a in asked)
+        if not np.allclose(decide(again), chances[again], ROUNDING, ROUNDING):
+            raise self._lasts(f"some of round {t}'s requests get other chances when asked again")
+        for array, earlier in zip(lasting, before, strict=True):
+            if not np.allclose(array, earlier, ROUNDING, ROUNDING):
+                raise self._lasts(f"its state or a channel changes when round {t} is asked again")
+        arms, probabilities, losses = (array[heard] for array in outcomes)
+        old = old_contexts[heard] if features else None
+        self._host.learn(
+            t, Feedback(heard[0], arms, probabilities, losses, old, was_allowed[heard])
+        )
+        return {"the chance of an arm": chances}
+
+    def _lasts(self, evidence: str) -> ConformanceError:
+        cure = "decide for each request on its own, and change state and channels only in learn"
+        fault = "has a decide that depends on what else is asked"
+        return self._subject.breach(f"{fault}: {evidence}; {cure}")
+
+
+def _in_turn(turns: Floats) -> tuple[Ints, ...]:
+    """The rows and slots that are filled."""
+    filled = np.nonzero(turns)
+    return tuple(places[turns[filled].argsort()] for places in filled)

@@ -19,9 +19,8 @@ from numpy.typing import NDArray
 from fedftrl.base.arrays import Bools, Ints, Keys
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
-from fedftrl.base.plugins import Plugin
 from fedftrl.conformance import inventory
-from fedftrl.conformance.players import ROUNDING, ConformanceError, Inputs, Outputs, Player
+from fedftrl.conformance.players import ROUNDING, ConformanceError, Inputs, Outputs, Player, Subject
 
 
 @dataclass(frozen=True)
@@ -58,16 +57,12 @@ class _Script:
 
 
 class Trials:
-    def __init__(
-        self,
-        kind: type,
-        plugin: Plugin,
-        player: Callable[[Ints, Keys], Player],
-        agents: int,
-        rounds: int,
-    ) -> None:
-        self._kind, self._plugin, self._player = kind, plugin, player
-        self._agents, self._rounds = np.arange(agents), rounds
+    def __init__(self, subject: Subject, player: Callable[[Subject, Ints, Keys], Player]) -> None:
+        self._subject, self._kind, self._player = subject, subject.kind, player
+        self._agents, self._rounds = np.arange(subject.world.agents), subject.world.rounds
+
+    def _start(self, script: _Script) -> Player:
+        return self._player(self._subject, script.agents.copy(), script.keys)
 
     def run(self) -> None:
         first, second = self._record(0), self._record(1)
@@ -94,7 +89,7 @@ class Trials:
     def _record(self, seed: int) -> _Script:
         script = _Script(self._agents, agent_keys(seed, "conformance", self._agents), [], [])
         luck, shared = generator(seed, "conformance"), inventory.of_class(self._kind)
-        player = self._last = self._player(script.agents.copy(), script.keys)
+        player = self._last = self._start(script)
         for t in range(1, self._rounds + 1):
             script.inputs.append(player.next_inputs(luck))
             script.outputs.append(player.play(t, script.inputs[-1]))
@@ -104,7 +99,7 @@ class Trials:
 
     def _replay(self, script: _Script, tolerance: float = 0) -> str | None:
         """The first output that differs from the script's."""
-        player = self._player(script.agents.copy(), script.keys)
+        player = self._start(script)
         for t, inputs in enumerate(script.inputs, 1):
             if found := _difference(script, t, player.play(t, inputs), tolerance):
                 return found
@@ -113,13 +108,13 @@ class Trials:
     def _restart_every_round(self, script: _Script) -> None:
         """Compare one lasting instance with a new one that is restored from a checkpoint each
         round."""
-        lasting = self._player(script.agents.copy(), script.keys)
+        lasting = self._start(script)
         for t, inputs in enumerate(script.inputs, 1):
-            fresh = self._player(script.agents.copy(), script.keys)
+            fresh = self._start(script)
             for array, saved in zip(fresh.memory, lasting.memory, strict=True):
                 array[:] = saved
             both = fresh, lasting
-            carried = inventory.changed(*map(_undeclared, both))
+            carried = inventory.changed(*map(inventory.of_instance, both))
             lasting.play(t, inputs)
             try:
                 found = _difference(script, t, fresh.play(t, inputs), 0)
@@ -128,7 +123,9 @@ class Trials:
             if found and not any(item.random for item in carried.values()):
                 lost = f", which loses {', '.join(list(carried)[:4])}" if carried else ""
                 raise self._undeclared(f"{found} after a recovery{lost}")
-            self._refuse(carried if found else inventory.changed(*map(_undeclared, both)), t)
+            self._refuse(
+                carried if found else inventory.changed(*map(inventory.of_instance, both)), t
+            )
 
     def _refuse(self, changes: inventory.Inventory, t: int) -> None:
         for name, item in changes.items():
@@ -138,21 +135,15 @@ class Trials:
 
     def _unkeyed(self, evidence: str) -> ConformanceError:
         cure = f"draw from {self._last.dice} alone"
-        return self._verdict("randomness that is not keyed", evidence, cure)
+        return self._subject.breach(f"has randomness that is not keyed: {evidence}; {cure}")
 
     def _undeclared(self, evidence: str) -> ConformanceError:
-        return self._verdict("state that is not declared", evidence, self._last.cure_for_state)
+        cure = self._last.cure_for_state
+        return self._subject.breach(f"has state that is not declared: {evidence}; {cure}")
 
     def _crosstalk(self, evidence: str) -> ConformanceError:
         cure = "reduce along axis=1 only, and tell agents apart by their numbers, not their rows"
-        return self._verdict("a row that reads another row", evidence, cure)
-
-    def _verdict(self, fault: str, evidence: str, cure: str) -> ConformanceError:
-        return ConformanceError(str(self._plugin.fault(f" has {fault}: {evidence}; {cure}")))
-
-
-def _undeclared(player: Player) -> inventory.Inventory:
-    return inventory.of_instance(player.instance, player.memory)
+        return self._subject.breach(f"has a row that reads another row: {evidence}; {cure}")
 
 
 def _difference(script: _Script, t: int, outputs: Outputs, tolerance: float) -> str | None:

@@ -9,28 +9,17 @@ import polars as pl
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.printable import shown
-from fedftrl.live.decisions import FIRST_LINE, FORMULA
+from fedftrl.live.decisions import COLUMNS, FIRST_LINE, FORMULA
 
 PathLike = str | os.PathLike[str]
 
-_TEXT, _NUMBER = pl.String(), pl.Float64()
 _KINDS: dict[str, pl.DataType] = {
+    **dict.fromkeys(COLUMNS, pl.String()),
+    **dict.fromkeys(("probability", "loss", "reward", "low", "high", "silence"), pl.Float64()),
     "time": pl.Datetime("us", "UTC"),
     "arm": pl.Int64(),
-    "name": _TEXT,
-    "probability": _NUMBER,
-    "loss": _NUMBER,
-    "id": _TEXT,
-    "available": pl.List(_TEXT),
-    "context": _TEXT,
-    "reward": _NUMBER,
-    "event": _TEXT,
-    "user": _TEXT,
+    "available": pl.List(pl.String()),
     "holdout": pl.Boolean(),
-    "unit": _TEXT,
-    "low": _NUMBER,
-    "high": _NUMBER,
-    "silence": _NUMBER,
 }
 """A log without a header has the first few of these columns, in this order."""
 

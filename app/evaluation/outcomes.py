@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Floats
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, reworded
 from fedftrl.base.features import Features
 from fedftrl.base.names import name_key
 from fedftrl.base.printable import shown
@@ -56,7 +56,7 @@ class Outcomes:
         for place, given in enumerate(self.distinct_contexts()):
             names |= {key: declared.get(name_key(key)) for key in given.keys() - names.keys()}
             known = {names[k]: v for k, v in given.items() if names[k] and v is not None}
-            try:
+            with reworded(f"{self.source}: "):
                 if partial and len(known) < len(features):
                     pieces = [
                         part.one({name: known[name]}) if name in known else np.zeros(part.width)
@@ -65,8 +65,6 @@ class Outcomes:
                     numbers[place] = np.hstack(pieces)
                 else:
                     numbers[place] = features.one(known)
-            except InputError as error:
-                raise InputError(f"{self.source}: {error}") from None
         places = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
         return numbers.take(places.to_numpy(), axis=0)
 

@@ -15,7 +15,7 @@ from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.arrays import Floats
 from fedftrl.base.draws import Dice, agent_keys, generator
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, reworded
 from fedftrl.base.features import Features
 from fedftrl.evaluation.outcomes import Outcomes
 from fedftrl.evaluation.record import Record
@@ -64,8 +64,7 @@ class Replay:
             asked = None if contexts is None else contexts[rows]
             available = record.available(rows)
             decided = host.decide(t, Requests(own, available, asked))
-            if available is not None:
-                block.availability.count(np.full(1, len(rows)), (~available).sum(axis=0))
+            block.availability.count(np.full(1, len(rows)), (~available).sum(axis=0))
             chances[rows] = decided[np.arange(len(rows)), chosen]
             agreeing = np.minimum(chances[rows], logged)
             feedback = Feedback(own, chosen, agreeing, losses[rows], asked, available)
@@ -76,12 +75,10 @@ class Replay:
     def _contexts(self, outcomes: Outcomes, arms: int) -> Floats | None:
         if not self._recipe.kind.takes_contexts:
             return None
-        try:
+        advice = "give a site's file whose [features] lists those to use"
+        with reworded(f"{outcomes.source}: ", f"; {advice}"):
             features = self._features or _features_seen(outcomes)
             refuse_too_wide("features", arms, features.width)
-        except InputError as error:
-            advice = "give a site's file whose [features] lists those to use"
-            raise InputError(f"{outcomes.source}: {error}; {advice}") from None
         return outcomes.contexts(features) if features else None
 
 

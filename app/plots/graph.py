@@ -17,6 +17,7 @@ from fedftrl.topology.changing import time_up
 from fedftrl.topology.crowds import crowds
 from fedftrl.topology.distances import pivot_layout
 from fedftrl.topology.graph import Graph
+from fedftrl.topology.kinds import circle
 
 _MOST_EDGES = 20_000
 _MOST_LABELS = 60
@@ -36,8 +37,7 @@ def lay_out(size: int, pairs: Ints | None, positions: Floats | None) -> Floats:
         graph.add_edges_from(pairs.tolist())
         places = nx.kamada_kawai_layout(graph)
         return np.array([places[agent] for agent in range(size)])
-    angles = np.linspace(0, 2 * np.pi, size, endpoint=False)
-    return np.stack([np.sin(angles), np.cos(angles)], axis=1)
+    return circle(size)
 
 
 def save_drawing(graph: Graph, path: Path) -> None:

@@ -12,14 +12,12 @@ import numpy as np
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
 from fedftrl.plots.pens import colours
-from fedftrl.reports import inputs
-from fedftrl.reports.inputs import Inputs
-from fedftrl.reports.stored import Run
+from fedftrl.reports import stored
+from fedftrl.reports.stored import Inputs, Run
 from fedftrl.reports.words import Name, Wording, worded
 from fedftrl.runs import contents
-from fedftrl.runs.files import is_under, value_at
+from fedftrl.runs.files import checked_as, is_under, read_as, read_toml, value_at
 from fedftrl.runs.locking import in_use, mend, why_no_result
-from fedftrl.runs.typed_json import checked_as, read_as
 from fedftrl.sweeps.record import RECORD, Record, Summary, Window
 
 TEST = "environment.test"
@@ -92,7 +90,7 @@ class Case:
 
     def is_like(self, other: "Case") -> bool:
         """Whether their regrets can be compared: they are of one size, and on the same data."""
-        ours, theirs = (inputs.files_named(c.spec.get("environment")) for c in (self, other))
+        ours, theirs = (stored.files_named(c.spec.get("environment")) for c in (self, other))
         digests = [self.inputs.get(n) for n in ours], [other.inputs.get(n) for n in theirs]
         same = ours == theirs if None in digests[0] + digests[1] else digests[0] == digests[1]
         return same and self._sizes == other._sizes
@@ -198,14 +196,14 @@ def _run(folder: Path, notes: list[str]) -> Case:
         run = Run.read(folder, checked_as(Summary, so_far, folder / "run.json"), growing=True)
     else:
         raise InputError(f"{folder}: {why_no_result(folder)}")
-    spec, variant = run.spec(), None
+    spec, variant = read_toml(folder / "spec.toml"), None
     if not done:
         variant = f"up to round {run.summary.rounds:,}"
         state = "still going" if in_use(folder) else "unfinished; `fedftrl resume` finishes it"
         notes.append(
             f"The run in {folder} is {state}. It is drawn {variant} of {spec.get('rounds', 0):,}."
         )
-    return Case(variant, {}, spec, [run], inputs=inputs.inputs_of(spec, run.summary.inputs))
+    return Case(variant, {}, spec, [run], inputs=stored.inputs_of(spec, run.summary.inputs))
 
 
 def _sweep(folder: Path, notes: list[str]) -> list[Case]:
@@ -217,7 +215,7 @@ def _sweep(folder: Path, notes: list[str]) -> list[Case]:
             c.spec,
             [],
             record.variant_keys,
-            inputs.inputs_of(c.spec, record.inputs),
+            stored.inputs_of(c.spec, record.inputs),
             record.searches[c.search].budget if c.search and c.tuned is not None else 0,
         )
         for c in record.cases
@@ -235,7 +233,7 @@ def _sweep(folder: Path, notes: list[str]) -> list[Case]:
 
 def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
     """Fill in defaults and input hashes, so that specs differ exactly where the runs did."""
-    changed = inputs.changed([case.inputs for case in cases])
+    changed = stored.changed([case.inputs for case in cases])
     if changed:
         notes.append(
             f"These runs did not all read the same {', '.join(changed)}, or cannot show that they "
@@ -249,10 +247,10 @@ def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
     by_tree = any(case.first.records == "tree" for case in cases)
     comparable = []
     for case in cases:
-        spec = inputs.with_defaults(case.spec)
+        spec = stored.with_defaults(case.spec)
         if by_tree and case.first.format == 1 and case.first.traffic.records:
             spec = spec | {"algorithm": spec.get("algorithm", {}) | {"records": "flood"}}
-        if version := inputs.versions(case.inputs, changed):
+        if version := stored.versions(case.inputs, changed):
             spec = spec | {"files": {"input": version}}
         comparable.append(replace(case, spec=spec))
     return comparable

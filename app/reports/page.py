@@ -15,6 +15,15 @@ from fedftrl.runs import contents
 from fedftrl.runs.files import csv_bytes
 from fedftrl.runs.overwriting import replace_report
 
+_PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.filters["base64"] = lambda data: base64.b64encode(data).decode()
+
 
 @dataclass(frozen=True)
 class Section:
@@ -31,7 +40,10 @@ def write_report(
 ) -> Path:
     sections = [s for s in sections if s.pictures or any(table.rows for table in s.tables)]
     tables = [table for section in sections for table in section.tables if table.rows]
-    files = {contents.PAGE: _page(title, lead, notes, sections)}
+    page = _PAGES.get_template("report.html.j2").render(
+        title=title, lead=lead, notes=notes, sections=sections, version=VERSION
+    )
+    files = {contents.PAGE: page.replace(MATH, "$").encode(errors="replace")}
     for picture in (picture for section in sections for picture in section.pictures):
         files |= {
             f"figures/{picture.name}.png": picture.png,
@@ -42,18 +54,3 @@ def write_report(
     files |= {f"tables/{table.name}.csv": csv_bytes(table.frame()) for table in tables}
     replace_report(out, files)
     return out / contents.PAGE
-
-
-def _page(title: str, lead: list[str], notes: list[str], sections: list[Section]) -> bytes:
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    page = pages.get_template("report.html.j2").render(
-        title=title, lead=lead, notes=notes, sections=sections, version=VERSION
-    )
-    return page.replace(MATH, "$").encode(errors="replace")

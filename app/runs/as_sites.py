@@ -7,20 +7,15 @@ from typing import Any
 
 import tomli_w
 
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, reworded, suggestion
 from fedftrl.base.files import write_whole
 from fedftrl.base.names import name_key
+from fedftrl.environments.stochastic import numbered
 from fedftrl.environments.traffic import FeedbackOptions
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
-from fedftrl.live.site import (
-    DEFAULTS,
-    MAX_NEIGHBOURS,
-    WITH_FEATURES,
-    Settings,
-    read_site,
-    refuse_what_is_not_live,
-)
+from fedftrl.live.site import MAX_NEIGHBOURS, Settings
+from fedftrl.live.site_reader import DEFAULTS, WITH_FEATURES, read_site, refuse_what_is_not_live
 from fedftrl.spec.document import Document
 from fedftrl.spec.fields import filled
 from fedftrl.spec.resolve import resolve
@@ -42,9 +37,8 @@ def write_sites(
     spec = parse(document)
     if "name" not in document.values.get("algorithm", {}):
         with document.blamed():
-            default = (WITH_FEATURES if spec.source.sizes().features else DEFAULTS)[
-                "algorithm.name"
-            ]
+            usual = WITH_FEATURES if spec.source.sizes().features else DEFAULTS
+        default = usual["algorithm.name"]
         spec = parse(document.with_values({"algorithm.name": default}, "the default"))
         note(f"the spec names no algorithm, so the sites run {default}")
     plan = resolve(parse(spec.document.with_values({"engine": {"kind": "local"}}, ""))).plan
@@ -78,7 +72,7 @@ def write_sites(
         everywhere = Address("::" if place.is_name or ":" in place.host else "0.0.0.0", place.port)
         own = {
             "name": name,
-            "arms": len(arms) if all(map(_is_numbered, enumerate(arms))) else arms,
+            "arms": len(arms) if arms == numbered(len(arms)) else arms,
             "listen": str(place if place.is_loopback else everywhere),
             "key_file": f"{stems[v]}.key",
         } | {key: table for key, table in tables.items() if table}
@@ -86,10 +80,8 @@ def write_sites(
             {"name": names[u], "address": str(places[u]), "key": public[u].hex()}
             for u in graph.neighbours[graph.starts[v] : graph.starts[v + 1]]
         ]
-        try:
+        with reworded(f"site {name}: "):
             read_site(own | {"neighbours": neighbours})
-        except InputError as error:
-            raise InputError(f"site {name}: {error}") from None
         blocks = [tomli_w.dumps(own), *(f"[[neighbours]]\n{tomli_w.dumps(n)}" for n in neighbours)]
         files[out / f"{stems[v]}.toml"] = "\n".join(blocks)
     key_files = {out / f"{stems[v]}.key": secret for v, secret in secrets.items()}
@@ -120,10 +112,6 @@ def _refuse_too_many(graph: Graph) -> None:
             f"topology: there are {graph.size:,} sites with up to {graph.degrees.max():,} "
             f"neighbours; the limits are {MAX_SITES:,} and {MAX_NEIGHBOURS}"
         )
-
-
-def _is_numbered(arm: tuple[int, str]) -> bool:
-    return str(arm[0]) == arm[1]
 
 
 def _changed(owner: Any, **usual: Any) -> dict[str, Any]:

@@ -4,13 +4,15 @@ import io
 import json
 import tomllib
 from dataclasses import replace
+from functools import cache
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 import tomli_w
+from pydantic import TypeAdapter, ValidationError
 
 from fedftrl.base.contents import read_text, unreadable
 from fedftrl.base.errors import InputError
@@ -21,6 +23,8 @@ _TABLES = "curves", "links", "agents", "times"
 _ALWAYS = ["actions.npy", *(f"{name}.csv" for name in _TABLES), "spec.toml"]
 _SOMETIMES = ["regret.png", "trace.npz", "journal.csv", "replay.toml", "expected.npz"]
 _FORMULA = r"^([=+\-@\t\r])"
+T = TypeVar("T")
+_adapter = cache(TypeAdapter)
 
 
 def outputs(spec: Any, summary: dict[str, Any] | None = None, plot: bool = True) -> list[str]:
@@ -88,10 +92,9 @@ def write_run(folder: Path, result: Result, plot: bool = True) -> Result:
 
 def read_run(folder: Path) -> Result:
     summary = read_json(folder / "summary.json")
-    name = "spec.toml"
+    spec = read_toml(folder / "spec.toml")
+    written = outputs(spec, summary)
     try:
-        spec = tomllib.loads(read_text(folder / name))
-        written = outputs(spec, summary)
         actions = np.load(folder / (name := "actions.npy"))
         tables: dict[str, Any] = {"journal": None}
         present = [name for name in written if name in _ALWAYS or (folder / name).exists()]
@@ -106,11 +109,16 @@ def read_run(folder: Path) -> Result:
                 tables["requests"] = stored.get("requests")
     except OSError as error:
         raise unreadable(folder / name, error) from None
-    except InputError:
-        raise
     except (ValueError, EOFError, KeyError, pl.exceptions.PolarsError):
         raise InputError(f"{folder / name}: this file is damaged") from None
     return Result(summary, actions, spec, x=x, folder=folder, **tables)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError:
+        raise InputError(f"{path}: this file is damaged") from None
 
 
 def write_toml(path: Path, spec: dict[str, Any]) -> None:
@@ -144,3 +152,19 @@ def csv_bytes(table: pl.DataFrame) -> bytes:
 
 def write_csv(path: Path, table: pl.DataFrame) -> None:
     write_whole(path, csv_bytes(table))
+
+
+def read_as(kind: type[T], path: Path) -> T:
+    """One of our own JSON files, as the dataclass that it was written from."""
+    return checked_as(kind, read_json(path), path)
+
+
+def checked_as(kind: type[T], content: Any, path: Path) -> T:
+    hashable: type = kind
+    try:
+        found: T = _adapter(hashable).validate_python(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{path}: damaged: {place}: {problem['msg'].lower()}") from None
+    return found

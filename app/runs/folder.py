@@ -4,6 +4,7 @@
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,13 @@ def fingerprints(files: list[Path]) -> dict[str, str]:
     return digests
 
 
+def refuse_changed(inputs: Mapping[str, str], work: str) -> None:
+    """`work` names what read these inputs, as in "the run in DIR"."""
+    for name, digest in fingerprints([Path(name) for name in inputs]).items():
+        if inputs.get(name) != digest:
+            raise InputError(f"{name}: this has changed since {work} began")
+
+
 class RunFolder:
     """Use it while the folder is `locked`."""
 
@@ -80,16 +88,13 @@ class RunFolder:
 
     def reopen(self) -> Unfinished:
         path = self.path / "run.json"
+        stored = read_json(path)
         try:
-            self._state = Unfinished(**read_json(path))
-            stored = dict(self._state.inputs)
-        except (TypeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
+            self._state = Unfinished(**stored)
+            inputs = dict(self._state.inputs)
+        except (TypeError, ValueError):
             raise InputError(f"{path}: damaged: its fields are not those of a run") from None
-        for name, digest in fingerprints([Path(name) for name in stored]).items():
-            if stored.get(name) != digest:
-                raise InputError(f"{name}: this has changed since the run in {self.path} began")
+        refuse_changed(inputs, f"the run in {self.path}")
         return self._state
 
     def go_on(self, setup: Setup) -> None:

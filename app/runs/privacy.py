@@ -1,11 +1,14 @@
-"""What a run's summary says was private, and from whom."""
+"""What a run's summary says was private and from whom, and when noise is drawn twice."""
 
+import json
 from typing import Any
 
 from fedftrl.base.errors import quantity
 from fedftrl.coordinator.barriers import Outcome
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec.privacy import exposed_agents, replays_spend_again
+
+SPENT_AGAIN = "which spends ε again against anyone who sees the messages of both"
 
 
 def privacy_summary(plan: Plan, outcome: Outcome) -> dict[str, Any]:
@@ -53,3 +56,13 @@ def _statement(plan: Plan) -> str:
     seen = "losses and contexts" if plan.features and plan.recipe.kind.takes_contexts else "losses"
     exposure = f"none: a neighbour may work out an agent's {seen} from its messages"
     return "; ".join(claims) or exposure
+
+
+def noised_losses(spec: dict[str, Any]) -> str | None:
+    """A key that is equal for private runs on the same losses. None for a run without noise."""
+    if not isinstance(privacy := spec.get("privacy"), dict) or privacy.get("epsilon") is None:
+        return None
+    environment = spec.get("environment")
+    if isinstance(environment, dict) and "path" in environment:  # data, whatever the seed
+        return str(environment["path"])
+    return json.dumps([environment, spec.get("seed")], sort_keys=True, default=str)

@@ -21,7 +21,7 @@ from fedftrl.runs.contents import has_record, stored_spec
 from fedftrl.runs.files import read_run
 from fedftrl.runs.folder import RunFolder, fingerprints
 from fedftrl.runs.locking import locked, mend
-from fedftrl.runs.noise import SPENT_AGAIN, noised_losses
+from fedftrl.runs.privacy import SPENT_AGAIN, noised_losses
 from fedftrl.runs.results import Result
 from fedftrl.runs.summary import assemble
 from fedftrl.spec.document import Document, SpecLike
@@ -79,7 +79,7 @@ def run(
                 )
             folder.begin(setup, document.path, overwrite)
             try:
-                return _complete(folder, setup, watcher)
+                return execute(setup, watcher, folder)
             except InputError:
                 folder.abandon()
                 raise
@@ -114,7 +114,7 @@ def resume(
             )
         recovery_log = RecoveryLog(state.recoveries, state.kills_fired)
         run_folder.go_on(setup := replace(setup, plan=plan))
-        return _complete(run_folder, setup, watcher, resumed, recovery_log)
+        return execute(setup, watcher, run_folder, resumed, recovery_log)
 
 
 def reopened(spec: dict[str, Any], sets: Iterable[str], record: Path) -> Document:
@@ -127,18 +127,6 @@ def reopened(spec: dict[str, Any], sets: Iterable[str], record: Path) -> Documen
                 + ", ".join(FREE_ON_RESUME)
             )
     return document
-
-
-def _complete(
-    folder: RunFolder,
-    setup: Setup,
-    watcher: Watcher,
-    resumed: Checkpoint | None = None,
-    recovery_log: RecoveryLog | None = None,
-) -> Result:
-    result = execute(setup, watcher, folder, resumed, recovery_log)
-    watcher.stage("Writing the results")
-    return folder.finish(with_inputs(result, folder.inputs))
 
 
 def with_inputs(result: Result, inputs: dict[str, str]) -> Result:
@@ -163,7 +151,10 @@ def execute(
     result = assemble(setup, outcome)
     for note in result.summary["notes"][len(setup.notes) :]:
         watcher.note(note)
-    return result
+    if folder is None:
+        return result
+    watcher.stage("Writing the results")
+    return folder.finish(with_inputs(result, folder.inputs))
 
 
 @contextmanager

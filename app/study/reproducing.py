@@ -7,16 +7,14 @@ from fedftrl.base.errors import InputError
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.environments.movielens import MovieLens
 from fedftrl.reports.cases import Case, gather
-from fedftrl.runs.files import write_json
+from fedftrl.runs.files import read_as, write_json
 from fedftrl.runs.locking import locked
 from fedftrl.runs.overwriting import claim
 from fedftrl.runs.results import FORMAT
-from fedftrl.runs.typed_json import read_as
 from fedftrl.study.claims import Finding, judge
 from fedftrl.study.parts import AS_PUBLISHED, COLUMNS, FULL, QUICK, Size, parts, searches
 from fedftrl.study.study_page import write_study
 from fedftrl.sweeps.sweeping import sweep
-from fedftrl.tuning.record import Tuned
 from fedftrl.tuning.tuning import tune
 from fedftrl.workers.pool import check_jobs
 
@@ -57,7 +55,11 @@ def reproduce(
         MovieLens(movielens.absolute()).sizes()  # bad data shows before any run
     with locked(out, watcher.note):
         _claim(out, Study(size, str(movielens.absolute()) if movielens else None))
-        found = tune_all(out, size, jobs, watcher)
+        found = {}
+        for label, spec in searches(size).items():
+            watcher.note(f"tuning {label}")
+            folder = out / "tuning" / spec["algorithm"]["name"]
+            found[label] = tune(spec, folder, jobs=jobs, resume=True, watcher=watcher)
         keys = {"paper": AS_PUBLISHED, "tuned": {k: v.spec["algorithm"] for k, v in found.items()}}
         columns: dict[str, dict[str, list[Case]]] = {column: {} for column in keys}
         for column, results in columns.items():
@@ -70,15 +72,6 @@ def reproduce(
         findings = judge(columns)
         write_study(out, columns, found, findings, notes)
     return findings
-
-
-def tune_all(out: Path, size: Size, jobs: int | None, watcher: Watcher) -> dict[str, Tuned]:
-    found = {}
-    for label, spec in searches(size).items():
-        watcher.note(f"tuning {label}")
-        folder = out / "tuning" / spec["algorithm"]["name"]
-        found[label] = tune(spec, folder, jobs=jobs, resume=True, watcher=watcher)
-    return found
 
 
 def _claim(out: Path, study: Study) -> None:

@@ -44,8 +44,9 @@ def write_study(
     findings: list[Finding],
     notes: list[str],
 ) -> Path:
+    remarks = [f"Claim {n}: {claim.remark}" for n, claim in enumerate(CLAIMS, 1) if claim.remark]
     sections = [
-        Section("Verdicts", [TERMS, *_remarks()], tables=[_verdicts(findings)]),
+        Section("Verdicts", [TERMS, *remarks], tables=[_verdicts(findings)]),
         Section("Checks", tables=[_checks(findings)], folded=True),
         Section("Tuned constants", tables=[_constants(tuned)]),
     ]
@@ -88,10 +89,6 @@ def _constants(tuned: Mapping[str, Tuned]) -> Table:
             for label, t in tuned.items()
         ],
     )
-
-
-def _remarks() -> list[str]:
-    return [f"Claim {n}: {claim.remark}" for n, claim in enumerate(CLAIMS, 1) if claim.remark]
 
 
 def _verdicts(findings: list[Finding]) -> Table:

@@ -1,24 +1,36 @@
 """Checks every combination of a sweep before the first one runs."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedftrl.base.errors import InputError
+from fedftrl.agents.algorithm import Algorithm
+from fedftrl.agents.algorithms import ALGORITHMS
+from fedftrl.base.errors import InputError, reworded
+from fedftrl.base.plugins import Plugin, names_a_plugin
 from fedftrl.base.unread import Unread
 from fedftrl.coordinator.barriers import Watcher
+from fedftrl.environments.custom import Environment
+from fedftrl.environments.kinds import KINDS
 from fedftrl.runs.folder import fingerprints
 from fedftrl.spec.document import Document
+from fedftrl.spec.fields import keys_of
+from fedftrl.spec.kinds import plugin_parameters
+from fedftrl.spec.learner import AnyAlgorithm
 from fedftrl.spec.resolve import Setup, resolve
-from fedftrl.spec.sections import parse
+from fedftrl.spec.sections import AnyEnvironment, parse
 from fedftrl.sweeps.design import Design
-from fedftrl.sweeps.plugin_keys import PluginKeys
 from fedftrl.sweeps.record import Case, Record
 from fedftrl.sweeps.searches import Searches
 from fedftrl.workers.tasks import memory_needed
+
+_SECTIONS = {"algorithm": ("name", Algorithm), "environment": ("kind", Environment)}
+_BUILT_IN: dict[str, list[type]] = {
+    "algorithm": [AnyAlgorithm, *(algorithm.Parameters for algorithm in ALGORITHMS.values())],
+    "environment": [AnyEnvironment, *KINDS.values()],
+}
 
 
 def check(design: Design, watcher: Watcher) -> Record:
@@ -28,7 +40,7 @@ def check(design: Design, watcher: Watcher) -> Record:
     notes: dict[str, None] = {}
     firsts: dict[str, int] = {}
     drawn: set[Any] = set()
-    plugin_keys, searches = PluginKeys(design), Searches(design)
+    plugin_keys, searches = _PluginKeys(design), Searches(design)
     for number, combination in enumerate(design.combinations()):
         watcher.stage(f"Checking case {number + 1:,} of {design.cases:,}")
         document, left_aside = plugin_keys.without_others(combination.document)
@@ -77,10 +89,42 @@ def as_read(setup: Setup) -> dict[str, Any]:
     return spec if spec == setup.filled else parse(Document.read(spec)).refilled()
 
 
-@contextmanager
-def _in_case(*names: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        name = ", ".join(filter(None, names))
-        raise InputError(f"{error} (in the case {name[:200]})" if name else error) from None
+def _in_case(*names: str) -> AbstractContextManager[None]:
+    name = ", ".join(filter(None, names))
+    return reworded(after=f" (in the case {name[:200]})" if name else "")
+
+
+class _PluginKeys:
+    """Lets a plug-in's keys stand in a sweep whose other cases have never heard of them."""
+
+    def __init__(self, design: Design) -> None:
+        self._keys: dict[tuple[str, str], list[str]] = {}
+        documents = (combination.document for combination in design.combinations())
+        for section, name in {choice for each in documents for choice in _choices(each)}:
+            with suppress(InputError):  # its own case will say what is wrong with it
+                if names_a_plugin(name):
+                    plugin = Plugin.read(name)
+                    owner = plugin_parameters(plugin, plugin.load(_SECTIONS[section][1]))
+                    self._keys[section, name] = list(keys_of(owner))
+
+    def without_others(self, document: Document) -> tuple[Document, list[str]]:
+        """The case less the keys that only other cases' plug-ins have, and a note on each."""
+        values, notes = dict(document.values), []
+        for section, name in _choices(document):
+            theirs = {key for (at, _), keys in self._keys.items() if at == section for key in keys}
+            theirs -= set(self._keys.get((section, name), ()))
+            theirs -= {key for owner in _BUILT_IN[section] for key in keys_of(owner)}
+            idle = [key for key in values[section] if key in theirs]
+            values[section] = {k: v for k, v in values[section].items() if k not in idle}
+            notes += [
+                f"{section}.{k} has no effect on {Path(name).name or 'the default'}" for k in idle
+            ]
+        return replace(document, values=values), notes
+
+
+def _choices(document: Document) -> list[tuple[str, str]]:
+    return [
+        (section, str(table.get(selector, "")))
+        for section, (selector, _) in _SECTIONS.items()
+        if isinstance(table := document.values.get(section), dict)
+    ]

@@ -15,7 +15,7 @@ from fedftrl.runs.files import is_under
 from fedftrl.spec import fields
 from fedftrl.spec.document import SECTIONS, Document
 from fedftrl.sweeps.naming import case_name, shown
-from fedftrl.tuning.environments import dotted, is_overridden
+from fedftrl.tuning.design import dotted, is_overridden
 from fedftrl.workers.tasks import local_by_default
 
 MAX_RUNS = 100_000

@@ -11,8 +11,8 @@ from annotated_types import Ge, Len
 from fedftrl.base import VERSION
 from fedftrl.base.errors import InputError
 from fedftrl.runs.contents import run_place, stored_spec
+from fedftrl.runs.files import read_as
 from fedftrl.runs.results import FORMAT
-from fedftrl.runs.typed_json import read_as
 from fedftrl.tuning.record import Search
 
 RECORD = "sweep.json"

@@ -8,22 +8,21 @@ from typing import Any
 
 import polars as pl
 
-from fedftrl.runs.files import value_at
-from fedftrl.runs.typed_json import read_as
+from fedftrl.runs.files import read_as, value_at
 from fedftrl.sweeps.naming import case_name
 from fedftrl.sweeps.record import RECORD, Record, Regret, Timing, Traffic
 
-_MEASURES = [
-    "requests",
-    *(f"regret_{field.name}" for field in fields(Regret)),
-    "wrong_choices",
-    "settled",
-    "settled_round",
-    *(field.name for field in (*fields(Traffic), *fields(Timing))),
-    "records_by",
-    "tuned",
-    "privacy_statement",
-]
+_MEASURES = {
+    "requests": "requests",
+    **{f"regret_{field.name}": f"regret.{field.name}" for field in fields(Regret)},
+    **{name: name for name in ("wrong_choices", "settled", "settled_round")},
+    **{field.name: f"traffic.{field.name}" for field in fields(Traffic)},
+    **{field.name: f"timing.{field.name}" for field in fields(Timing)},
+    "records_by": "records",
+    "tuned": "tuned",
+    "privacy_statement": "privacy.statement",
+}
+"""For each column, its dotted key in a run's summary. `tuned` alone comes from the case."""
 
 
 def results_table(folder: Path, record: Record) -> pl.DataFrame:
@@ -31,23 +30,12 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
     rows = []
     for job in record.jobs():
         if summary := job.summary(folder):
-            case = job.case
+            case, found = job.case, asdict(summary) | {"tuned": job.case.tuned}
             rows.append(
                 {key: case.values.get(key, value_at(case.spec, key)) for key in keys}
                 | {"label": case.variant or case_name(None, case.values) or summary.algorithm}
-                | {f"regret_{name}": value for name, value in asdict(summary.regret).items()}
+                | {name: value_at(found, key) for name, key in _MEASURES.items()}
                 | {f"metric_{name}": value for name, value in (summary.metrics or {}).items()}
-                | asdict(summary.traffic)
-                | asdict(summary.timing)
-                | {
-                    "requests": summary.requests,
-                    "wrong_choices": summary.wrong_choices,
-                    "settled": summary.settled,
-                    "settled_round": summary.settled_round,
-                    "records_by": summary.records,
-                    "tuned": case.tuned,
-                    "privacy_statement": summary.privacy.statement if summary.privacy else None,
-                }
                 | {"seed": job.seed, "actions_sha256": summary.actions_sha256, "folder": job.place}
             )
     absent = {name for name in _MEASURES if rows and all(row[name] is None for row in rows)}

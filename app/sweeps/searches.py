@@ -6,24 +6,21 @@ from typing import Any
 
 from fedftrl.base.errors import InputError
 from fedftrl.coordinator.barriers import Watcher
-from fedftrl.runs.files import write_json
-from fedftrl.runs.typed_json import read_as
+from fedftrl.runs.files import read_as, write_json
 from fedftrl.spec.resolve import Setup
 from fedftrl.spec.sections import Spec, tuned_seeds
 from fedftrl.sweeps.design import Combination, Design
 from fedftrl.sweeps.record import RECORD as SWEEP
 from fedftrl.sweeps.record import Record
 from fedftrl.tuning.design import (
-    design_search,
-    notes_on_held_keys,
+    plan_search,
     read_tune,
     refuse_stray_ranges,
     tunable,
     why_no_search,
 )
-from fedftrl.tuning.environments import over_environments
 from fedftrl.tuning.record import RECORD, Search, with_constants
-from fedftrl.tuning.searching import carry_out
+from fedftrl.tuning.tuning import carry_out
 from fedftrl.workers.pool import Pool
 
 
@@ -42,11 +39,11 @@ class Searches:
         if case.tuned_as not in self._places:
             self._keys |= tunable(spec).keys()
             place = None
-            if search := design_search(self._tune, spec, setup):
-                search, notes = over_environments(search, self._tune.environments, spec)
+            search, notes = plan_search(self._tune, spec, setup)
+            if search:
                 place = self._distinct.setdefault(search.identity(), f"tuning/case-{number}")
                 self.planned.setdefault(place, search)
-                self.notes |= dict.fromkeys(notes + notes_on_held_keys(spec, search))
+                self.notes |= dict.fromkeys(notes)
             else:
                 self.notes[f"{case.variant or 'a case'} is not tuned: {why_no_search(spec)}"] = None
             self._places[case.tuned_as] = place

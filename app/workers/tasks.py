@@ -1,4 +1,4 @@
-"""One run among many: how it is made ready, made and stored. Only the driver reads data files."""
+"""One run among many: how it is resumed, prepared, made and stored. Only the driver reads data."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -9,9 +9,10 @@ from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.footprint import footprint
+from fedftrl.migrations.specs import upgraded
 from fedftrl.runs.files import value_at, write_run
 from fedftrl.runs.results import Result
-from fedftrl.runs.running import execute, with_inputs
+from fedftrl.runs.running import execute, reopened, with_inputs
 from fedftrl.spec.document import Document
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
@@ -60,10 +61,6 @@ def memory_needed(setup: Setup) -> int:
     return round(sum(size for size, _ in footprint(setup.plan).values()))
 
 
-def changed_input(name: str, folder: Path) -> InputError:
-    return InputError(f"{name}: this has changed since the runs in {folder} began")
-
-
 def preparer(folder: Path, inputs: Mapping[str, str]) -> Prepare:
     """A function that loads a task, or says why it cannot. It raises if an input has changed."""
     stamps = {name: stamp(Path(name)) for name in inputs}
@@ -71,7 +68,7 @@ def preparer(folder: Path, inputs: Mapping[str, str]) -> Prepare:
     def prepare(task: Task) -> Ready | str:
         for name, before in stamps.items():
             if stamp(Path(name)) != before:
-                raise changed_input(name, folder)
+                raise InputError(f"{name}: this has changed since the runs in {folder} began")
         try:
             setup = resolve(parse(Document.read(task.spec)))
             _ = setup.plan.environment  # cached, and so sent along
@@ -112,3 +109,9 @@ def store(outcome: Result | str, folder: Path | None) -> Regrets | str:
 def cause(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return text if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {text}"
+
+
+def resumed(spec: dict[str, Any], sets: list[str], record: Path, format: int) -> dict[str, Any]:
+    """A stored spec as it is written today, with these overrides."""
+    document = reopened(spec, sets, record)
+    return upgraded(document, format).refilled()

@@ -54,12 +54,12 @@ class ComputedTraffic:
         shape = len(rounds), len(self._channels), self._graph.size
         log, self._opened = np.frombuffer(self._opened, dtype=bool).reshape(shape), bytearray()
         for channel, opened in zip(self._channels, log.swapaxes(0, 1), strict=True):
-            extra = np.where(opened, part_size(channel.value.shape[1]), 0)
+            part = np.where(opened, part_size(channel.value.shape[1]), 0)
             if not channel.paired:
                 speaks |= opened
-                sizes += extra
+                sizes += part
             elif len(self._pairing):
-                for_the_partner += extra
+                for_the_partner += part
 
         moments, pairs = np.arange(len(rounds))[:, None], self._pairing[last - len(rounds) : last]
         with_sums = np.zeros(pairs.shape, dtype=bool)

@@ -40,8 +40,9 @@ _MOST_LANES = 32  # columns in registers at once
 def averager(network: Network, channels: Sequence[Channel]) -> Callable[[], None]:
     """One round of gossip on these channels, in place."""
     graph, weights = network.graph, link_weights(network)
-    arrays = zip(*((c.value, c.pending, c.open) for c in channels), strict=True)
-    plainly = partial(combine.average_together, *arrays, graph.neighbours, graph.starts, weights)
+    values, added, opened = zip(*((c.value, c.pending, c.open) for c in channels), strict=True)
+    links = graph.neighbours, graph.starts, weights
+    plainly = partial(combine.average_together, values, added, opened, *links)
     if len(weights) < max(_FEWEST_LINKS, _FEWEST_IN_A_BAND * graph.size):
         return plainly
     banded = _BandedLinks(graph, weights)

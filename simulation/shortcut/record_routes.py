@@ -9,7 +9,7 @@ from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.topology.distances import distances_from
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.tree import Tree
+from fedftrl.topology.network import Tree
 
 _SPARSE = 16
 """An origin with records in fewer than one round of this many has them listed."""

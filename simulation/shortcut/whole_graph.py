@@ -47,7 +47,7 @@ class WholeGraph:
         return self.network.weights is None and self.network.graph.size > _LARGEST_LISTED
 
 
-def averages(channels: list[Channel], whole: WholeGraph) -> Step:
+def averages(channels: list[Average], whole: WholeGraph) -> Step:
     if whole.unlisted:
         return partial(_mean, channels)
     average = dense.averager(whole.network, channels)
@@ -141,7 +141,7 @@ def _average_pair(channel: Channel, pairing: Ints, t: int) -> None:
     channel.pending.fill(0)
 
 
-def _mean(channels: list[Channel], t: int) -> None:
+def _mean(channels: list[Average], t: int) -> None:
     for channel in channels:
         value, said = channel.value, channel.value[channel.open]
         value *= 1 - len(said) / len(value)

@@ -15,7 +15,7 @@ from fedftrl.coordinator.barriers import Watcher
 from fedftrl.coordinator.local_engine import local_host
 from fedftrl.coordinator.ray_engine import ray_engine
 from strategies import ALGORITHMS, TWISTS, plan_of, reproducible, specs, twisted_specs
-from support import local, on
+from support import local, on, pulled
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("shared_ray")]
 
@@ -88,7 +88,7 @@ def test_messages_cross_graph_edges_only_and_the_coordinator_sees_no_secret(sixt
 
     host, secrets = local_host(plan_of(on("local", GRID))), set()
     for t in range(1, 201):
-        losses = plan.environment.stream(plan.everyone).observe(t, host.play(t, t).actions[0])
+        losses = pulled(plan.environment.stream(plan.everyone), t, host.play(t, t).actions[0])
         for values in losses, host.algorithm.x, host.algorithm.cumulative_loss.value:
             secrets.update(values[(values != values.round(3))].tolist())
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from fedftrl.environments.traffic import Arrivals
+from fedftrl.base.draws import agent_keys, normals
 from fedftrl.plots.regret import plot_regret
 from strategies import plan_of
-from support import local
+from support import local, pulled
 
 SWITCHING = {"rounds": 90, "environment": {"kind": "switching", "arms": 4}}
 
@@ -40,6 +40,6 @@ def test_dynamic_regret_and_the_plotted_share_are_against_each_rounds_best_arm()
 def test_a_rounds_first_request_meets_the_gaussian_loss_of_a_single_pull():
     plan = plan_of({})
     stream, arms = plan.environment.stream(plan.everyone), plan.everyone
-    np.testing.assert_array_equal(
-        stream.observe(5, arms), stream.observe(5, arms, Arrivals.one_each(5, 16))
-    )
+    (noise,) = normals(agent_keys(plan.seed, "loss", plan.everyone), np.array([5]))
+    single = (stream.means(5)[plan.everyone, arms] + 0.1 * noise).clip(0, 1)
+    np.testing.assert_array_equal(pulled(stream, 5, arms), single)

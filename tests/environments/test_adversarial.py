@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fedftrl.environments.adversarial import Phased, Switching
+from support import pulled
 
 AGENTS = np.arange(16)
 
@@ -35,7 +36,7 @@ def test_what_agents_observe_follows_the_global_loss_round_by_round(kind):
     agents = np.arange(4000)
     environment = kind(arms=3).build(agents, 12, 0)
     stream = environment.stream(agents)
-    seen = [[stream.observe(t, np.full(4000, k)).mean() for k in range(3)] for t in range(1, 13)]
+    seen = [[pulled(stream, t, np.full(4000, k)).mean() for k in range(3)] for t in range(1, 13)]
     np.testing.assert_allclose(seen, environment.global_losses(), atol=0.03)
 
 
@@ -45,7 +46,7 @@ def test_an_agent_alone_sees_what_it_sees_in_a_block(kind):
     together, alone = environment.stream(AGENTS), environment.stream(AGENTS[5:6])
     for t in range(90, 0, -1):
         arms = (AGENTS + t) % 20
-        assert alone.observe(t, arms[5:6]) == together.observe(t, arms)[5]
+        assert pulled(alone, t, arms[5:6]) == pulled(together, t, arms)[5]
 
 
 def test_its_own_seed_holds_the_offsets():

@@ -6,7 +6,7 @@ import pytest
 from fedftrl.base.errors import InputError
 from fedftrl.environments import movielens
 from fedftrl.environments.movielens import MovieLens
-from support import shared
+from support import pulled, shared
 
 MOVIES = """movieId,title,genres
 1,"Good, the Bad (1966)",Western|Drama
@@ -39,7 +39,7 @@ def observed(source, rounds):
     environment = source.build(np.arange(sizes.agents), rounds, 0)
     losses = np.empty((rounds, sizes.agents, sizes.arms))
     for t, v, k in np.ndindex(losses.shape):
-        losses[t, v, k] = environment.stream(np.array([v])).observe(t + 1, np.array([k]))[0]
+        losses[t, v, k] = pulled(environment.stream(np.array([v])), t + 1, np.array([k]))[0]
     assert environment.global_losses() == pytest.approx(losses.mean(axis=1))
     return losses
 

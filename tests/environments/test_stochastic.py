@@ -4,6 +4,7 @@ from scipy import integrate, stats
 
 from fedftrl.base.errors import InputError
 from fedftrl.environments.stochastic import Bernoulli, Gaussian
+from support import pulled
 
 MEANS = [[0.0, 0.5, 0.95], [0.1, 0.8, 1.0]]
 
@@ -11,7 +12,7 @@ MEANS = [[0.0, 0.5, 0.95], [0.1, 0.8, 1.0]]
 def observed(environment, agents, arm, rounds):
     """(rounds, agents)"""
     stream = environment.stream(np.array(agents))
-    return np.array([stream.observe(t, np.full(len(agents), arm)) for t in rounds])
+    return np.array([pulled(stream, t, np.full(len(agents), arm)) for t in rounds])
 
 
 @pytest.mark.parametrize("noise", [0.01, 0.1, 2.0])

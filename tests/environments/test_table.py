@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fedftrl.base.errors import InputError
 from fedftrl.environments.table import Table
-from support import ROOT, shared
+from support import ROOT, pulled, shared
 
 AGENTS = ("site2", "site10", "Zürich, east")
 ARMS = ("arm9", "arm10")
@@ -83,7 +83,7 @@ def test_a_run_takes_the_first_rounds_and_its_own_order_of_agents(table):
     environment = table(WIDE).build(np.array([1, 0]), 1, 0)
     assert environment.global_losses() == pytest.approx(np.array([[0.2, 0.3]]))
     packed = pickle.dumps(environment.stream(np.array([0])))
-    assert pickle.loads(packed).observe(1, np.array([1])).tolist() == [0.4]
+    assert pulled(pickle.loads(packed), 1, np.array([1])).tolist() == [0.4]
     assert b"environments.table" not in packed
     assert np.float64(0.2).tobytes() not in packed
 

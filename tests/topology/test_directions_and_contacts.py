@@ -1,7 +1,8 @@
 import pytest
 
 from fedftrl.base.errors import InputError
-from fedftrl.topology.kinds import GraphFile, Ring
+from fedftrl.topology.given import GraphFile
+from fedftrl.topology.kinds import Ring
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fedftrl.base.errors import InputError
 from fedftrl.topology.distances import diameter
-from fedftrl.topology.kinds import GraphFile
+from fedftrl.topology.given import GraphFile
 from support import shared
 
 GML = """graph [

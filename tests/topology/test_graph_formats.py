@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedftrl.base.errors import InputError
+from fedftrl.topology.given import GraphFile
 from fedftrl.topology.graph_formats import as_node_link
-from fedftrl.topology.kinds import GraphFile
 from support import ROOT
 
 INPUTS = ROOT / "tests/inputs"

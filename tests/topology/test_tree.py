@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fedftrl.topology.distances import distances_from
 from fedftrl.topology.graph import Graph, simple_pairs
 from fedftrl.topology.kinds import KINDS
-from fedftrl.topology.tree import breadth_first_tree
+from fedftrl.topology.network import breadth_first_tree
 from fedftrl.topology.weights import weigh
 
 

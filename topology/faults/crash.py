@@ -1,6 +1,8 @@
-"""`crash`: an agent neither plays nor talks, then returns with its state."""
+"""`crash`: an agent neither plays nor talks, then returns with its state. And `kill`."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,19 +11,18 @@ from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Probability, Round
 from fedftrl.topology.faults.fault import (
+    AgentFault,
     Agents,
-    Effect,
+    During,
     Fate,
     FaultContext,
-    WindowedFault,
-    among,
-    check_agents,
+    SuddenFault,
 )
 from fedftrl.topology.graph import Graph
 
 
 @dataclass(frozen=True, kw_only=True)
-class Crash(WindowedFault):
+class Crash(AgentFault):
     """With `probability`, churn: each round, an agent that is up goes down for `downtime`."""
 
     agents: Agents | None = None
@@ -43,49 +44,44 @@ class Crash(WindowedFault):
     def cuts(self) -> bool:
         return self.probability is None
 
-    def check(self, graph: Graph, rounds: int) -> None:
-        super().check(graph, rounds)
-        check_agents("agents", self.agents, graph)
-
     def why_idle(self, graph: Graph) -> str | None:
         return None if self.harms else "its probability is 0"
 
-    def plan(self, context: FaultContext) -> Effect:
-        chosen = among(context.links.agents, self.agents)
+    def plan(self, context: FaultContext) -> During:
+        chosen = self.touched(context.links)
         if self.probability is None or self.downtime is None:
-            return _Outage(self.window, chosen)
-        draws = Draws(context.agent_keys())
-        return _Churn(self.window, chosen, draws, self.probability, self.downtime)
+            return During(self.window, partial(_take_down, chosen))
+        draws, before = Draws(context.agent_keys()), self.window.start - 1
+        return During(self.window, _Churn(chosen, draws, self.probability, self.downtime, before))
+
+
+def _take_down(chosen: Bools, t: int, fate: Fate) -> None:
+    fate.down |= chosen
 
 
 @dataclass
-class _Outage:
-    window: range
-    chosen: Bools
-
-    def apply(self, t: int, fate: Fate) -> None:
-        if t in self.window:
-            fate.down |= self.chosen & self._down(t)
-
-    def _down(self, t: int) -> Bools | bool:
-        return True
-
-
-@dataclass
-class _Churn(_Outage):
+class _Churn:
     """Random crashes. After a recovery, it replays its draws from the start of its window."""
 
+    chosen: Bools
     draws: Draws
     probability: float
     downtime: int
+    round: int
 
     def __post_init__(self) -> None:
-        self._round = self.window.start - 1
         self._back_in = np.zeros(len(self.chosen), dtype=np.int64)
 
-    def _down(self, t: int) -> Bools:
-        while self._round < t:
-            self._round += 1
-            falls = (self._back_in <= self._round) & (self.draws(self._round) < self.probability)
-            self._back_in[falls] = self._round + self.downtime
-        return self._back_in > t
+    def __call__(self, t: int, fate: Fate) -> None:
+        while self.round < t:
+            self.round += 1
+            falls = (self._back_in <= self.round) & (self.draws(self.round) < self.probability)
+            self._back_in[falls] = self.round + self.downtime
+        fate.down |= self.chosen & (self._back_in > t)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kill(SuddenFault):
+    """A real SIGKILL, once. It has no effect on links; the coordinator carries it out."""
+
+    timed: ClassVar[bool] = True

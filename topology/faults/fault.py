@@ -61,6 +61,18 @@ class Effect(Protocol):
 
 
 @dataclass(frozen=True)
+class During:
+    """The effect that acts only in a window of rounds."""
+
+    window: range
+    act: Callable[[int, Fate], None]
+
+    def apply(self, t: int, fate: Fate) -> None:
+        if t in self.window:
+            self.act(t, fate)
+
+
+@dataclass(frozen=True)
 class FaultContext:
     """What a fault plans with. It stays with the coordinator."""
 
@@ -147,6 +159,18 @@ class WindowedFault(Fault):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AgentFault(WindowedFault):
+    agents: Agents | None
+
+    def check(self, graph: Graph, rounds: int) -> None:
+        super().check(graph, rounds)
+        check_agents("agents", self.agents, graph)
+
+    def touched(self, links: Links) -> Bools:
+        return _among(links.agents, self.agents)
+
+
+@dataclass(frozen=True, kw_only=True)
 class LinkFault(WindowedFault):
     senders: Agents | None = None
     receivers: Agents | None = None
@@ -165,7 +189,7 @@ class LinkFault(WindowedFault):
     def selects_between(self, graph: Graph, group_of: Ints) -> bool:
         """Whether it selects a link whose ends are in different groups."""
         each = np.arange(graph.size)
-        sends, hears = among(each, self.senders), among(each, self.receivers)
+        sends, hears = _among(each, self.senders), _among(each, self.receivers)
         if graph.pairs is None:
             return len(np.unique(group_of[sends | hears])) > 1
         arcs = np.vstack([graph.pairs, graph.pairs[:, ::-1]]) if graph.arcs is None else graph.arcs
@@ -173,10 +197,10 @@ class LinkFault(WindowedFault):
         return bool((sends[ones] & hears[others] & (group_of[ones] != group_of[others])).any())
 
     def touched(self, links: Links) -> Bools:
-        return among(links.neighbours, self.senders) & among(links.owners, self.receivers)
+        return _among(links.neighbours, self.senders) & _among(links.owners, self.receivers)
 
 
-def among(agents: Ints, chosen: list[int] | None) -> Bools:
+def _among(agents: Ints, chosen: list[int] | None) -> Bools:
     return np.ones(len(agents), dtype=bool) if chosen is None else np.isin(agents, chosen)
 
 

@@ -5,11 +5,13 @@ Every other message arrived in its own round.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fedftrl.base.arrays import Ints
-from fedftrl.topology.faults.fault import Effect, Fate, Fault, FaultContext
+from fedftrl.base.limits import MAX_ROUNDS
+from fedftrl.topology.faults.fault import During, Fate, Fault, FaultContext
 
 COLUMNS = ("round", "sender", "receiver", "arrived")
 
@@ -19,23 +21,16 @@ class Journal(Fault):
     entries: Ints
     """(n, 4)"""
 
-    @property
-    def harms(self) -> bool:
-        return True
+    harms = True
 
-    def plan(self, context: FaultContext) -> Effect:
+    def plan(self, context: FaultContext) -> During:
         sent, senders, receivers, arrived = self.entries[np.argsort(self.entries[:, 0])].T
         links = context.links.find(receivers, senders)
         own = links >= 0
-        return _Replay(sent[own], links[own], (arrived - sent)[own])
+        replay = partial(_replay, sent[own], links[own], (arrived - sent)[own])
+        return During(range(1, MAX_ROUNDS + 1), replay)
 
 
-@dataclass
-class _Replay:
-    sent: Ints
-    links: Ints
-    lag: Ints
-
-    def apply(self, t: int, fate: Fate) -> None:
-        entries = slice(*np.searchsorted(self.sent, [t, t + 1]))
-        fate.lag[self.links[entries]] += self.lag[entries]
+def _replay(sent: Ints, links: Ints, lag: Ints, t: int, fate: Fate) -> None:
+    entries = slice(*np.searchsorted(sent, [t, t + 1]))
+    fate.lag[links[entries]] += lag[entries]

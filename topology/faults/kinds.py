@@ -1,10 +1,8 @@
 """The values of a fault's `kind`."""
 
-from fedftrl.topology.faults.crash import Crash
-from fedftrl.topology.faults.delay import Delay
-from fedftrl.topology.faults.drop import Drop, Duplicate
+from fedftrl.topology.faults.crash import Crash, Kill
+from fedftrl.topology.faults.drop import Delay, Drop, Duplicate
 from fedftrl.topology.faults.fault import Fault
-from fedftrl.topology.faults.kill import Kill
 from fedftrl.topology.faults.latency import Bandwidth, Latency, Straggler
 from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.faults.membership import Join, Leave

@@ -5,7 +5,7 @@
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
@@ -14,18 +14,16 @@ from annotated_types import Ge, Le
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Draws
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, reworded, suggestion
 from fedftrl.base.limits import Agent, Milliseconds
 from fedftrl.base.names import name_key, stray_name
 from fedftrl.topology.faults.fault import (
+    AgentFault,
     Agents,
-    Effect,
+    During,
     Fate,
     FaultContext,
     LinkFault,
-    WindowedFault,
-    among,
-    check_agents,
 )
 from fedftrl.topology.graph import Graph
 
@@ -87,10 +85,10 @@ class Latency(LinkFault):
             notes.append("a latency's default_ms has no effect without geographic = true")
         return notes
 
-    def plan(self, context: FaultContext) -> Effect:
+    def plan(self, context: FaultContext) -> During:
         ms = self._one_way_ms(context.graph, context.links.neighbours, context.links.owners)
         draws, touched = Draws(context.link_keys()), self.touched(context.links)
-        return _Waits(self.window, touched, draws, ms / 1e3, self.jitter_ms / 1e3)
+        return During(self.window, partial(_hold, touched, draws, ms / 1e3, self.jitter_ms / 1e3))
 
     def _one_way_ms(self, graph: Graph, senders: Ints, receivers: Ints) -> Floats:
         if self.matrix:
@@ -106,10 +104,8 @@ class Latency(LinkFault):
         from fedftrl.topology.matrices import read_matrix  # Polars stays out of the actors
 
         assert self.matrix is not None
-        try:
+        with reworded("matrix: "):
             matrix = read_matrix(self.matrix)
-        except InputError as error:
-            raise InputError(f"matrix: {error}") from None
         odd = np.argwhere((matrix.values < 0) | (matrix.values > _LONGEST_ROUND_TRIP_MS))
         if len(odd):
             row, column = (matrix.names[i] if matrix.names else i for i in odd[0])
@@ -158,19 +154,8 @@ def _great_circle_km(here: Floats, there: Floats) -> Floats:
     return km
 
 
-@dataclass
-class _Waits:
-    window: range
-    touched: Bools
-    draws: Draws
-    seconds: Floats
-    jitter_s: float
-
-    def apply(self, t: int, fate: Fate) -> None:
-        if t in self.window:
-            fate.latency_s += np.where(
-                self.touched, self.seconds + self.jitter_s * self.draws(t), 0
-            )
+def _hold(touched: Bools, draws: Draws, wait: Floats, jitter: float, t: int, fate: Fate) -> None:
+    fate.latency_s += np.where(touched, wait + jitter * draws(t), 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,24 +168,18 @@ class Bandwidth(LinkFault):
     def seconds_per_byte(self) -> float:
         return 8 / (1e3 * self.kbit_s)
 
-    def plan(self, context: FaultContext) -> Effect:
-        return _Cap(self.window, np.where(self.touched(context.links), self.seconds_per_byte, 0))
+    def plan(self, context: FaultContext) -> During:
+        caps = np.where(self.touched(context.links), self.seconds_per_byte, 0)
+        return During(self.window, partial(_cap, caps))
 
 
-@dataclass
-class _Cap:
+def _cap(seconds_per_byte: Floats, t: int, fate: Fate) -> None:
     """Of several caps on a link, the lowest holds."""
-
-    window: range
-    seconds_per_byte: Floats
-
-    def apply(self, t: int, fate: Fate) -> None:
-        if t in self.window:
-            np.maximum(fate.seconds_per_byte, self.seconds_per_byte, out=fate.seconds_per_byte)
+    np.maximum(fate.seconds_per_byte, seconds_per_byte, out=fate.seconds_per_byte)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Straggler(WindowedFault):
+class Straggler(AgentFault):
     timed: ClassVar[bool] = True
 
     agents: Agents
@@ -210,23 +189,13 @@ class Straggler(WindowedFault):
     def longest_wait_s(self) -> float:
         return self.ms / 1e3
 
-    def check(self, graph: Graph, rounds: int) -> None:
-        super().check(graph, rounds)
-        check_agents("agents", self.agents, graph)
-
     def why_idle(self, graph: Graph) -> str | None:
         return None if self.ms else "its ms is 0"
 
-    def plan(self, context: FaultContext) -> Effect | None:
-        slow = among(context.links.agents, self.agents)
-        return _Stall(self.window, np.where(slow, self.ms / 1e3, 0)) if slow.any() else None
+    def plan(self, context: FaultContext) -> During | None:
+        slow = self.touched(context.links)
+        return During(self.window, partial(_stall, slow, self.ms / 1e3)) if slow.any() else None
 
 
-@dataclass
-class _Stall:
-    window: range
-    seconds: Floats
-
-    def apply(self, t: int, fate: Fate) -> None:
-        if t in self.window:
-            fate.stall_s += self.seconds
+def _stall(slow: Bools, seconds: float, t: int, fate: Fate) -> None:
+    fate.stall_s[slow] += seconds

@@ -10,22 +10,14 @@ from fedftrl.base.arrays import Bools, Floats, Keys
 from fedftrl.base.draws import normals
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Positive
-from fedftrl.topology.faults.fault import (
-    Agents,
-    Effect,
-    Fate,
-    FaultContext,
-    WindowedFault,
-    among,
-    check_agents,
-)
+from fedftrl.topology.faults.fault import AgentFault, Agents, During, Fate, FaultContext
 from fedftrl.topology.graph import Graph
 
 How = Literal["noise", "flip", "praise"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lie(WindowedFault):
+class Lie(AgentFault):
     agents: Agents
     how: How
     arm: Annotated[int, Ge(0)] | None = None
@@ -36,10 +28,6 @@ class Lie(WindowedFault):
         if self.how == "praise" and self.arm is None:
             raise InputError("arm: say which arm the liars praise")
 
-    def check(self, graph: Graph, rounds: int) -> None:
-        super().check(graph, rounds)
-        check_agents("agents", self.agents, graph)
-
     def notes(self, graph: Graph) -> list[str]:
         unused = []
         if self.arm is not None and self.how != "praise":
@@ -48,22 +36,22 @@ class Lie(WindowedFault):
             unused.append("strength")
         return [f'{key} has no effect on a lie with how = "{self.how}"' for key in unused]
 
-    def plan(self, context: FaultContext) -> Effect:
-        liars, size = among(context.links.agents, self.agents), self.strength * context.graph.size
-        return _Lies(self.window, liars, self.how, self.arm or 0, size, context.agent_keys())
+    def plan(self, context: FaultContext) -> During:
+        liars, keys = self.touched(context.links), context.agent_keys()
+        size = self.strength * context.graph.size
+        return During(self.window, _Lies(liars, self.how, self.arm or 0, size, keys))
 
 
 @dataclass
 class _Lies:
-    window: range
     liars: Bools
     how: How
     arm: int
     size: float
     keys: Keys
 
-    def apply(self, t: int, fate: Fate) -> None:
-        if t in self.window and self.liars.any():
+    def __call__(self, t: int, fate: Fate) -> None:
+        if self.liars.any():
             fate.lies.append(self.error)
 
     def error(self, t: int, value: Floats, better: int) -> Floats:
@@ -72,9 +60,8 @@ class _Lies:
             error[self.liars] = -2 * value[self.liars]
         elif self.how == "noise":
             width = value.shape[1]
-            error[self.liars] = (
-                self.size * normals(self.keys[self.liars], t * width + np.arange(width)).T
-            )
+            draws = normals(self.keys[self.liars], t * width + np.arange(width))
+            error[self.liars] = self.size * draws.T
         elif better:
             error[self.liars] = -better * self.size
             error[self.liars, self.arm] = better * self.size

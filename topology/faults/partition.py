@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -11,7 +12,7 @@ from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import InputError
 from fedftrl.topology.faults.fault import (
     Agents,
-    Effect,
+    During,
     Fate,
     FaultContext,
     LinkFault,
@@ -40,10 +41,10 @@ class Partition(LinkFault):
     def why_idle(self, graph: Graph) -> str | None:
         return None if self.selects(graph) else "it selects no link between two of its groups"
 
-    def plan(self, context: FaultContext) -> Effect:
+    def plan(self, context: FaultContext) -> During:
         group_of = self._group_of(context.graph)
         crossing = group_of[context.links.owners] != group_of[context.links.neighbours]
-        return _Cut(self.window, crossing & self.touched(context.links))
+        return During(self.window, partial(_cut, crossing & self.touched(context.links)))
 
     def _group_of(self, graph: Graph) -> Ints:
         group_of = np.full(graph.size, -1)
@@ -52,11 +53,5 @@ class Partition(LinkFault):
         return group_of
 
 
-@dataclass
-class _Cut:
-    window: range
-    crossing: Bools
-
-    def apply(self, t: int, fate: Fate) -> None:
-        if t in self.window:
-            fate.lost |= self.crossing
+def _cut(crossing: Bools, t: int, fate: Fate) -> None:
+    fate.lost |= crossing

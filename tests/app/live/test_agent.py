@@ -79,7 +79,9 @@ def test_a_ticket_counts_once_and_only_at_its_own_site():
         assert reason(agent, wrong) == "unknown"
     agent.report(ticket, 1)
     assert reason(agent, ticket) == reason(agent, ticket.upper()) == "repeated"
-    assert agent.status()["reports"] == 1
+    agent.report((ticket := agent.choose().ticket).upper(), 1)
+    assert reason(agent, ticket) == "repeated"
+    assert agent.status()["reports"] == 2
     assert pickle.loads(pickle.dumps(TicketError("late", "expired"))).reason == "expired"
 
 

@@ -12,7 +12,7 @@ from fedftrl.spec.document import Document
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import _EVERY_KEY, parse
 from strategies import plan_of
-from support import ROOT, local
+from support import ROOT, local, pulled
 
 TABLE = "round,agent,left,right\n1,a,0.1,0.9\n1,b,0.8,0.3\n2,a,0.2,0.9\n2,b,0.7,0.4\n"
 
@@ -130,7 +130,7 @@ def test_a_graph_and_a_table_with_the_same_names_are_matched_by_name(tmp_path):
         {"environment": {"path": tmp_path / "t.csv"}, "topology": {"path": tmp_path / "g.edges"}}
     )
     assert plan.agent_names == ("b", "a")
-    assert plan.environment.stream(np.array([0])).observe(1, np.array([0])) == [0.8]
+    assert pulled(plan.environment.stream(np.array([0])), 1, np.array([0])) == [0.8]
 
 
 def test_more_kills_than_recoveries_get_a_note():

@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 
 import fedftrl
-from fedftrl.workers import processes as pool
+from fedftrl.workers import pool
 from fedftrl.workers.tasks import Task
 from processes import Driver, is_running
 from support import ROOT, local
