@@ -10,7 +10,7 @@ import struct
 
 import numpy as np
 
-from fedftrl.agents.privacy.laplace import laplace
+from fedftrl.agents.privacy.keystream import laplace
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.packing import Memory
 

@@ -7,8 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from fedftrl.base import VERSION
-from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.printable import printable
+from fedftrl.base.errors import InputError, RunError, printable
 from fedftrl.commands import audit, estimates, experiments, live, topology
 
 app = typer.Typer(

@@ -1,3 +1,3 @@
 """What every other folder needs: keyed draws, the user-facing errors, the table reader."""
 
-VERSION = "0.1.0"
+VERSION = __version__ = "0.1.0"

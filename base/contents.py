@@ -10,7 +10,7 @@ import numpy as np
 
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
-from fedftrl.base.memory import shortage
+from fedftrl.base.system import shortage
 
 MAX_FILE_BYTES = 250_000_000
 NPY, PARQUET = b"\x93NUMPY", b"PAR1\x15"

@@ -1,8 +1,16 @@
-"""The two errors that users see. Each is one line, and neither shows a traceback."""
+"""The two errors that users see, and the wording of messages.
+
+An error is one line, with no traceback. Names and paths in it come from users' files, and must not
+be able to command a terminal.
+"""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+# Control characters, the marks that reorder text, and bytes of a file name that are no text.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(ValueError):
@@ -44,3 +52,13 @@ def whose(agents: Iterable[int]) -> str:
         return f"agents {listed[0]}–{listed[-1]}"
     rest = f" and {len(listed) - 6} more" if len(listed) > 6 else ""
     return f"agents {', '.join(map(str, listed[:6]))}{rest}"
+
+
+def printable(text: object) -> str:
+    """The text on one line, with unsafe characters escaped, as in `\\x1b`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def shown(cell: str) -> str:
+    """A cell as a message quotes it: on one line, and not too long."""
+    return repr(cell if len(cell) <= 40 else cell[:40] + "…")

@@ -1,8 +1,11 @@
-"""The stated limits, and the bounded types that parameter dataclasses are written in."""
+"""The stated limits, and the types and marks with which dataclasses declare the keys."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
+
+from fedftrl.base.errors import InputError
 
 MAX_AGENTS = 100_000
 MAX_AGENTS_MEASURED_EXACTLY = 20_000  # above it, D may be a bound and σ₂ an estimate
@@ -25,3 +28,40 @@ ArmCount = Annotated[int, Ge(2), Le(MAX_ARMS)]
 Round = Annotated[int, Ge(1), Le(MAX_ROUNDS)]
 Silence = Literal["failure", "success", "unknown"]
 """What a choice that is never reported counts as."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """Where `fedftrl tune` searches, as in `eta: Annotated[float, Range(0.001, 10)] = 0.1`."""
+
+    low: float
+    high: float
+    log: bool | None = None
+    """Whether to search on a log scale. By default, if `low` is above 0."""
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high:
+            raise InputError(f"high: must be more than low, which is {self.low:g}")
+        if self.log and self.low <= 0:
+            raise InputError("low: must be more than 0 on a log scale")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Declares that a key is read only if another key of its table is set, or has this `value`."""
+
+    keys: str
+    """Any one of them will do. They are separated by spaces."""
+    value: str | None = None
+
+
+class Unread(str):
+    """The note that a key or table has no effect. Cases that differ only in those share runs."""
+
+    key: str
+
+
+def unread(key: str, why: str) -> Unread:
+    note = Unread(f"{key if '.' in key else f'[{key}]'} has no effect{why}")
+    note.key = key
+    return note

@@ -64,6 +64,14 @@ class Links:
     def owners(self) -> Ints:
         return self.agents[self.rows]
 
+    @cached_property
+    def by_turn(self) -> dict[int, list[int]]:
+        """For each round, the links that are its one averaging edge."""
+        found: dict[int, list[int]] = {}
+        for t, link in self.turns.tolist():
+            found.setdefault(t, []).append(link)
+        return found
+
     def find(self, owners: Ints, neighbours: Ints) -> Ints:
         """The numbers of these links; −1 for those that are not the block's."""
         ordered, wanted = (self.owners << 32) + self.neighbours, (owners << 32) + neighbours

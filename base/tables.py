@@ -14,10 +14,9 @@ import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_array, as_text, read_bytes, refuse_unless_room
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, shown
 from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS
 from fedftrl.base.names import is_number, name_key
-from fedftrl.base.printable import shown
 
 MAX_CELLS = 60_000_000
 MAX_COLUMNS = 2 * MAX_ARMS

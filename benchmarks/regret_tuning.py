@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Ints
 from fedftrl.base.draws import generator
 from fedftrl.coordinator.local_engine import local_host
-from fedftrl.environments.environment import DataSizes, LossModel, Source, Stream
+from fedftrl.environments.environment import DataSizes, LossModel, Source
 from fedftrl.environments.stochastic import Bernoulli, BernoulliLosses, Gaussian, numbered
-from fedftrl.environments.streams import TableStream
+from fedftrl.environments.table import TableLosses
 from fedftrl.spec.document import Document
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse
@@ -56,22 +56,8 @@ class Steps:
         draws, shape = generator(seed, "steps"), (len(order), self.arms)
         levels = draws.uniform(0.3, 0.5, self.arms) + draws.normal(0, 0.2, (200, *shape))
         step = np.arange(rounds)[:, None, None] * draws.integers(1, 200, shape) // rounds
-        return _Table(np.take_along_axis(levels.clip(0, 1), step, axis=0))
-
-
-@dataclass(frozen=True)
-class _Table:
-    losses: Floats
-
-    @property
-    def arm_names(self) -> list[str]:
-        return numbered(self.losses.shape[2])
-
-    def global_losses(self) -> Floats:
-        return self.losses.mean(axis=1)
-
-    def stream(self, agents: Ints) -> Stream:
-        return TableStream(self.losses[:, agents])
+        losses = np.take_along_axis(levels.clip(0, 1), step, axis=0)
+        return TableLosses(losses, (), tuple(numbered(self.arms)))
 
 
 def _lure(t: int) -> int:

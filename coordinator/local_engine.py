@@ -26,7 +26,7 @@ def local_host(plan: Plan, clock: SimulatedClock | None = None) -> Rounds:
     if clock is None or not clock.needs_messages:
         return Rounds.with_messages(briefing, InProcess(briefing.links))
     host = Rounds.with_messages(briefing, OnTheClock(briefing.links, clock))
-    host.keep("prediction", clock.memory())
+    host.memory["prediction"] = clock.memory()
     return host
 
 

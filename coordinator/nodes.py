@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedftrl.base.arrays import Ints
 from fedftrl.base.errors import InputError
-from fedftrl.base.release import release
+from fedftrl.base.system import release
 from fedftrl.coordinator.footprint import ACTOR_BYTES
 from fedftrl.coordinator.ray_session import ray
 
@@ -73,7 +73,7 @@ def survey(nodes: list[Node], patience_s: float) -> list[Node]:
         import ray
 
         try:
-            from fedftrl.base.release import release
+            from fedftrl.base.system import release
         except ImportError as error:
             return ray.__version__, f"no working fedftrl ({error})"
         return ray.__version__, f"fedftrl {release()}"

@@ -16,9 +16,8 @@ from fedftrl.base.arrays import Actions, Floats, Ints
 from fedftrl.base.draws import Dice, agent_keys, derive_key
 from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
-from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Round
+from fedftrl.base.limits import Agent, AgentCount, Milliseconds, Needs, Round
 from fedftrl.base.links import Links
-from fedftrl.base.unread import Needs
 from fedftrl.coordinator.demand import Demand
 from fedftrl.coordinator.regret import Regret, count_regret
 from fedftrl.coordinator.scoring import Counted

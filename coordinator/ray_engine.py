@@ -23,7 +23,7 @@ from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.ray_session import ray_session
 from fedftrl.coordinator.stretches import Stretches
 from fedftrl.coordinator.waiting import longest_wait_s
-from fedftrl.simulation.actor import ActorAddress, Clock
+from fedftrl.simulation.actor import ActorAddress
 from fedftrl.simulation.gossip.tally import Tally, merge
 from fedftrl.simulation.rounds import Report
 from fedftrl.simulation.transport.lockstep import Peer, Wiring
@@ -75,8 +75,8 @@ class RayEngine:
         self._run, self._epoch = secrets.randbits(32), 0
         waits = longest_wait_s(plan)
         self._actors = ActorGroup(len(blocks), options.timeout_s, waits)
-        deadline_s = None if options.deadline_ms is None else options.deadline_ms / 1e3
-        self._clock = Clock(deadline_s) if waits or deadline_s is not None else None
+        endless = np.inf if waits else None
+        self._wait_s = endless if options.deadline_ms is None else options.deadline_ms / 1e3
 
         self.nodes = self._answering_nodes(_SURVEY_S)
         nodes.check_placement(list(placement), self.nodes)
@@ -119,7 +119,13 @@ class RayEngine:
         states: Sequence[bytes | None] = saved or [None] * len(members)
         when = "during a recovery" if self._epoch > 1 else "while starting"
         calls = [
-            ("open", briefing, state, Binding(one.node.ip, ports, self._encrypt, kept), self._clock)
+            (
+                "open",
+                briefing,
+                state,
+                Binding(one.node.ip, ports, self._encrypt, kept),
+                self._wait_s,
+            )
             for one, briefing, state in zip(members, self._briefings, states, strict=True)
         ]
         self._addresses: list[ActorAddress] = self._actors.ask(calls, when)

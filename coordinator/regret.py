@@ -76,15 +76,9 @@ def count_regret(
             curves[span.start - rounds.start : span.stop - rounds.start],
         )
     paid, at_random, least, rival = sums.T
-    mean, lowest, highest, uniform, requests, on_best_of_run, on_best_of_round = curves.T
+    mean, lowest, highest, uniform, requests, of_run, of_round = curves.T
     return Regret(
-        mean,
-        lowest,
-        highest,
-        uniform,
-        requests,
-        on_best_of_run,
-        on_best_of_round,
+        *(mean, lowest, highest, uniform, requests, of_run, of_round),
         per_agent=np.where(worth > 0, (paid - rival) * worth, np.nan),
         dynamic=float(((paid - least) * worth)[worth > 0].mean()),
         total=unit * float((paid - rival).sum()),

@@ -19,8 +19,7 @@ from fedftrl.base.contents import stamp
 from fedftrl.base.draws import generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.kernels import kernel
-from fedftrl.base.limits import MAX_ROUNDS, Probability, Round
-from fedftrl.base.unread import Needs
+from fedftrl.base.limits import MAX_ROUNDS, Needs, Probability, Round
 from fedftrl.environments.clicks import Clicks, daily_rates
 from fedftrl.environments.custom import CustomSource
 from fedftrl.environments.environment import DataSizes, LossModel, Source

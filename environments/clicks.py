@@ -12,10 +12,9 @@ import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import stamp
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, shown, suggestion
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS
 from fedftrl.base.names import name_key
-from fedftrl.base.printable import shown
 from fedftrl.base.tables import Headed, headed, read_sheet
 from fedftrl.environments.environment import DataSizes, LossModel
 from fedftrl.environments.stochastic import BernoulliLosses, only_phase

@@ -10,11 +10,10 @@ import numpy as np
 from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.contents import refuse_unless_room, stamp
 from fedftrl.base.draws import agent_keys, generator
-from fedftrl.base.errors import InputError, quantity, reworded
+from fedftrl.base.errors import InputError, quantity, reworded, shown
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_FEATURES
 from fedftrl.base.names import is_number
-from fedftrl.base.printable import shown
 from fedftrl.base.tables import Headed, headed, is_counting, read_sheet
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel
 from fedftrl.environments.traffic import Arrivals

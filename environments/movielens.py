@@ -21,12 +21,11 @@ import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import MAX_FILE_BYTES, stamp, unreadable
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, shown
 from fedftrl.base.limits import MAX_AGENTS
-from fedftrl.base.printable import shown
 from fedftrl.base.tables import Sheet, as_sheet, headed
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes
-from fedftrl.environments.streams import RatingStream
+from fedftrl.environments.traffic import Arrivals
 
 UNLISTED = "(no genres listed)"
 
@@ -84,16 +83,24 @@ class Ratings:
         return totals
 
     def own_losses(self) -> Iterator[tuple[slice, Floats]]:
-        dwell = np.maximum(1, self.rounds // self.counts)
         for t in range(self.rounds):
-            ratings = self.starts + np.minimum(t // dwell, self.counts - 1)
-            yield slice(t, t + 1), self.losses[ratings][None]
+            yield slice(t, t + 1), self._after(t, self.starts, self.counts)[None]
 
-    def stream(self, agents: Ints) -> RatingStream:
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
+        return self._after(
+            t - 1, self.starts[arrivals.rows, arms], self.counts[arrivals.rows, arms]
+        )
+
+    def _after(self, t: int, starts: Ints, counts: Ints) -> Floats:
+        """Each agent walks through its m ratings of an arm, dwelling ⌊T/m⌋ rounds on each."""
+        dwell = np.maximum(1, self.rounds // counts)
+        return np.take(self.losses, starts + np.minimum(t // dwell, counts - 1))
+
+    def stream(self, agents: Ints) -> "Ratings":
         counts = self.counts[agents]
         flat = counts.ravel()
         own = self.losses[np.repeat(self.starts[agents].ravel(), flat) + _count_up(flat)]
-        return RatingStream(own, _starts(counts), counts, self.rounds)
+        return Ratings((), (), own, _starts(counts), counts, self.rounds)
 
 
 @dataclass(frozen=True)

@@ -9,24 +9,17 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys
 from fedftrl.base.limits import ArmCount, Probability, Round, Seed
 from fedftrl.base.packing import Memory
+from fedftrl.environments import stochastic
 from fedftrl.environments.environment import DataSizes, LossModel
-from fedftrl.environments.stochastic import (
-    DEFAULT_ARMS,
-    Best,
-    check_best,
-    check_gap,
-    numbered,
-    with_gap,
-)
 from fedftrl.environments.streams import MeanStream, RoundByRound
 
 
 @dataclass(frozen=True)
 class Reactive:
-    arms: ArmCount = DEFAULT_ARMS
+    arms: ArmCount = stochastic.DEFAULT_ARMS
     seed: Seed | None = None
     gap: Probability = 0.2
-    best: Best = None
+    best: stochastic.Best = None
     level: Probability = 0.5
     strength: Probability = 0.3
     """How much more an arm loses once it has had all of an agent's recent choices."""
@@ -34,17 +27,19 @@ class Reactive:
     """About how many rounds count as recent."""
 
     def __post_init__(self) -> None:
-        check_gap(self.gap, self.level)
-        check_best(self.best, self.arms)
+        stochastic.check_gap(self.gap, self.level)
+        stochastic.check_best(self.best, self.arms)
 
     def sizes(self) -> DataSizes:
         return DataSizes(self.arms)
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         own_seed = seed if self.seed is None else self.seed
-        means = with_gap(self.level, self.gap, self.best, len(order), self.arms, own_seed)
+        means = stochastic.with_gap(
+            self.level, self.gap, self.best, len(order), self.arms, own_seed
+        )
         stream = partial(_Adversary, self, means, seed)
-        return RoundByRound(len(order), numbered(self.arms), rounds, stream, reacts=True)
+        return RoundByRound(len(order), stochastic.numbered(self.arms), rounds, stream, reacts=True)
 
 
 class _Adversary(MeanStream):

@@ -12,8 +12,15 @@ from annotated_types import Ge
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, ArmCount, NonNegative, Probability, Seed
-from fedftrl.base.unread import Needs
+from fedftrl.base.limits import (
+    MAX_AGENTS,
+    MAX_ARMS,
+    ArmCount,
+    Needs,
+    NonNegative,
+    Probability,
+    Seed,
+)
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel, Stream
 from fedftrl.environments.streams import BernoulliStream, GaussianStream, clipped_means
 

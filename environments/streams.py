@@ -157,30 +157,3 @@ def _positive_part(mean: float, noise: float) -> float:
     z = mean / noise
     below = 0.5 * math.erfc(-z / math.sqrt(2))
     return mean * below + noise * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-
-
-@dataclass(frozen=True, eq=False)
-class TableStream:
-    losses: Floats
-    """(T, rows, K)"""
-
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
-        losses: Floats = self.losses[t - 1, arrivals.rows, arms]
-        return losses
-
-
-class RatingStream:
-    """Each agent walks through its m ratings of an arm, dwelling ⌊T/m⌋ rounds on each."""
-
-    def __init__(self, losses: Floats, starts: Ints, counts: Ints, rounds: int) -> None:
-        """`starts` and `counts` are (rows, K), and point into the flat `losses`."""
-        self._losses = losses
-        self._starts = starts
-        self._last = counts - 1
-        self._dwell = np.maximum(1, rounds // counts)
-
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
-        cells = arrivals.rows, arms
-        rating = np.minimum((t - 1) // self._dwell[cells], self._last[cells])
-        losses: Floats = self._losses[self._starts[cells] + rating]
-        return losses

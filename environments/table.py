@@ -17,13 +17,12 @@ from annotated_types import Len
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, as_array, read_bytes, stamp
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, shown
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
 from fedftrl.base.names import is_number
-from fedftrl.base.printable import shown
 from fedftrl.base.tables import Headed, Sheet, as_sheet, find_header, headed
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, Scale, Values
-from fedftrl.environments.streams import TableStream
+from fedftrl.environments.traffic import Arrivals
 
 _MEANINGS: dict[Values, str] = {"losses": "loss(es)?|costs?", "rewards": "rewards?|payoffs?"}
 _NEGATED = "neg|negative|negated|minus|missed|lost|1 ?-"
@@ -56,8 +55,12 @@ class TableLosses:
     def own_losses(self) -> Iterator[tuple[slice, Floats]]:
         yield slice(0, len(self.losses)), self.losses
 
-    def stream(self, agents: Ints) -> TableStream:
-        return TableStream(self.losses.take(agents, axis=1))
+    def stream(self, agents: Ints) -> "TableLosses":
+        return TableLosses(self.losses.take(agents, axis=1), (), ())
+
+    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
+        losses: Floats = self.losses[t - 1, arrivals.rows, arms]
+        return losses
 
 
 @dataclass(frozen=True)

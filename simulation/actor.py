@@ -25,13 +25,6 @@ from fedftrl.simulation.warm_up import warm_up
 
 
 @dataclass(frozen=True)
-class Clock:
-    """How an actor with one agent keeps real time."""
-
-    deadline_s: float | None
-
-
-@dataclass(frozen=True)
 class ActorAddress:
     address: Address
     host: str
@@ -64,9 +57,12 @@ class AgentActor:
             return Failure(f"{type(error).__name__} {when}: {error}", bad_input=False)
 
     def open(
-        self, pickled: bytes, saved: bytes | None, binding: Binding, clock: Clock | None
+        self, pickled: bytes, saved: bytes | None, binding: Binding, deadline_s: float | None
     ) -> ActorAddress:
-        """Start afresh, from a briefing and perhaps a checkpoint, with new sockets."""
+        """Start afresh, from a briefing and perhaps a checkpoint, with new sockets.
+
+        With `deadline_s`, which may be infinite, the links keep real time.
+        """
         if self._sockets:
             self._sockets.close()
         self._halt.clear()
@@ -77,7 +73,7 @@ class AgentActor:
         self._sockets = Sockets(binding)
         common = briefing.links, briefing.world.rounds, self._sockets, self._halt
         self._transport = (
-            TimedTransport(*common, clock.deadline_s) if clock else SocketTransport(*common)
+            SocketTransport(*common) if deadline_s is None else TimedTransport(*common, deadline_s)
         )
         self._host = Rounds.with_messages(briefing, self._transport)
         if saved is not None:

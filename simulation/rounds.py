@@ -236,10 +236,6 @@ class Rounds(Host[Gossip]):
         if down is not None:
             x[down] = np.nan
 
-    def keep(self, name: str, memory: Memory) -> None:
-        """Save and load this along with the block."""
-        self.memory[name] = memory
-
     def save(self) -> bytes:
         """The block's whole state. Call it at a barrier, when the links are drained."""
         return pack(self.memory)

@@ -14,12 +14,10 @@ import polars as pl
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_text, refuse_unless_room
-from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_EDGES
+from fedftrl.base.errors import InputError, shown
+from fedftrl.base.limits import MAX_EDGES, unread
 from fedftrl.base.names import is_number
-from fedftrl.base.printable import shown
 from fedftrl.base.tables import as_sheet, parse_sheet, separators
-from fedftrl.base.unread import unread
 from fedftrl.topology.edge_tables import is_connected, leads_on, read_table
 from fedftrl.topology.graph import Graph, simple_arcs, simple_pairs
 from fedftrl.topology.graph_formats import FORMATS, format_of, parse_format

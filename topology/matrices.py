@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fedftrl.base.arrays import Floats
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, shown
 from fedftrl.base.names import is_number, name_key
-from fedftrl.base.printable import shown
 from fedftrl.base.tables import Sheet, is_counting, read_sheet
 
 _BLANK = ["", "-", "--", "–", "—", "na", "n/a", "nan"]

@@ -17,8 +17,7 @@ from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
-from fedftrl.base.limits import NonNegative, Positive, Probability
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import NonNegative, Positive, Probability, Range
 
 
 class Adaptive(Algorithm):

@@ -16,7 +16,7 @@ from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.agents.maths.solver import pick
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import Range
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _PRIOR_MEAN, _PRIOR_PRECISION = 0.5, 1.0

@@ -14,8 +14,7 @@ import numpy as np
 from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths import ridge
 from fedftrl.base.arrays import Floats, Ints
-from fedftrl.base.limits import NonNegative, Positive
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import NonNegative, Positive, Range
 
 
 class DisLinUCB(Algorithm):

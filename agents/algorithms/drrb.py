@@ -8,8 +8,7 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.base.arrays import Floats, Ints
-from fedftrl.base.limits import NonNegative
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import NonNegative, Range
 
 _NEVER = 1e18
 

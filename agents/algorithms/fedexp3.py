@@ -7,8 +7,7 @@ from typing import Annotated
 from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.base.arrays import Floats
 from fedftrl.base.kernels import kernel
-from fedftrl.base.limits import NonNegative, Positive, Probability
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import NonNegative, Positive, Probability, Range
 
 
 class FedExp3(Algorithm):

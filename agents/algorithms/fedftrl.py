@@ -10,7 +10,7 @@ from fedftrl.agents.maths.rates import Preset, Rates
 from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import Range
 
 
 class FedFTRL(Algorithm):

@@ -9,8 +9,7 @@ import numpy as np
 from fedftrl.agents.algorithm import Algorithm, Block
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
-from fedftrl.base.limits import NonNegative
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import NonNegative, Range
 
 
 class GossipUCB(Algorithm):

@@ -7,8 +7,7 @@ from typing import Annotated
 from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths.solver import cold_start, solve
 from fedftrl.base.arrays import Floats
-from fedftrl.base.limits import Positive
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import Positive, Range
 
 
 class Independent(Algorithm):

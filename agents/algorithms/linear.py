@@ -11,8 +11,7 @@ import numpy as np
 from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths import ridge
 from fedftrl.base.arrays import Floats
-from fedftrl.base.limits import NonNegative, Positive, Probability
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import NonNegative, Positive, Probability, Range
 
 _AGAINST_NOISE = 100
 _PRIOR_SCORES = 0.25, 0.5

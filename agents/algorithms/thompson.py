@@ -19,8 +19,7 @@ from fedftrl.agents.maths.effects import Estimates, take_batches, take_outcomes
 from fedftrl.agents.maths.offers import Totals, View
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
-from fedftrl.base.limits import NonNegative, Positive, Probability
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import NonNegative, Positive, Probability, Range
 
 _FADING, _FADING_BY_GAP = 0.3, 0.6
 _DISCARDED, _DISCARDED_UNDER_NOISE = 4.0, 3.5

@@ -4,6 +4,7 @@ It does no I/O and sees no bytes. Each round it fills its part of the messages, 
 transport do the rest, and it then finds in that part what each link has brought.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,8 +13,12 @@ from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.parts import Part, Receipts, RecordsPart
 from fedftrl.base.arrays import Bools
+from fedftrl.base.errors import InputError
 from fedftrl.base.links import Links
 from fedftrl.base.packing import Memory
+
+LIMIT = 2**62
+"""Every value and partial sum stays below this in size, so that adding two cannot wrap."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,19 @@ class Carrier(Protocol):
     def memory(self) -> Memory: ...
 
 
-class Turns:
-    """The links that are the round's one averaging edge."""
+@dataclass(frozen=True)
+class FixedPoint:
+    """Numbers on a tree are 64-bit integers, whose sums are exact in any order."""
 
-    def __init__(self, links: Links) -> None:
-        self._links: dict[int, list[int]] = {}
-        for t, link in links.turns.tolist():
-            self._links.setdefault(t, []).append(link)
+    resolution: float
 
-    def __getitem__(self, t: int) -> list[int]:
-        return self._links.get(t, [])
+    @classmethod
+    def of(cls, world: World) -> "FixedPoint":
+        """Its range holds a million for each agent and round, and at least 2³⁸."""
+        return cls(2.0 ** max(38, math.ceil(math.log2(world.agents * world.rounds)) + 20) / LIMIT)
+
+    def out_of_range(self, agent: int, t: int) -> InputError:
+        return InputError(
+            f"algorithm.records: agent {agent}'s sum in round {t} is outside ±"
+            f'{self.resolution * LIMIT:.3g}, the range of the tree; use "flood"'
+        )

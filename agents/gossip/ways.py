@@ -6,17 +6,8 @@ A channel that is missing under a scheme cannot use it; `spec/combinations.py` s
 from collections.abc import Callable
 from typing import Any
 
+from fedftrl.agents import channels
 from fedftrl.agents.algorithm import Block
-from fedftrl.agents.channels import (
-    Average,
-    Broadcast,
-    Channel,
-    Inbox,
-    Maximum,
-    PairAverage,
-    Records,
-    Sum,
-)
 from fedftrl.agents.gossip.carrier import Carrier, CarrierContext
 from fedftrl.agents.gossip.carriers.clipped import ClippedAverage, ClippedPair
 from fedftrl.agents.gossip.carriers.coded import CodedAverage
@@ -31,42 +22,44 @@ from fedftrl.agents.gossip.records.flood import Flood
 from fedftrl.agents.gossip.records.tree import TreeRecords
 
 WAYS: dict[tuple[type, str], Callable[[Any, CarrierContext], Carrier]] = {
-    (Average, "plain"): PlainAverage,
-    (Average, "conserving"): ConservingAverage,
-    (Average, "exact"): ExactAverage,
-    (Sum, "exact"): ExactSum,
-    (PairAverage, "plain"): PlainPair,
-    (PairAverage, "conserving"): ConservingPair,
-    (Maximum, "plain"): NeighbourMaximum,
-    (Maximum, "conserving"): NeighbourMaximum,
-    (Average, "clipped"): ClippedAverage,
-    (PairAverage, "clipped"): ClippedPair,
-    (Broadcast, "plain"): Relay,
-    (Broadcast, "conserving"): Relay,
-    (Inbox, "plain"): InboxRelay,
-    (Inbox, "conserving"): InboxRelay,
-    (Average, "coded plain"): CodedAverage,
-    (Average, "coded conserving"): CodedConserving,
-    (PairAverage, "coded plain"): CodedAverage,
-    (PairAverage, "coded conserving"): CodedConserving,
-    (Maximum, "coded plain"): CodedMaximum,
-    (Maximum, "coded conserving"): CodedMaximum,
-    (Records, "flood"): Flood,
-    (Records, "tree"): TreeRecords,
+    (channels.Average, "plain"): PlainAverage,
+    (channels.Average, "conserving"): ConservingAverage,
+    (channels.Average, "exact"): ExactAverage,
+    (channels.Sum, "exact"): ExactSum,
+    (channels.PairAverage, "plain"): PlainPair,
+    (channels.PairAverage, "conserving"): ConservingPair,
+    (channels.Maximum, "plain"): NeighbourMaximum,
+    (channels.Maximum, "conserving"): NeighbourMaximum,
+    (channels.Average, "clipped"): ClippedAverage,
+    (channels.PairAverage, "clipped"): ClippedPair,
+    (channels.Broadcast, "plain"): Relay,
+    (channels.Broadcast, "conserving"): Relay,
+    (channels.Inbox, "plain"): InboxRelay,
+    (channels.Inbox, "conserving"): InboxRelay,
+    (channels.Average, "coded plain"): CodedAverage,
+    (channels.Average, "coded conserving"): CodedConserving,
+    (channels.PairAverage, "coded plain"): CodedAverage,
+    (channels.PairAverage, "coded conserving"): CodedConserving,
+    (channels.Maximum, "coded plain"): CodedMaximum,
+    (channels.Maximum, "coded conserving"): CodedMaximum,
+    (channels.Records, "flood"): Flood,
+    (channels.Records, "tree"): TreeRecords,
 }
 
 
-def ways_of(block: Block, mixing: Mixing) -> list[tuple[Channel | Records, tuple[type, str]]]:
+def ways_of(
+    block: Block, mixing: Mixing
+) -> list[tuple[channels.Channel | channels.Records, tuple[type, str]]]:
     """What travels, each with its key in the table, in the order of a message's parts.
 
     Rounds finish in the reverse order, so that the records that are due join what was added to
     their channel.
     """
-    ways: list[tuple[Channel | Records, tuple[type, str]]] = [
+    ways: list[tuple[channels.Channel | channels.Records, tuple[type, str]]] = [
         (channel, (type(channel), mixing.way)) for channel in block.channels
     ]
     if block.flood is not None and mixing.records != "averaged":
-        ways.append((block.flood, (Records, mixing.records)))
+        ways.append((block.flood, (channels.Records, mixing.records)))
     return ways
 
 

@@ -15,7 +15,7 @@ import struct
 import numpy as np
 
 from fedftrl.agents.algorithm import Block, Feedback
-from fedftrl.agents.privacy.laplace import laplace
+from fedftrl.agents.privacy.keystream import laplace
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory

@@ -75,10 +75,7 @@ class Sockets:
         self._pull.rcvtimeo = SLICE_MS
         self._polled = [(self._pull, int(zmq.POLLIN))]  # `Socket.poll` builds a poller each time
         if self._keys:
-            self._key_checker = KeyChecker(self._context)
-            self._pull.zap_domain = b"fedftrl"  # libzmq may skip the checker if there is none
-            self._pull.curve_server = True
-            self._pull.curve_secretkey = self._keys[1]
+            self._key_checker = KeyChecker(self._pull, self._keys[1])
         self.wire_bytes = 0
         """All that was handed to TCP: frames, ZeroMQ's framing, encryption and handshakes."""
 
@@ -194,9 +191,11 @@ class KeyChecker(threading.Thread):
     does not try again.
     """
 
-    def __init__(self, context: "zmq.Context[zmq.Socket[bytes]]") -> None:
+    def __init__(self, pull: "zmq.Socket[bytes]", secret: bytes) -> None:
         super().__init__(name="fedftrl-zap", daemon=True)
-        self.socket = context.socket(zmq.REP)
+        pull.curve_server, pull.curve_secretkey = True, secret
+        pull.zap_domain = b"fedftrl"  # libzmq may skip the checker if there is none
+        self.socket = pull.context.socket(zmq.REP)
         self.socket.bind("inproc://zeromq.zap.01")
 
     def admit(self, keys: Collection[bytes]) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fedftrl.agents.channels import Channel, Sum
+from fedftrl.agents.gossip.carrier import FixedPoint
 from fedftrl.agents.gossip.carriers.conserving import ConservingAverage
 from fedftrl.agents.gossip.carriers.exact import Waves
-from fedftrl.agents.gossip.fixed_point import FixedPoint
 from fedftrl.agents.gossip.records.tree import TreeRecords
 from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.codec import RECORD

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from fedftrl.base.printable import printable
-from fedftrl.commands.options import OptionalSpec, Sets, interruptible
+from fedftrl.base.errors import printable
+from fedftrl.commands.options import OptionalSpec, Overwrite, Sets, interruptible
 
 _PLACES = {"neighbour": "best neighbour", "non_neighbour": "non-neighbour", "blind": "blind guess"}
 _MOST_NAMED = 8
@@ -23,9 +23,7 @@ def audit(
         str | None,
         typer.Option(metavar="AGENTS", help="These agents, such as 3,7, pool what they see."),
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an audit in DIR.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure what a curious agent can recover of others' arms and losses."""
     with interruptible(out):

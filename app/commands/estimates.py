@@ -11,9 +11,8 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from fedftrl.base.errors import InputError, RunError, quantity
-from fedftrl.base.printable import printable
-from fedftrl.commands.options import note
+from fedftrl.base.errors import InputError, RunError, printable, quantity
+from fedftrl.commands.options import TokenFile, note
 
 _SCHEMES: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
 _TIMEOUT_S = 10
@@ -24,9 +23,7 @@ def status(
     url: Annotated[
         str, typer.Argument(metavar="URL", help="Where `fedftrl serve` answers.")
     ] = "http://127.0.0.1:8400",
-    token_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The service's token.")
-    ] = None,
+    token_file: TokenFile = None,
 ) -> None:
     """Show what a live site knows of each arm."""
     from fedftrl.live.keys import read_token

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedftrl.base.errors import InputError, quantity
+from fedftrl.base.errors import InputError, printable, quantity
 from fedftrl.base.files import fresh_folder
-from fedftrl.base.printable import printable
-from fedftrl.commands.options import Jobs, OptionalSpec, Sets, interruptible, note
+from fedftrl.commands.options import Jobs, OptionalSpec, Overwrite, Sets, interruptible, note
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,7 +29,7 @@ def run(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/DATE-TIME.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Make one run."""
     folder = out or fresh_folder()
@@ -54,7 +53,7 @@ def sweep(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The sweep's folder.")],
     sets: Sets = None,
     jobs: Jobs = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a sweep in DIR.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run every combination under [sweep], over seeds."""
     with interruptible(out):
@@ -84,9 +83,7 @@ def tune(
     spec: OptionalSpec = None,
     sets: Sets = None,
     jobs: Jobs = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a search in DIR.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Search an algorithm's constants, and write the best as a spec."""
     with interruptible(out):

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from fedftrl.base.errors import InputError
-from fedftrl.base.printable import printable
-from fedftrl.commands.options import OptionalSpec, Sets, note
+from fedftrl.base.errors import InputError, printable
+from fedftrl.commands.options import OptionalSpec, Sets, TokenFile, note
 
 
 def sites(
@@ -55,9 +54,7 @@ def serve(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Off loopback, it needs a token.")
     ] = "127.0.0.1:8400",
-    token_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The token that requests must bear.")
-    ] = None,
+    token_file: TokenFile = None,
 ) -> None:
     """Run a live site, and answer over HTTP."""
     try:

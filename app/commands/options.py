@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from fedftrl.base.printable import printable
+from fedftrl.base.errors import printable
 
 _CLEAN_UP_S = 5.0
 
@@ -22,6 +22,10 @@ Sets = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in topology.agents=25."),
 ]
 
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results in DIR.")]
+TokenFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The token that requests to the site must bear.")
+]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="At most N runs at once. Default: all cores.")
 ]

@@ -6,19 +6,11 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
+from rich import progress
 from rich.console import Console
 from rich.filesize import decimal
-from rich.progress import (
-    BarColumn,
-    Progress,
-    ProgressColumn,
-    SpinnerColumn,
-    TextColumn,
-    TimeRemainingColumn,
-)
 
-from fedftrl.base.errors import quantity
-from fedftrl.base.printable import printable
+from fedftrl.base.errors import printable, quantity
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.runs.results import Result
 
@@ -28,12 +20,12 @@ _LINE_EVERY_S = 30
 class _Bar(Watcher, ExitStack):
     """A progress bar. Where standard error is not a terminal, it prints occasional lines."""
 
-    def __init__(self, *columns: ProgressColumn) -> None:
+    def __init__(self, *columns: progress.ProgressColumn) -> None:
         super().__init__()
         console = Console(stderr=True, emoji=False)
         self._live = console.is_terminal
-        self._progress = Progress(
-            SpinnerColumn(),
+        self._progress = progress.Progress(
+            progress.SpinnerColumn(),
             *columns,
             console=console,
             transient=True,
@@ -57,10 +49,10 @@ class RunBar(_Bar):
 
     def __init__(self) -> None:
         super().__init__(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(24),
-            TextColumn("{task.fields[detail]}"),
-            TimeRemainingColumn(compact=True),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(24),
+            progress.TextColumn("{task.fields[detail]}"),
+            progress.TimeRemainingColumn(compact=True),
         )
         self._tenths = 0
 
@@ -79,7 +71,9 @@ class SweepBar(_Bar):
     """Counts the runs of a sweep or a search."""
 
     def __init__(self) -> None:
-        super().__init__(BarColumn(24), TextColumn("{task.description}", markup=False))
+        super().__init__(
+            progress.BarColumn(24), progress.TextColumn("{task.description}", markup=False)
+        )
         self._start: tuple[float, int] | None = None
         self._printed = 0.0, 0
         self._stage = ""

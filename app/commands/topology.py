@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedftrl.base.printable import printable
+from fedftrl.base.errors import printable
 from fedftrl.commands.options import OptionalSpec, Sets, note
 
 _MOST_LISTED = 8

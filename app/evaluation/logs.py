@@ -7,8 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fedftrl.base.errors import InputError
-from fedftrl.base.printable import shown
+from fedftrl.base.errors import InputError, shown
 from fedftrl.live.decisions import COLUMNS, FIRST_LINE, FORMULA
 
 PathLike = str | os.PathLike[str]

@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Floats
-from fedftrl.base.errors import InputError, reworded
+from fedftrl.base.errors import InputError, reworded, shown
 from fedftrl.base.features import Features
 from fedftrl.base.names import name_key
-from fedftrl.base.printable import shown
 from fedftrl.evaluation.logs import PathLike, is_decision_log, read_decisions
 from fedftrl.evaluation.plain import read_plain
 

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import polars as pl
 
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, shown
 from fedftrl.base.limits import MAX_ARMS
 from fedftrl.base.names import name_key
-from fedftrl.base.printable import shown
 from fedftrl.base.tables import Headed, Sheet, headed, read_sheet
 
 _HEADINGS = {

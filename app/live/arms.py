@@ -8,9 +8,8 @@ import numpy as np
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import derive_key
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, printable, suggestion
 from fedftrl.base.names import name_key
-from fedftrl.base.printable import printable
 
 KEY_BITS = 52
 KEY_MASK = 2**KEY_BITS - 1

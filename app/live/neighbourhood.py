@@ -19,9 +19,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedftrl.agents.wire.frames import Malformed
+from fedftrl.base.errors import printable
 from fedftrl.base.names import name_key
-from fedftrl.base.printable import printable
-from fedftrl.live import protocol, session, site_counter
+from fedftrl.live import protocol, session
 from fedftrl.live.holdings import Columns
 from fedftrl.live.protocol import Hello, News
 from fedftrl.live.session import Session
@@ -79,7 +79,7 @@ class Neighbourhood:
         self._strangers: set[str] = set()
         self.links: dict[str, Link] = {}
         self._by_name_key: dict[str, Link] = {}
-        self.site_counter = site_counter.SiteCounter(site.name)
+        self.site_counter = protocol.SiteCounter(site.name)
         self.oldest = 0
         """The highest age heard of."""
         self.adoptions = self.rejected = 0
@@ -266,7 +266,7 @@ class Neighbourhood:
         before = [(holding.value, holding.weights.copy()) for holding in self._host.gossip]
         for link, own in links:
             entries = own.compose(before, 1 / (1 + max(len(links), link.degree)))
-            due = link.told != counted or own.t % site_counter.PERIOD == 0
+            due = link.told != counted or own.t % protocol.PERIOD == 0
             news = News(
                 self._site.name,
                 link.nonce,

@@ -13,20 +13,23 @@ from pydantic import ConfigDict, TypeAdapter
 
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.arrays import Floats
+from fedftrl.base.draws import derive_key
 from fedftrl.base.limits import MAX_ARMS, MAX_MOMENTS
-from fedftrl.live import site_counter
 from fedftrl.live.holdings import Columns
 from fedftrl.live.session import LARGEST
 from fedftrl.live.site import MAX_NAME, MAX_NEIGHBOURS
 from fedftrl.live.users import SALT_BYTES
 
 VERSION = 1
+KEPT = 32
+PERIOD = 32
+"""Messages between two that bear the hashes, while they stay the same."""
+HASHES = 2**32
+_LIFE = 20 * PERIOD
 _Name = Annotated[str, MaxLen(MAX_NAME)]
 _Text = Annotated[str, MaxLen(300)]
 _Count = Annotated[int, Ge(0), Lt(2**62)]
-_SiteHashes = Annotated[
-    dict[Annotated[_Count, Lt(site_counter.HASHES)], _Count], MaxLen(site_counter.KEPT)
-]
+_SiteHashes = Annotated[dict[Annotated[_Count, Lt(HASHES)], _Count], MaxLen(KEPT)]
 
 
 class Hello(NamedTuple):
@@ -96,3 +99,30 @@ def read_values(data: bytes, columns: list[Columns]) -> list[Floats]:
     if len(data) != 8 * ends[-1] or not (abs(np.frombuffer(data, "<f8")) < LARGEST).all():
         raise Malformed
     return np.split(np.frombuffer(data, "<f8").copy(), ends)[1:-1]
+
+
+class SiteCounter:
+    """Sites pass on the smallest hashes of the names that they have heard of lately. That counts a
+    small network exactly, and a large one to within about a fifth (Bar-Yossef et al. 2002)."""
+
+    def __init__(self, name: str) -> None:
+        self._own = derive_key("site", name) % HASHES
+        self.ages = {self._own: 0}
+        """For each hash, the messages that have been sent since its site vouched for it."""
+
+    @property
+    def count(self) -> int:
+        if len(self.ages) < KEPT:
+            return len(self.ages)
+        return max(KEPT, round((KEPT - 1) * HASHES / (1 + max(self.ages))))
+
+    def hear(self, ages: dict[int, int]) -> None:
+        known = dict(self.ages)
+        for site, age in ages.items():
+            if age < _LIFE - PERIOD or site in known:  # or one that has left would echo for long
+                known[site] = min(age + 1, known.get(site, _LIFE))
+        self.ages = dict(sorted(known.items())[:KEPT])
+
+    def grow_older(self) -> None:
+        older = {site: age + 1 for site, age in self.ages.items() if age < _LIFE}
+        self.ages = dict(sorted((older | {self._own: 0}).items())[:KEPT])

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import json
 import logging
 import signal
 import socket
@@ -16,9 +17,9 @@ from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.exposition import choose_encoder
+from pydantic import BaseModel, ValidationError
 
-from fedftrl.base.errors import InputError, RunError
-from fedftrl.live import bodies
+from fedftrl.base.errors import InputError, RunError, suggestion
 from fedftrl.live.addresses import Address, is_loopback
 from fedftrl.live.agent import Agent
 from fedftrl.live.connections import Connections, affordable
@@ -26,6 +27,7 @@ from fedftrl.live.keys import read_token
 from fedftrl.live.metrics import AgentMetrics
 from fedftrl.live.tickets import TicketError
 
+MAX_BATCH = 1000
 MAX_BODY = 2**20
 READY_ALONE_S = 10.0
 _PROBES = "/health", "/ready"
@@ -34,6 +36,53 @@ _CLIENTS_FAULTS = HttpProcessingError, web.RequestPayloadError, ConnectionError
 
 _log = logging.getLogger("fedftrl.live.http")
 _log.addFilter(lambda record: not isinstance((record.exc_info or [0, 0])[1], _CLIENTS_FAULTS))
+
+
+class Body(BaseModel, extra="forbid", strict=True):
+    """Its fields are the arguments of the agent's method of that name."""
+
+
+class Choose(Body):
+    arms: list[Any] | None = None
+    user: Any = None
+    context: Any = None
+
+
+class Report(Body):
+    ticket: str
+    loss: Any = None
+    reward: Any = None
+    event: Any = None
+
+
+async def _read(kind: type[Body], request: web.Request) -> dict[str, Any] | list[dict[str, Any]]:
+    """The arguments of one call, or of each call in a batch. The agent checks their values."""
+    if request.query:
+        raise InputError("send fields in a JSON body, not in the URL")
+    body = await request.read()
+    try:
+        given = json.loads(body.strip() or "{}")
+    except (ValueError, RecursionError):
+        raise InputError("the body is not JSON") from None
+    if not isinstance(given, list):
+        return _arguments(kind, {} if given is None else given, "")
+    if len(given) > MAX_BATCH:
+        raise InputError(f"the batch has {len(given):,} items; the limit is {MAX_BATCH:,}")
+    return [_arguments(kind, item, f"item {number}: ") for number, item in enumerate(given)]
+
+
+def _arguments(kind: type[Body], given: Any, place: str) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise InputError(f"{place}send a JSON object, or a list of objects")
+    try:
+        kind.model_validate(given)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        field, cause = "".join(map(str, first["loc"]))[:60] or "body", first["msg"].lower()
+        if first["type"] == "extra_forbidden":
+            cause = f"unknown field; {suggestion(field, kind.model_fields)}"
+        raise InputError(f"{place}{field}: {cause}") from None
+    return given
 
 
 def serve(site: Path, listen: str, token_file: Path | None, say: Callable[[str], None]) -> None:
@@ -104,10 +153,10 @@ class Service:
         def choose(**arguments: Any) -> dict[str, Any]:
             return self._agent.choose(**arguments)._asdict()
 
-        return self._answer(choose, await _arguments(bodies.Choose, request))
+        return self._answer(choose, await _read(Choose, request))
 
     async def _report(self, request: web.Request) -> web.Response:
-        arguments = await _arguments(bodies.Report, request)
+        arguments = await _read(Report, request)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._writer, self._answer, self._agent.report, arguments)
 
@@ -176,14 +225,6 @@ class Service:
     ) -> web.Response:
         self._refused.labels(status).inc()
         return web.json_response({"error": str(error)}, status=status, headers=headers)
-
-
-async def _arguments(
-    kind: type[bodies.Body], request: web.Request
-) -> dict[str, Any] | list[dict[str, Any]]:
-    if request.query:
-        raise InputError("send fields in a JSON body, not in the URL")
-    return bodies.read(kind, await request.read())
 
 
 def _status_of(error: InputError | RunError) -> int:

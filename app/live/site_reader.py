@@ -13,12 +13,10 @@ from fedftrl.agents.algorithm import Aim, Block
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.base.draws import Dice
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, printable, suggestion
 from fedftrl.base.features import Features
-from fedftrl.base.limits import Silence
+from fedftrl.base.limits import Silence, unread
 from fedftrl.base.names import name_key
-from fedftrl.base.printable import printable
-from fedftrl.base.unread import unread
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.scale import Scale

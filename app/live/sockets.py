@@ -16,8 +16,7 @@ from fedftrl.agents.wire.sockets import KeyChecker
 from fedftrl.base.errors import RunError
 from fedftrl.base.system import in_a_forked_child
 from fedftrl.live import keys
-from fedftrl.live.addresses import Address
-from fedftrl.live.lookups import Lookup
+from fedftrl.live.addresses import Address, Lookup
 from fedftrl.live.site import Neighbour, SiteFile
 
 _QUEUED = 16
@@ -74,11 +73,8 @@ class SiteSockets:
             self._pull = stack.enter_context(self._context.socket(zmq.PULL))
             stack.callback(_hang_up, self._lines)
             if self._secret:
-                self._key_checker = KeyChecker(self._context)
+                self._key_checker = KeyChecker(self._pull, self._secret)
                 self._key_checker.admit({n.key for n in site.neighbours if n.key})
-                self._pull.zap_domain = b"fedftrl"
-                self._pull.curve_server = True
-                self._pull.curve_secretkey = self._secret
             if site.listen is not None:
                 lent = listener.dup()
                 stack.callback(lent.detach)  # ZeroMQ closes it

@@ -34,8 +34,7 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Dice, Law, derive_key
 from fedftrl.base.packing import restore
 from fedftrl.live.arms import KEY_BITS, KEY_MASK, Arms
-from fedftrl.live.holdings import Columns, Holdings
-from fedftrl.live.moves import Move
+from fedftrl.live.holdings import Columns, Holdings, Move
 from fedftrl.live.pace import Pace
 from fedftrl.live.site import SiteFile
 from fedftrl.live.tally import Tally

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fedftrl.base.contents import MAX_FILE_BYTES, read_bytes, stamp
-from fedftrl.base.errors import InputError
-from fedftrl.base.printable import printable
+from fedftrl.base.errors import InputError, printable
 from fedftrl.live.arms import arm_key
 from fedftrl.live.decisions import FIRST_LINE, HEADER
 from fedftrl.live.site import SiteFile

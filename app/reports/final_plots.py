@@ -8,18 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
 from fedftrl.plots.pens import Pens
+from fedftrl.reports import style
 from fedftrl.reports.cases import Case
 from fedftrl.reports.intervals import Interval, bars, interval, paired_difference, regret_of
 from fedftrl.reports.panels import Panel, all_lines
-from fedftrl.reports.style import (
-    add_legend,
-    grid,
-    label_axes,
-    letters,
-    rows_of,
-    spread_out,
-    wrapped,
-)
 from fedftrl.reports.words import Name, Wording, worded, words
 from fedftrl.sweeps.naming import shown
 
@@ -45,7 +37,7 @@ def bytes_label(cases: list[Case]) -> str:
 def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
     alike = (name for p in panels for name, case in p.lines[1:] if case.is_like(p.lines[0][1]))
     rows = list(dict.fromkeys(alike))
-    figure, all_axes = rows_of([panel.title for panel in panels], rows)
+    figure, all_axes = style.rows_of([panel.title for panel in panels], rows)
     references = {panel.lines[0][0] for panel in panels}
     for axes, panel in zip(all_axes, panels, strict=True):
         (reference_name, reference), *others = panel.lines
@@ -55,11 +47,11 @@ def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
                 pen = pens[name] | POINTS
                 axes.errorbar(found.mean, rows.index(name), xerr=bars([found]), **pen)
         if len(references) > 1:
-            axes.set_xlabel(wrapped(worded("", f"less {words(reference_name)}"), 28))
+            axes.set_xlabel(style.wrapped(worded("", f"less {words(reference_name)}"), 28))
     against = f"that of “{words(references.pop())}”" if len(references) == 1 else "the reference's"
     first = panels[0].cases[0]
     what = f"{regret_label(first).words}, less {against} under the same {first.over}"
-    label_axes(figure, worded("", what))
+    style.label_axes(figure, worded("", what))
     return figure
 
 
@@ -67,7 +59,7 @@ def plot_against(
     panels: list[Panel], pens: Pens, key: str, points: dict[Case, list[Case]], sent: bool
 ) -> Figure:
     """Final regret, or the bytes `sent`, against a key. A line's case stands for its `points`."""
-    figure, all_axes = grid([panel.title for panel in panels])
+    figure, all_axes = style.grid([panel.title for panel in panels])
     first = panels[0].cases[0]
     wording, measure = first.wording, bytes_of if sent else regret_of
     everyone = [case for _, line in all_lines(panels) for case in points[line]]
@@ -86,10 +78,10 @@ def plot_against(
         if sent:
             _scale_for_bytes(axes, heights)
         else:
-            spread_out(axes, heights, wording.options.y_scale)
+            style.spread_out(axes, heights, wording.options.y_scale)
     up = bytes_label(everyone) if sent else regret_label(first)
-    label_axes(figure, wording.key(key, first.spec), up)
-    add_legend(figure, pens.keys(dict(all_lines(panels))))
+    style.label_axes(figure, wording.key(key, first.spec), up)
+    style.add_legend(figure, pens.keys(dict(all_lines(panels))))
     return figure
 
 
@@ -104,8 +96,10 @@ def _key_axis(
     wide = scale == "log" or (scale == "auto" and 0 < _WIDE_RANGE * spread[0] <= spread[-1])
     for axes in all_axes:
         if not numeric:
-            ticks = [wrapped(wording.value(key, value), 22) for value in named.values()]
-            crowded = len(ticks) * max(map(len, ticks)) > 0.7 * letters() / min(3, len(all_axes))
+            ticks = [style.wrapped(wording.value(key, value), 22) for value in named.values()]
+            crowded = len(ticks) * max(map(len, ticks)) > 0.7 * style.letters() / min(
+                3, len(all_axes)
+            )
             slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
             axes.set_xticks(spread, ticks, **slant)
         elif wide:

@@ -9,8 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedftrl.base.errors import InputError
-from fedftrl.base.printable import printable
+from fedftrl.base.errors import InputError, printable
 from fedftrl.coordinator.barriers import Coordinator, RecoveryLog, Watcher
 from fedftrl.coordinator.checkpoints import Checkpoint
 from fedftrl.coordinator.engine import Engine

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, shown, suggestion
 from fedftrl.base.names import name_key
-from fedftrl.base.printable import shown
 from fedftrl.spec.fields import keys_of
 from fedftrl.topology.faults.fault import Agents
 

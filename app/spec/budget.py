@@ -8,7 +8,7 @@ from fedftrl.agents.channels import Average
 from fedftrl.agents.gossip.carriers.coded import safe_step
 from fedftrl.agents.gossip.mixing import Messages, Mixing
 from fedftrl.agents.wire.code import Code
-from fedftrl.base.unread import unread
+from fedftrl.base.limits import unread
 
 
 def cuts(mixing: Mixing, block: Block) -> bool:

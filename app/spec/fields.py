@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fedftrl.base.errors import InputError, suggestion
-from fedftrl.base.unread import Needs, Unread, unread
+from fedftrl.base.limits import Needs, Unread, unread
 
 T = TypeVar("T")
 

@@ -9,8 +9,7 @@ from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average, Sum
 from fedftrl.agents.gossip.mixing import Messages, Mixing, RecordsScheme, Scheme
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_AGENTS_FLOODING
-from fedftrl.base.unread import unread
+from fedftrl.base.limits import MAX_AGENTS_FLOODING, unread
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec import combinations as can
 from fedftrl.spec.budget import cuts, on_the_budget

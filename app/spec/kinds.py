@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.agents.algorithm import Algorithm
+from fedftrl.base.limits import unread
 from fedftrl.base.plugins import Plugin, names_a_plugin
-from fedftrl.base.unread import unread
 from fedftrl.spec import fields
 
 RESERVED = ("diameter", "mixing")

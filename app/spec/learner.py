@@ -13,8 +13,7 @@ from fedftrl.agents.privacy.contexts import OnContexts
 from fedftrl.agents.recipe import Recipe
 from fedftrl.base.errors import InputError
 from fedftrl.base.features import Features
-from fedftrl.base.limits import MAX_AGENTS, Positive
-from fedftrl.base.unread import Needs
+from fedftrl.base.limits import MAX_AGENTS, Needs, Positive
 from fedftrl.spec import fields
 from fedftrl.spec.kinds import KindReader, Selection
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fedftrl.base.limits import unread
 from fedftrl.base.names import name_key
-from fedftrl.base.unread import unread
 from fedftrl.coordinator.plan import Plan
 from fedftrl.environments.environment import DataSizes
 from fedftrl.spec.fields import unmet_needs

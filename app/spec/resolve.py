@@ -10,10 +10,9 @@ import numpy as np
 from fedftrl.agents.algorithm import World
 from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.base.arrays import Ints
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, shown
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES, MAX_ROUNDS
 from fedftrl.base.names import name_key, stray_name
-from fedftrl.base.printable import shown
 from fedftrl.coordinator.footprint import refuse_too_large
 from fedftrl.coordinator.plan import Plan
 from fedftrl.coordinator.waiting import why_unpredicted
@@ -21,12 +20,12 @@ from fedftrl.environments.environment import DataSizes
 from fedftrl.spec.agent_names import AgentNames
 from fedftrl.spec.budget import cuts
 from fedftrl.spec.gossip import settle_gossip
-from fedftrl.spec.journal_file import read_journal
 from fedftrl.spec.network import check_members
 from fedftrl.spec.notes import notes_on
 from fedftrl.spec.sections import Spec
 from fedftrl.topology.changing import redrawn, within
 from fedftrl.topology.faults.fault import Fault, WindowedFault, check_agents
+from fedftrl.topology.faults.journal import read_journal
 from fedftrl.topology.faults.membership import Leave
 from fedftrl.topology.given import GivenGraph
 from fedftrl.topology.graph import Graph

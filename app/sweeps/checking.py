@@ -9,8 +9,8 @@ from typing import Any
 from fedftrl.agents.algorithm import Algorithm
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.base.errors import InputError, reworded
+from fedftrl.base.limits import Unread
 from fedftrl.base.plugins import Plugin, names_a_plugin
-from fedftrl.base.unread import Unread
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.environments.custom import Environment
 from fedftrl.environments.kinds import KINDS

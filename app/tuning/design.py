@@ -8,8 +8,7 @@ from typing import Annotated, Any, get_args
 from annotated_types import Ge, Le, Len
 
 from fedftrl.base.errors import InputError, reworded
-from fedftrl.base.limits import Seed
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import Range, Seed
 from fedftrl.runs.files import is_under
 from fedftrl.runs.folder import fingerprints
 from fedftrl.spec import fields

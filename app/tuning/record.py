@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import polars as pl
 from annotated_types import Len
 
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import Range
 from fedftrl.migrations.specs import as_asked_then
 from fedftrl.runs.results import FORMAT
 

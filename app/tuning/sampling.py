@@ -6,7 +6,7 @@ import optuna
 from optuna import distributions
 
 from fedftrl.base.draws import generator
-from fedftrl.base.ranges import Range
+from fedftrl.base.limits import Range
 from fedftrl.tuning.record import Search, Space, Trial
 
 _DIGITS = 3  # so that a paper can print a constant whole

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -17,7 +17,7 @@ from pathlib import Path
 from loky import ProcessPoolExecutor, cpu_count
 
 from fedftrl.base.errors import InputError
-from fedftrl.base.memory import free_memory
+from fedftrl.base.system import WINDOWS, free_memory
 from fedftrl.workers.tasks import (
     Ended,
     Prepare,
@@ -119,15 +119,25 @@ class Processes:
 
     def _submit(self, task: Task, ready: Ready) -> None:
         executor = self._idle.pop() if self._idle else _executor()
-        resource_tracker.ensure_running()  # starting it later would unblock SIGINT
-        # A new process inherits the mask, so Ctrl-C reaches only the driver, which ends the rest.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            self._busy[executor.submit(_make, ready, task.folder)] = task, executor
+            with _deaf_to_interrupts():
+                self._busy[executor.submit(_make, ready, task.folder)] = task, executor
         except BrokenExecutor:  # it died while it was idle
             self._submit(task, ready)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """A process started here inherits that, so Ctrl-C reaches only the driver, which ends it."""
+    if WINDOWS:  # which has no signal masks
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would unblock SIGINT
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _executor() -> ProcessPoolExecutor:

@@ -21,8 +21,7 @@ from fedftrl.agents.wire.parts import Batch, Part, Receipts, RecordsPart, Routes
 from fedftrl.base.arrays import Bools
 from fedftrl.base.links import Links
 from fedftrl.base.packing import Memory
-from fedftrl.simulation.gossip.receiver import Receiver
-from fedftrl.simulation.gossip.stalls import StallLog
+from fedftrl.simulation.gossip.receiver import Receiver, StallLog
 from fedftrl.simulation.gossip.tally import Tally, merge
 from fedftrl.topology.faults.fault import Falsifier, Fate
 

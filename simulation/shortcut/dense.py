@@ -1,4 +1,4 @@
-"""`combine.average` for all the agents of a network, several times faster on a dense graph.
+"""`plain.average` for all the agents of a network, several times faster on a dense graph.
 
 The sums are the same to the bit, since each row still takes its links in order. But all rows hear
 one band of sources, which fits the fastest cache, before any hears the next; a row's columns stay
@@ -22,7 +22,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from fedftrl.agents.channels import Channel
-from fedftrl.agents.gossip.carriers import combine
+from fedftrl.agents.gossip.carriers import plain
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import threaded
 from fedftrl.topology.graph import Graph
@@ -42,7 +42,7 @@ def averager(network: Network, channels: Sequence[Channel]) -> Callable[[], None
     graph, weights = network.graph, link_weights(network)
     values, added, opened = zip(*((c.value, c.pending, c.open) for c in channels), strict=True)
     links = graph.neighbours, graph.starts, weights
-    plainly = partial(combine.average_together, values, added, opened, *links)
+    plainly = partial(plain.average_together, values, added, opened, *links)
     if len(weights) < max(_FEWEST_LINKS, _FEWEST_IN_A_BAND * graph.size):
         return plainly
     banded = _BandedLinks(graph, weights)

@@ -13,8 +13,8 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block, World
 from fedftrl.agents.channels import Average, Channel, Maximum, PairAverage, Records
-from fedftrl.agents.gossip.carriers import combine
-from fedftrl.agents.gossip.fixed_point import FixedPoint
+from fedftrl.agents.gossip.carrier import FixedPoint
+from fedftrl.agents.gossip.carriers import plain
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.gossip.records import ledger
 from fedftrl.agents.gossip.records.tree import run_calendar
@@ -58,7 +58,7 @@ def maximum(channel: Channel, whole: WholeGraph) -> Step:
     if whole.unlisted:
         return partial(_highest, channel)
     value, links = channel.value, (whole.network.graph.neighbours, whole.network.graph.starts)
-    return lambda t: combine.maximum(value, channel.pending, value.copy(), channel.open, *links)
+    return lambda t: plain.maximum(value, channel.pending, value.copy(), channel.open, *links)
 
 
 def pair_average(channel: Channel, whole: WholeGraph) -> Step:
@@ -109,8 +109,8 @@ class Shortcut:
         made = np.zeros((0 if block.flood is None else world.rounds, world.agents), dtype=bool)
         whole = self._whole = WholeGraph(world, network, pairing, made)
         self._steps = [SHORTCUTS[way](carried, whole) for carried, way in ways if way != AVERAGE]
-        if plain := [channel for channel in block.channels if type(channel) is Average]:
-            self._steps.append(averages(plain, whole))
+        if together := [channel for channel in block.channels if type(channel) is Average]:
+            self._steps.append(averages(together, whole))
         self._traffic = ComputedTraffic(block, mixing, network, pairing, made)
 
     def finish(self, t: int, fate: Fate | None) -> None:

@@ -31,15 +31,10 @@ class _Link:
 
 class TimedTransport(SocketTransport):
     def __init__(
-        self,
-        links: Links,
-        rounds: int,
-        sockets: Sockets,
-        halt: threading.Event,
-        deadline_s: float | None,
+        self, links: Links, rounds: int, sockets: Sockets, halt: threading.Event, deadline_s: float
     ) -> None:
         super().__init__(links, rounds, sockets, halt)
-        self._deadline_s = math.inf if deadline_s is None else deadline_s
+        self._deadline_s = deadline_s
         self._arrived: dict[tuple[int, int], tuple[float, Batch]] = {}
         """(round, peer) → (when it is visible, its one entry)"""
         self._from: defaultdict[int, _Link] = defaultdict(_Link)

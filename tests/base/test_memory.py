@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from fedftrl.base import memory
+from fedftrl.base import system
 from support import FEDFTRL
 
 
@@ -20,11 +20,11 @@ def test_a_group_above_ours_limits_us(tmp_path, monkeypatch, line, top, limit, u
         (folder := tmp_path / top / group).mkdir(parents=True)
         (folder / limit).write_text(f"{most}\n")
         (folder / "memory.stat").write_text(f"cache 900\n{use} 1000\n")
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
-    assert memory.free_memory() == 4000
-    assert memory.shortage(4000) is None
-    assert "of memory" in memory.shortage(4001)
+    monkeypatch.setattr(system, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(system, "_GROUPS", tmp_path)
+    assert system.free_memory() == 4000
+    assert system.shortage(4000) is None
+    assert "of memory" in system.shortage(4001)
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedftrl.base import packing
-from fedftrl.base.memory import free_memory
+from fedftrl.base.system import free_memory
 from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
 
 

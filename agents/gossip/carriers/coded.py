@@ -8,7 +8,7 @@ sum is kept whatever the code, and what a code leaves out is sent later.
 import numpy as np
 
 from fedftrl.agents.channels import Channel
-from fedftrl.agents.gossip.carrier import CarrierContext, Turns
+from fedftrl.agents.gossip.carrier import CarrierContext
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.wire.code import Code, add_decoded, encode
 from fedftrl.agents.wire.parts import Part
@@ -44,7 +44,6 @@ class CodedLinks:
         self._channel = channel
         self._usable = context.usable
         self._code, step = code_and_step(channel.value.shape[1], context.mixing)
-        self._turns = Turns(links) if channel.paired else None
         half = np.full(len(links), 0.5)
         self._weights = step * (half if channel.paired else links.weights)
         self._shares = step * (half if channel.paired else links.shares)
@@ -55,8 +54,8 @@ class CodedLinks:
             raise InputError(f"messages.step: coded gossip has diverged by round {t:,}; lower it")
         speaks = self.part.speaks
         (self._channel.open & speaking).take(self._links.rows, out=speaks)
-        if self._turns is not None:
-            turn = [link for link in self._turns[t] if speaks[link]]
+        if self._channel.paired:
+            turn = [link for link in self._links.by_turn.get(t, []) if speaks[link]]
             speaks.fill(False)
             speaks[turn] = True
 

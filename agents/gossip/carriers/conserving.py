@@ -22,7 +22,7 @@ On a directed graph nothing is acknowledged, so only the last rule acts, and thi
 import numpy as np
 
 from fedftrl.agents.channels import Channel
-from fedftrl.agents.gossip.carrier import CarrierContext, Turns
+from fedftrl.agents.gossip.carrier import CarrierContext
 from fedftrl.agents.wire.parts import Part
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
@@ -65,14 +65,9 @@ class ConservingAverage:
 
 
 class ConservingPair(ConservingAverage):
-    def __init__(self, channel: Channel, context: CarrierContext, extra: int = 0) -> None:
-        super().__init__(channel, context, extra)
-        self._shares = np.zeros(len(context.links))
-        self._turns = Turns(context.links)
-
     def compose(self, t: int, speaking: Bools) -> None:
-        self._shares.fill(0)
-        self._shares[self._turns[t]] = 0.5
+        self._shares = np.zeros(len(self._links))
+        self._shares[self._links.by_turn.get(t, [])] = 0.5
         super().compose(t, speaking)
 
 

@@ -18,9 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fedftrl.agents.channels import Channel, Sum
-from fedftrl.agents.gossip.carrier import CarrierContext
+from fedftrl.agents.gossip.carrier import LIMIT, CarrierContext, FixedPoint
 from fedftrl.agents.gossip.carriers.history import History
-from fedftrl.agents.gossip.fixed_point import LIMIT, FixedPoint
 from fedftrl.agents.privacy.shared import NoiseShares
 from fedftrl.agents.wire.parts import NOTHING, Part
 from fedftrl.base.arrays import Bools, Floats, Ints

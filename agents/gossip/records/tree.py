@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedftrl.agents.channels import Records
-from fedftrl.agents.gossip.carrier import CarrierContext
-from fedftrl.agents.gossip.fixed_point import LIMIT, FixedPoint
+from fedftrl.agents.gossip.carrier import LIMIT, CarrierContext, FixedPoint
 from fedftrl.agents.wire.parts import NOTHING, Part
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel

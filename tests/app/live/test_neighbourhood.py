@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedftrl.live import protocol
-from fedftrl.live.site_counter import SiteCounter
+from fedftrl.live.protocol import SiteCounter
 from live_sites import ADAPTIVE, NO_WAIT, OPEN, Network, odds
 
 MEANS = [[0.3, 0.4, 0.8], [0.8, 0.2, 0.7], [0.5, 0.5, 0.1], [0.1, 0.9, 0.4]]

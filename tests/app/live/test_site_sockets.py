@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 
 from fedftrl import Agent, InputError, ManualClock
-from fedftrl.live import keys, lookups
+from fedftrl.live import addresses, keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.site_reader import read_site
 from fedftrl.live.sockets import SiteSockets
@@ -128,7 +128,7 @@ class Resolver:
 @pytest.fixture
 def resolver(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", fake := Resolver())
-    monkeypatch.setattr(lookups, "time", SimpleNamespace(monotonic=lambda: fake.now))
+    monkeypatch.setattr(addresses, "time", SimpleNamespace(monotonic=lambda: fake.now))
     yield fake
     fake.answering.set()
 
@@ -152,7 +152,7 @@ def test_a_slow_name_is_a_trouble_and_holds_up_neither_other_links_nor_the_close
 
 
 def test_an_unknown_name_is_asked_for_ever_more_rarely(resolver):
-    lookup = lookups.Lookup(Address("gone.test", 1))
+    lookup = addresses.Lookup(Address("gone.test", 1))
     for resolver.now in range(130):
         lookup.renew()
         for thread in threading.enumerate():

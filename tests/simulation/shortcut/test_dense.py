@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedftrl.agents.channels import Average
-from fedftrl.agents.gossip.carriers import combine
+from fedftrl.agents.gossip.carriers import plain
 from fedftrl.simulation.shortcut import dense
 from fedftrl.topology.kinds import KINDS
 from fedftrl.topology.links import link_weights
@@ -36,7 +36,7 @@ def test_averages_are_those_of_the_message_form_to_the_bit(
             draws.random(value.shape),
             draws.random(500) < share_open,
         )
-        combine.average(expected, channel.pending.copy(), expected.copy(), channel.open, *links)
+        plain.average(expected, channel.pending.copy(), expected.copy(), channel.open, *links)
         average()
         assert channel.value.tobytes() == expected.tobytes()
         assert not channel.pending.any()

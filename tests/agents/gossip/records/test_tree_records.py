@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from fedftrl import InputError
-from fedftrl.agents.gossip.fixed_point import FixedPoint
+from fedftrl.agents.gossip.carrier import FixedPoint
 from fedftrl.coordinator.local_engine import local_host
 from strategies import follow_records, plan_of, reproducible, specs
 from support import local
