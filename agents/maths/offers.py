@@ -67,7 +67,7 @@ class View(NamedTuple):
     maturity: Floats
     """(rows,) 1, or less while rewards are rare and there have been under some thousands."""
     standing: Floats
-    """(rows,) the row's full say, over the mean say on the best-known arm."""
+    """(rows,) the row's full say, over the mean say on the best-known arm; 0 without outcomes."""
 
     @classmethod
     def on(cls, block: Block) -> "View":
@@ -161,7 +161,8 @@ def read(view: View, own: Totals, values: Channels, rounds: int, reach: Ints) ->
         means[row], widths[row], coins[row], variances[row] = mean, width, coin, variance
         randomness[row], view.outcomes[row] = min(1.0, variance / width**2 / coin), 1 + freedom
         view.maturity[row] = 1 - (1 - 4 * coin) * 1000 / (freedom * coin + 1000)
-        view.standing[row] = (outcomes / rounds if rounds else 1.0) / most
+        full = outcomes / rounds if rounds else 1.0
+        view.standing[row] = full / most if outcomes else 0.0
 
 
 @inlined
