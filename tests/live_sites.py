@@ -14,6 +14,8 @@ TICK = 0.1
 OPEN = {"privacy": {"epsilon": False}}
 NO_WAIT = {"tickets": {"wait_s": 0}}
 ADAPTIVE = OPEN | {"algorithm": {"name": "adaptive"}, "aim": "agents"}
+THOMPSON = ADAPTIVE | {"algorithm": {"name": "thompson"}}
+EACH_ALGORITHM = pytest.mark.parametrize("keys", [THOMPSON, ADAPTIVE], ids=["thompson", "adaptive"])
 SITE = {"name": "paris", "arms": ["a", "b", "=c, d"]} | OPEN
 
 

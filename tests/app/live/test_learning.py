@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from fedftrl.environments.traffic import Traffic
-from live_sites import ADAPTIVE, OPEN, Network, odds, share
+from live_sites import ADAPTIVE, EACH_ALGORITHM, OPEN, Network, odds, share
 from strategies import plan_of
 from support import ROOT, local
 
@@ -52,23 +52,23 @@ def least_share(network, arm, means, ticks=300):
     [
         OPEN,
         ADAPTIVE,
-        OPEN | {"algorithm": {"name": "fedftrl"}},
+        OPEN | SAMPLE | {"algorithm": {"name": "fedftrl"}},
         ADAPTIVE | {"messages": {"every": 4, "bits": 8}},
         OPEN | {"messages": {"every": 4, "bits": 8}},
         ADAPTIVE | SAMPLE | {"privacy": {"epsilon": 4.0, "noise": "local"}},
+        SAMPLE | {"privacy": {"epsilon": 4.0, "noise": "local"}},
     ],
     ids=str,
 )
 def test_quiet_sites_count_equally_and_all_follow_a_change(keys):
+    """A report that never comes counts as the worst loss, unless the site reports a `SAMPLE`.
+    `fedftrl` divides that loss by a small probability, and would need 300 ticks more."""
     network = Careless(1, aim="agents")
     network.start_all(RING, memory_ticks=1500, **keys)
     network.play(900, MEANS, RATES)
     assert least_share(network, 1, MEANS) >= 0.9
     network.play(1500, CHANGED, RATES)
-    chosen = network.play(300, CHANGED, RATES).values()
-    assert max(share(arms, 1) for arms in chosen) <= 0.1
-    if keys.get("algorithm") == ADAPTIVE["algorithm"]:  # the others seldom try the worst arm
-        assert min(share(arms, 2) for arms in chosen) >= 0.9
+    assert least_share(network, 2, CHANGED) >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -143,18 +143,18 @@ def test_a_lower_memory_takes_effect_at_once(tmp_path, name):
 
 
 @pytest.mark.long
-def test_sites_agree_through_a_restart_a_departure_and_an_arrival(tmp_path):
-    network = Careless(2, **ADAPTIVE)
-    keys = {"memory_ticks": 1000}
+@EACH_ALGORITHM
+def test_sites_agree_through_a_restart_a_departure_and_an_arrival(tmp_path, keys):
+    network = Careless(2, memory_ticks=1000, **keys)
     graph = nx.wheel_graph(6)
     for n in range(5):
-        network.start(n, graph[n], state=tmp_path / str(n), **keys)
+        network.start(n, graph[n], state=tmp_path / str(n))
     network.play(400, MEANS, RATES)
     network.stop(3)
     network.stop(2)
     network.play(100, MEANS, RATES)
-    network.start(3, graph[3], state=tmp_path / "3", **keys)
-    network.start(5, graph[5], **keys)
+    network.start(3, graph[3], state=tmp_path / "3")
+    network.start(5, graph[5])
     assert least_share(network, 1, MEANS) >= 0.9
     network.play(900, CHANGED, RATES)
     assert least_share(network, 2, CHANGED) >= 0.9
@@ -167,32 +167,37 @@ def test_sites_agree_through_a_restart_a_departure_and_an_arrival(tmp_path):
     ids=str,
 )
 def test_a_newcomer_knows_the_best_arm_before_its_first_choice_and_upsets_nobody(keys):
+    """Under `thompson`, the newcomer then spends some of its choices on trying each arm itself."""
     network, means = Network(arms=8, **keys), [[0.6] * 7 + [0.3]] * 3
     old = network.start(0, [1]), network.start(1, [0, 2])
-    network.play(150, means, [4] * 3)
-    agents = *old, network.start(2, [1])
+    network.play(500, means)
+    newcomer = network.start(2, [1])
     for _ in range(4):
         network.tick()
-    for _ in range(40):
-        assert min(odds(agent)[7] for agent in agents) > 0.75
-        network.play(1, means, [4] * 3)
+    assert odds(newcomer)[7] > 0.93
+    for _ in range(100):
+        assert min(odds(agent)[7] for agent in old) > 0.93
+        assert odds(newcomer)[7] > (0.75 if keys == OPEN else 0.93)
+        network.play(1, means)
 
 
-def test_a_site_without_reports_follows_the_others_and_an_idle_network_forgets_nothing():
-    network = Network(**ADAPTIVE)
+@EACH_ALGORITHM
+def test_a_site_without_reports_follows_the_others_and_an_idle_network_forgets_nothing(keys):
+    network = Network(**keys)
     busy, idle = network.start_all(nx.path_graph(2), memory_ticks=200)
     network.play(300, MEANS, [1, 0])
     assert (busy.status()["counts"], idle.status()["counts"]) == (True, False)
     network.play(60, MEANS, [0, 0])
     before = idle.status()
-    network.play(300, MEANS, [0, 0])
+    network.play(1000, MEANS, [0, 0])
     assert idle.status()["age"] == before["age"]
     assert idle.status()["arms"][0]["probability"] > 0.9
 
 
-def test_a_site_that_misses_ticks_counts_in_full():
+@EACH_ALGORITHM
+def test_a_site_that_misses_ticks_counts_in_full(keys):
     """It wakes for one tick in five, and its neighbour for all. Their losses cancel."""
-    network = Network(arms=2, **ADAPTIVE)
+    network = Network(arms=2, **keys)
     quick, slow = network.start_all(nx.path_graph(2))
     work = network.clock.agents.pop()
     network.clock.agents.append(lambda: network.ticks % 5 or work())
@@ -215,7 +220,7 @@ def test_a_report_is_weighted_by_the_probability_at_the_time_of_its_choice():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["adaptive", "fedftrl"])
+@pytest.mark.parametrize("name", ["thompson", "adaptive", "fedftrl"])
 def test_after_a_hundred_million_ticks_sums_are_bounded_and_a_change_is_followed(name):
     """The clock jumps, and the sessions' totals and counts are put where they end."""
     network = Network(**ADAPTIVE)
@@ -238,7 +243,7 @@ def test_after_a_hundred_million_ticks_sums_are_bounded_and_a_change_is_followed
     network.play(900, [[m[0], m[2], m[1]] for m in means])
     assert host.ticks > 10**8
     assert agents[0]._worker.neighbourhood.links["s1"].session.t < 300
-    assert host.gossip[0].value.max() < 5 * size
+    assert host.gossip[0].value.max() < 2 * size
     assert agents[0].status()["arms"][2]["probability"] > 0.9
 
 
@@ -307,7 +312,7 @@ def regrets(name, rounds, seed):
     ],
 )
 def test_under_uneven_traffic_and_late_feedback_regret_is_that_of_the_experiment(name):
-    engine, live = np.array([regrets(name, 200, seed) for seed in range(30)]).T
+    engine, live = np.array([regrets(name, 300, seed) for seed in range(30)]).T
     half = stats.t.ppf(0.975, 29) * stats.sem([engine, live], axis=1)
     print(f"engine {engine.mean():.1f} ± {half[0]:.1f}, live {live.mean():.1f} ± {half[1]:.1f}")
     assert abs(live.mean() - engine.mean()) <= half[0]

@@ -52,7 +52,8 @@ def test_a_better_arm_is_found_although_its_first_outcomes_are_bad(tmp_path, sit
     assert after_adding_an_arm(tmp_path, Network(**OPEN), sites, reward, 3000) > 0.8
 
 
-@pytest.mark.parametrize(("least", "unit"), [(0, 1e-3), (0.99, 1e-3), (0, 1e-6)])
+@pytest.mark.parametrize("least", [0, 0.99])
+@pytest.mark.parametrize("unit", [1e-3, 1e-6])
 def test_it_learns_from_rewards_that_use_a_tiny_part_of_the_range(least, unit):
     network = Network(features=FEATURES, **OPEN)
     network.start_all(nx.path_graph(2))

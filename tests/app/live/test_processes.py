@@ -65,10 +65,11 @@ class Sites:
 
 
 @pytest.mark.long
-def test_sites_agree_and_follow_changes_while_they_come_and_go(cli, tmp_path):
+@pytest.mark.parametrize("name", ["thompson", "adaptive"])
+def test_sites_agree_and_follow_changes_while_they_come_and_go(cli, tmp_path, name):
     addresses = [f"--address=site-{n}=127.0.0.1:{port}" for n, port in enumerate(free_ports(6))]
     ring = "--set", "topology.agents=6", "--set", "topology.kind=ring", "--set", "aim=agents"
-    ring += "--set", "privacy.epsilon=false", "--set", "algorithm.name=adaptive"
+    ring += "--set", "privacy.epsilon=false", "--set", f"algorithm.name={name}"
     assert cli("sites", *ring, "--set", "environment.arms=3", "--out", tmp_path, *addresses)[0] == 0
     with ExitStack() as stack:
         sites = Sites(tmp_path, stack)

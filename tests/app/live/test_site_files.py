@@ -146,7 +146,7 @@ def test_sites_take_what_a_spec_says_of_silence(cli, tmp_path):
 
 
 @pytest.mark.parametrize("seeds", [1, pytest.param(10, marks=pytest.mark.long)])
-@pytest.mark.parametrize("name", ["adaptive", pytest.param("thompson", marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", ["thompson", "adaptive"])
 @pytest.mark.slow
 def test_the_manuals_two_sites_end_on_the_arm_that_neither_would_take_alone(
     cli, tmp_path, name, seeds

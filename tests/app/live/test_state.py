@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fedftrl import Agent, InputError, ManualClock, RunError
 from fedftrl.live import journal, tickets
-from live_sites import ADAPTIVE, SITE, Network, full_disk, odds, play, reason
+from live_sites import ADAPTIVE, OPEN, SITE, Network, full_disk, odds, play, reason
 
 
 def start(folder, clock=None, **keys):
@@ -187,15 +187,20 @@ def test_saved_state_does_not_grow_with_choices(tmp_path):
     clock = ManualClock()
     with start(tmp_path, clock, tickets={"pending": 5000}) as agent:
         sizes = []
-        for _ in range(5):
-            report(agent, 4096)
+        for _ in range(6):
+            for _ in range(8192):
+                agent.report(agent.choose().ticket, 0.5)
             clock.advance(10)
             sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
-    assert max(sizes) < sizes[1] + 600
+    assert max(sizes) < sizes[0] + 600
 
 
-def test_a_site_back_from_an_old_save_takes_the_networks_values(tmp_path):
-    network = Network(**ADAPTIVE)
+@pytest.mark.parametrize(
+    ("keys", "ticks"), [(OPEN, 20), (ADAPTIVE, 5)], ids=["thompson", "adaptive"]
+)
+def test_a_site_back_from_an_old_save_takes_the_networks_values(tmp_path, keys, ticks):
+    """`thompson` moves its probabilities 12% of the way in a tick, so it needs 19 to pass 0.9."""
+    network = Network(**keys)
     other = network.start(0, [1])
     network.start(1, [0], state=tmp_path)
     network.play(200, [[0.2, 0.5, 0.8]] * 2)
@@ -203,7 +208,7 @@ def test_a_site_back_from_an_old_save_takes_the_networks_values(tmp_path):
     network.play(600, [[0.8, 0.2, 0.8]] * 2)
     back = network.start(1, [0], state=tmp_path)
     assert odds(back)[0] > 0.9
-    network.play(5, [], [0, 0])
+    network.play(ticks, [], [0, 0])
     assert min(odds(back)[1], odds(other)[1]) > 0.9
 
 
