@@ -94,7 +94,8 @@ class Ratings:
     def _after(self, t: int, starts: Ints, counts: Ints) -> Floats:
         """Each agent walks through its m ratings of an arm, dwelling ⌊T/m⌋ rounds on each."""
         dwell = np.maximum(1, self.rounds // counts)
-        return np.take(self.losses, starts + np.minimum(t // dwell, counts - 1))
+        losses: Floats = self.losses[starts + np.minimum(t // dwell, counts - 1)]
+        return losses
 
     def stream(self, agents: Ints) -> "Ratings":
         counts = self.counts[agents]
