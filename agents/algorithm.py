@@ -11,16 +11,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedftrl.agents.channels import (
-    Average,
-    Broadcast,
-    Channel,
-    Inbox,
-    Maximum,
-    PairAverage,
-    Records,
-    Sum,
-)
+from fedftrl.agents import channels
+from fedftrl.agents.channels import Average, Channel, Maximum, Records, Sum
 from fedftrl.agents.maths.ridge import add_outcomes
 from fedftrl.agents.maths.solver import pick
 from fedftrl.agents.weights import Availability, Weights
@@ -188,17 +180,17 @@ class Block:
     def average(self, width: int) -> Average:
         return self._declare(Average(len(self.agents), width, 0))
 
-    def pair_average(self, width: int) -> PairAverage:
-        return self._declare(PairAverage(len(self.agents), width, 0))
+    def pair_average(self, width: int) -> channels.PairAverage:
+        return self._declare(channels.PairAverage(len(self.agents), width, 0))
 
     def maximum(self, width: int, start: float = 0) -> Maximum:
         return self._declare(Maximum(len(self.agents), width, start))
 
-    def broadcast(self, width: int) -> Broadcast:
-        return self._declare(Broadcast(len(self.agents), width, self.world.degree))
+    def broadcast(self, width: int) -> channels.Broadcast:
+        return self._declare(channels.Broadcast(len(self.agents), width, self.world.degree))
 
-    def inbox(self, width: int) -> Inbox:
-        return self._declare(Inbox(len(self.agents), width, self.world.degree))
+    def inbox(self, width: int) -> channels.Inbox:
+        return self._declare(channels.Inbox(len(self.agents), width, self.world.degree))
 
     def sum(self, width: int, bounded: int = 0) -> Sum:
         return self._declare(Sum(len(self.agents), width, bounded))

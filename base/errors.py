@@ -6,7 +6,7 @@ be able to command a terminal.
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 # Control characters, the marks that reorder text, and bytes of a file name that are no text.
@@ -30,11 +30,17 @@ def reworded(before: str = "", after: str = "") -> Iterator[None]:
         raise InputError(f"{before}{error}{after}") from None
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown `word`: the nearest known one, or else all."""
+def suggestion(word: str, known: Iterable[str], most: int = 100) -> str:
+    """The end of a message about an unknown `word`: the nearest known one, or else a list."""
     choices = sorted(known)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(choices)}"
+    return f"did you mean {nearest[0]}?" if nearest else f"choose from {some(choices, most)}"
+
+
+def some(names: Sequence[object], most: int) -> str:
+    """The first of a list, as in "a, b and 3 more"."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
 
 
 def quantity(number: int, one: str, many: str | None = None) -> str:
@@ -43,15 +49,13 @@ def quantity(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {noun}"
 
 
-def whose(agents: Iterable[int]) -> str:
-    """Name a block of agents in a message."""
+def whose(agents: Iterable[int], names: Sequence[str] | None = None, most: int = 6) -> str:
+    """Name some agents in a message."""
     listed = [int(agent) for agent in agents]
-    if len(listed) == 1:
-        return f"agent {listed[0]}"
-    if len(listed) > 2 and listed == list(range(listed[0], listed[-1] + 1)):
+    if not names and len(listed) > 2 and listed == list(range(listed[0], listed[-1] + 1)):
         return f"agents {listed[0]}–{listed[-1]}"
-    rest = f" and {len(listed) - 6} more" if len(listed) > 6 else ""
-    return f"agents {', '.join(map(str, listed[:6]))}{rest}"
+    noun = "agent" if len(listed) == 1 else "agents"
+    return f"{noun} {some([names[v] if names else v for v in listed], most)}"
 
 
 def printable(text: object) -> str:

@@ -16,6 +16,15 @@ def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
+@contextmanager
+def trying_to(verb: str, path: Path, kind: type[Exception] = RunError) -> Iterator[None]:
+    """What the operating system refuses becomes one line."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{path}: cannot {verb}: {error.strerror or error}") from None
+
+
 def sync_folder(folder: Path) -> None:
     """A rename outlives a power cut only once its folder is on disk too."""
     if WINDOWS:  # which cannot open a folder

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Gt, Le, Len
 
 from fedftrl.base.errors import InputError
 
@@ -16,6 +16,8 @@ MAX_MOMENTS = 1_000_000  # the numbers that an agent sums of its contexts, over 
 MAX_ROUNDS = 10_000_000
 MAX_EDGES = 10_000_000  # of any graph but the complete one, whose edges are not listed
 MAX_LINKS_WITH_MESSAGES = 1_000_000
+MAX_NEIGHBOURS = 200  # of a live site
+MAX_NAME = 100  # characters in the name of a live site
 
 Probability = Annotated[float, Ge(0), Le(1)]
 Positive = Annotated[float, Gt(0), Le(1e9)]
@@ -23,6 +25,8 @@ NonNegative = Annotated[float, Ge(0), Le(1e9)]
 Milliseconds = Annotated[float, Ge(0), Le(600_000)]
 Seed = Annotated[int, Ge(0), Le(2**63 - 1)]
 Agent = Annotated[int, Ge(0)]
+Agents = Annotated[list[Agent], Len(1)]
+"""A spec may also give these by name. They are numbers by the time a fault is checked."""
 AgentCount = Annotated[int, Ge(1), Le(MAX_AGENTS)]
 ArmCount = Annotated[int, Ge(2), Le(MAX_ARMS)]
 Round = Annotated[int, Ge(1), Le(MAX_ROUNDS)]

@@ -3,6 +3,7 @@
 import ipaddress
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,10 +60,8 @@ def ask_each(nodes: list[Node], task: Callable[[], Any], patience_s: float) -> d
         ray.cancel(reference)
     answers = {}
     for reference in ready:
-        try:
+        with suppress(RayError):
             answers[asked[reference].id] = ray.get(reference)
-        except RayError:
-            continue
     return answers
 
 

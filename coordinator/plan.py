@@ -1,5 +1,6 @@
 """A run, validated and with its data loaded: all that the coordinator works from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Annotated, Literal, cast
@@ -302,11 +303,7 @@ class Plan:
 
     def effects(self, links: Links, graph: Graph) -> list[Effect]:
         """What the faults, and the changes of `graph`, do to these links."""
-        effects = [
-            fault.plan(FaultContext(self.network.graph, links, self.seed, f"fault {number}"))
-            for number, fault in enumerate(self.faults)
-            if self.engine.kind == "ray" or not fault.timed
-        ]
+        effects = self.planned(links, lambda fault: self.engine.kind == "ray" or not fault.timed)
         if graph.contacts is not None:
             lossy = self.mixing.network == "lossy"
             effects.append(Contacts(graph, links, lossy, self.world.rounds))
@@ -314,6 +311,14 @@ class Plan:
             effects.append(Members(self.presence, links))
         if parts := self.part_sizes:
             effects.append(replace(parts, sizes=parts.sizes[:, links.agents]))
+        return effects
+
+    def planned(self, links: Links, chosen: Callable[[Fault], bool]) -> list[Effect]:
+        effects = (
+            fault.plan(FaultContext(self.network.graph, links, self.seed, f"fault {number}"))
+            for number, fault in enumerate(self.faults)
+            if chosen(fault)
+        )
         return [effect for effect in effects if effect is not None]
 
     @cached_property
@@ -322,13 +327,13 @@ class Plan:
         cuts = [fault for fault in self.faults if isinstance(fault, WindowedFault) and fault.cuts]
         if not (cuts or self.presence) or self.mixing.silent or self.mixing.scheme == "exact":
             return None
-        graph, (links,) = self.network.graph, split_links(self.wired, self.pairing, [self.everyone])
-        effects = [cut.plan(FaultContext(graph, links, self.seed, "cut")) for cut in cuts]
+        (links,) = split_links(self.wired, self.pairing, [self.everyone])
+        effects = self.planned(links, lambda fault: isinstance(fault, WindowedFault) and fault.cuts)
         changes = [t for cut in cuts for t in (cut.window.start, cut.window.stop)]
         if self.presence:
             effects.append(Members(self.presence, links))
             changes += self.presence.firsts.tolist()
-        return PartSizes.of(graph, links, [*filter(None, effects)], np.unique(changes))
+        return PartSizes.of(self.network.graph, links, effects, np.unique(changes))
 
     def briefing(self, agents: Ints, links: Links | None) -> Briefing:
         return Briefing(

@@ -118,16 +118,9 @@ class RayEngine:
         kept = 2 if options.deadline_ms is None else options.barrier_every + 1
         states: Sequence[bytes | None] = saved or [None] * len(members)
         when = "during a recovery" if self._epoch > 1 else "while starting"
-        calls = [
-            (
-                "open",
-                briefing,
-                state,
-                Binding(one.node.ip, ports, self._encrypt, kept),
-                self._wait_s,
-            )
-            for one, briefing, state in zip(members, self._briefings, states, strict=True)
-        ]
+        bindings = [Binding(one.node.ip, ports, self._encrypt, kept) for one in members]
+        own = zip(self._briefings, states, bindings, strict=True)
+        calls = [("open", *arguments, self._wait_s) for arguments in own]
         self._addresses: list[ActorAddress] = self._actors.ask(calls, when)
         # Longer than a frozen actor takes to be noticed, so that the two are not confused.
         patience_s = options.timeout_s + 4

@@ -16,7 +16,7 @@ from fedftrl.base.links import Links
 from fedftrl.base.packing import Memory
 from fedftrl.coordinator.plan import Plan
 from fedftrl.simulation.transport.transport import InProcess, Overdue
-from fedftrl.topology.faults.fault import Fate, FaultContext
+from fedftrl.topology.faults.fault import Fate
 from fedftrl.topology.links import split_links
 
 
@@ -46,12 +46,7 @@ def why_unpredicted(plan: Plan) -> list[str]:
 class SimulatedClock:
     def __init__(self, plan: Plan) -> None:
         (links,) = split_links(plan.wired, plan.pairing, [plan.everyone])
-        planned = (
-            fault.plan(FaultContext(plan.network.graph, links, plan.seed, f"fault {number}"))
-            for number, fault in enumerate(plan.faults)
-            if fault.timed
-        )
-        self._effects = [effect for effect in planned if effect is not None]
+        self._effects = plan.planned(links, lambda fault: fault.timed)
         self._links = links
         self._barrier_every = plan.engine.barrier_every
         deadline_ms = plan.engine.deadline_ms

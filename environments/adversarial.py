@@ -13,21 +13,14 @@ from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import generator
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS, ArmCount, Probability, Round, Seed
+from fedftrl.environments import stochastic
 from fedftrl.environments.environment import DataSizes, LossModel
-from fedftrl.environments.stochastic import (
-    DEFAULT_ARMS,
-    TASTE,
-    BernoulliLosses,
-    Best,
-    best_arm,
-    check_best,
-    check_gap,
-)
+from fedftrl.environments.stochastic import TASTE, BernoulliLosses, Best
 
 
 @dataclass(frozen=True)
 class _TwoPhases:
-    arms: ArmCount = DEFAULT_ARMS
+    arms: ArmCount = stochastic.DEFAULT_ARMS
     seed: Seed | None = None
     gap: Probability | None = None
     best: Best = None
@@ -37,8 +30,8 @@ class _TwoPhases:
     _LOWEST_LEVEL: ClassVar[float]
 
     def __post_init__(self) -> None:
-        check_gap(self.gap or 0, self._LOWEST_LEVEL)
-        check_best(self.best, self.arms)
+        stochastic.check_gap(self.gap or 0, self._LOWEST_LEVEL)
+        stochastic.check_best(self.best, self.arms)
 
     def sizes(self) -> DataSizes:
         return DataSizes(self.arms)
@@ -46,7 +39,7 @@ class _TwoPhases:
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         """Each agent's means are offset by up to about 0.1, and the offsets cancel over agents."""
         own_seed = seed if self.seed is None else self.seed
-        means, phase = self._phases(best_arm(self.best, self.arms, own_seed), rounds)
+        means, phase = self._phases(stochastic.best_arm(self.best, self.arms, own_seed), rounds)
         offsets = generator(own_seed, "offsets").uniform(-TASTE, TASTE, (len(order), self.arms))
         biased = np.clip(means[:, None, :] + offsets - offsets.mean(axis=0), 0, 1)
         phase = partial(_in_turn, self.period) if self.period else phase

@@ -54,13 +54,9 @@ class Changes:
         """The keys that make the world change."""
         return [key for key in ("tide", "trend", "corruption", "days") if getattr(self, key)]
 
-    @property
-    def shifts(self) -> bool:
-        return bool(self.tide or self.trend or self.corruption)
-
     def with_defaults(self, rounds: int) -> Self:
         """Fill in defaults only for the changes in use, so that a stored spec omits the others."""
-        usual: dict[str, Any] = {"change": "auto"} if self.shifts else {}
+        usual: dict[str, Any] = {"change": "auto"} if set(self.asked) - {"days"} else {}
         if self.tide:
             usual |= {"tide_period": 600.0, "time_zones": False}
         if self.trend:

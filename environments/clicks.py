@@ -156,8 +156,6 @@ def _pick(path: Path, tests: tuple[str, ...], test: str | None, key: str) -> int
         return keys.index(name_key(test))
     if test is None and len(tests) == 1:
         return 0
-    hint = suggestion(test or "", tests)
-    if len(tests) > _TESTS_LISTED and hint.startswith("choose"):
-        hint = f"name one, such as {shown(tests[0])}"
+    hint = suggestion(test or "", tests, _TESTS_LISTED)
     found = f"{len(tests):,} tests" if test is None else f"no test {shown(test)}"
     raise InputError(f"environment.{key}: {path} has {found}; {hint}")

@@ -87,9 +87,8 @@ class Ratings:
             yield slice(t, t + 1), self._after(t, self.starts, self.counts)[None]
 
     def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
-        return self._after(
-            t - 1, self.starts[arrivals.rows, arms], self.counts[arrivals.rows, arms]
-        )
+        cells = arrivals.rows, arms
+        return self._after(t - 1, self.starts[cells], self.counts[cells])
 
     def _after(self, t: int, starts: Ints, counts: Ints) -> Floats:
         """Each agent walks through its m ratings of an arm, dwelling ⌊T/m⌋ rounds on each."""

@@ -9,18 +9,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Ge
 
+from fedftrl.base import limits
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import (
-    MAX_AGENTS,
-    MAX_ARMS,
-    ArmCount,
-    Needs,
-    NonNegative,
-    Probability,
-    Seed,
-)
+from fedftrl.base.limits import ArmCount, Needs, NonNegative, Probability, Seed
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel, Stream
 from fedftrl.environments.streams import BernoulliStream, GaussianStream, clipped_means
 
@@ -80,10 +73,10 @@ class _FixedMeans:
             check_best(self.best, self.sizes().arms)
         if (rows := self._rows) is None:
             return
-        if len(rows) > MAX_AGENTS or not 2 <= len(rows[0]) <= MAX_ARMS:
+        if len(rows) > limits.MAX_AGENTS or not 2 <= len(rows[0]) <= limits.MAX_ARMS:
             raise InputError(
-                f"means: give one row for all, or one row for each of up to {MAX_AGENTS:,} agents, "
-                f"with 2 to {MAX_ARMS:,} arms in a row"
+                f"means: give one row for all, or one row for each of up to {limits.MAX_AGENTS:,} "
+                f"agents, with 2 to {limits.MAX_ARMS:,} arms in a row"
             )
         for agent, row in enumerate(rows):
             if len(row) != len(rows[0]):

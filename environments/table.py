@@ -17,7 +17,7 @@ from annotated_types import Len
 
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.contents import NPY, as_array, read_bytes, stamp
-from fedftrl.base.errors import InputError, shown
+from fedftrl.base.errors import InputError, shown, some
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
 from fedftrl.base.names import is_number
 from fedftrl.base.tables import Headed, Sheet, as_sheet, find_header, headed
@@ -79,7 +79,7 @@ class Table:
     def sizes(self) -> DataSizes:
         table, scale, form = _read(self, stamp(self.path))
         *counts, arms = table.losses.shape
-        listed = ", ".join(map(shown, table.arm_names[:12])) + (", …" if arms > 12 else "")
+        listed = some(list(map(shown, table.arm_names)), 12)
         sizes = DataSizes(arms, origin=str(self.path), scale=scale)
         if len(counts) == 1:
             sizes, extent = replace(sizes, rows=counts[0]), f"{counts[0]:,} rows, dealt in turn,"

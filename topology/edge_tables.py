@@ -14,7 +14,7 @@ from fedftrl.base.errors import InputError, reworded, shown
 from fedftrl.base.limits import MAX_AGENTS
 from fedftrl.base.names import is_number, name_key
 from fedftrl.base.tables import Sheet, are_rounds, is_counting
-from fedftrl.topology.listing import GraphKeys, Listing, refuse_too_many
+from fedftrl.topology.given import GraphKeys, Listing, refuse_too_many
 from fedftrl.topology.matrices import as_matrix, find_labels
 from fedftrl.topology.parts import part_sizes
 

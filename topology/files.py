@@ -19,9 +19,9 @@ from fedftrl.base.limits import MAX_EDGES, unread
 from fedftrl.base.names import is_number
 from fedftrl.base.tables import as_sheet, parse_sheet, separators
 from fedftrl.topology.edge_tables import is_connected, leads_on, read_table
+from fedftrl.topology.given import GraphKeys, Listing, number_ranks, refuse_too_many
 from fedftrl.topology.graph import Graph, simple_arcs, simple_pairs
 from fedftrl.topology.graph_formats import FORMATS, format_of, parse_format
-from fedftrl.topology.listing import GraphKeys, Listing, number_ranks, refuse_too_many
 from fedftrl.topology.parts import describe_parts, part_sizes, unreached
 
 _MARKS = ("#", "%", "//")

@@ -18,7 +18,7 @@ from scipy.sparse import coo_array
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.limits import MAX_AGENTS, MAX_EDGES
-from fedftrl.topology.listing import Listing
+from fedftrl.topology.given import Listing
 
 MAX_MARKUP_BYTES = 50_000_000  # NetworkX's parsers take many times this in memory
 

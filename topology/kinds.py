@@ -1,4 +1,4 @@
-"""The kinds of graph that a spec can name. Each builds a connected graph, or says why not."""
+"""The kinds of graph that a spec can name. Each can `build` a connected graph, or says why not."""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,10 +21,6 @@ MAX_DRAWS = 1000
 # Large graphs get fewer draws: whether they connect hardly depends on luck.
 _MIN_DRAWS = 5
 _AGENTS_AND_EDGES_DRAWN = 1_000_000
-
-
-class GraphKind(Protocol):
-    def build(self, agents: int, seed: int) -> Graph: ...
 
 
 @runtime_checkable
@@ -175,7 +171,7 @@ class Regular(_Random):
         return Graph(agents, random_graphs.regular_pairs(agents, self.degree, draws))
 
 
-KINDS: dict[str, type[GraphKind]] = {
+KINDS: dict[str, type] = {
     "complete": Complete,
     "ring": Ring,
     "path": Line,

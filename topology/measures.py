@@ -16,7 +16,7 @@ from scipy.sparse.linalg import splu
 from fedftrl.base.arrays import Floats
 from fedftrl.base.draws import generator
 from fedftrl.base.limits import MAX_AGENTS_MEASURED_EXACTLY
-from fedftrl.topology.distances import diameter, diameter_range
+from fedftrl.topology.distances import diameter_range
 from fedftrl.topology.graph import Graph
 from fedftrl.topology.network import Network
 
@@ -27,9 +27,9 @@ _MOST_FILL = 100_000_000
 
 
 def measured(graph: Graph, on_links: Floats) -> Network:
-    if graph.size <= MAX_AGENTS_MEASURED_EXACTLY:
-        return Network(graph, on_links, diameter(graph), sigma2_of(graph, on_links))
     least, most = diameter_range(graph)
+    if graph.size <= MAX_AGENTS_MEASURED_EXACTLY:
+        return Network(graph, on_links, most, sigma2_of(graph, on_links))
     mixing = _mixing_matrix(graph, on_links)
     # Where neither way gives the exact σ₂ of so large a matrix, iterating leaves a lower bound.
     gap, exact = _gap_by_iterating(mixing, _STEPS_OF_AN_ESTIMATE)

@@ -9,8 +9,8 @@ from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.errors import InputError
 from fedftrl.base.names import name_key, stray_name
 from fedftrl.topology.distances import diameter
+from fedftrl.topology.given import number_ranks
 from fedftrl.topology.graph import Graph
-from fedftrl.topology.listing import number_ranks
 from fedftrl.topology.matrices import read_matrix
 from fedftrl.topology.measures import sigma2_of
 from fedftrl.topology.network import Network

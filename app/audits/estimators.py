@@ -4,35 +4,27 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fedftrl.audits import (
-    against_adaptive,
-    against_any,
-    against_batched,
-    against_drrb,
-    against_fedftrl,
-    against_gossip_ucb,
-    against_thompson,
-    against_waves,
-)
+from fedftrl.audits.against import adaptive, batched, drrb, fedftrl, gossip_ucb, others, thompson
+from fedftrl.audits.against.waves import guess as from_sums
 from fedftrl.audits.guessing import Guess, Guesser
 from fedftrl.audits.spikes import read_fedexp3
 from fedftrl.audits.unmasking import PartSums, differences, wave_sums
 from fedftrl.audits.view import Reading, View
 
 ESTIMATORS: dict[str, Callable[[View], Iterator[tuple[int, Reading]]]] = {
-    "fedftrl": against_fedftrl.read,
+    "fedftrl": fedftrl.read,
     "fedexp3": read_fedexp3,
-    "gossip-ucb": against_gossip_ucb.read,
-    "drrb": against_drrb.read,
-    "adaptive": against_adaptive.read,
-    "thompson": against_thompson.read,
+    "gossip-ucb": gossip_ucb.read,
+    "drrb": drrb.read,
+    "adaptive": adaptive.read,
+    "thompson": thompson.read,
 }
 WAVE_ESTIMATORS: dict[str, Callable[[View, Guesser, list[PartSums]], Iterator[Guess]]] = {
-    "fedftrl": against_waves.guess,
-    "fedexp3": against_waves.guess,
-    "adaptive": against_adaptive.guess,
-    "batched": against_batched.guess,
-    "thompson": against_thompson.guess,
+    "fedftrl": from_sums,
+    "fedexp3": from_sums,
+    "adaptive": adaptive.guess,
+    "batched": batched.guess,
+    "thompson": thompson.guess,
 }
 """Each gives a guess for each agent of each part, in order."""
 SENDERS = list(ESTIMATORS | WAVE_ESTIMATORS)
@@ -51,7 +43,7 @@ def estimate(view: View) -> tuple[list[dict[int, Guess]], Guess]:
     elif view.waves:
         attacks = _from_waves(view, guesser)
     else:
-        read = ESTIMATORS.get(name, against_any.read)
+        read = ESTIMATORS.get(name, others.read)
         attacks = [{agent: guesser.guess(reading) for agent, reading in read(view)}]
     if granted:
         attacks.append(granted)
@@ -60,7 +52,7 @@ def estimate(view: View) -> tuple[list[dict[int, Guess]], Guess]:
 
 def _from_waves(view: View, guesser: Guesser) -> list[dict[int, Guess]]:
     """Guesses from the sums themselves, and from their differences at each change of tree."""
-    guess = WAVE_ESTIMATORS.get(view.recipe.built_in or "", against_any.guess)
+    guess = WAVE_ESTIMATORS.get(view.recipe.built_in or "", others.guess)
 
     def amended(guesses: dict[int, Guess], parts: list[PartSums]) -> dict[int, Guess]:
         each = [pair for p in parts for pair in zip(p.agents.tolist(), p.waves.T >= 0, strict=True)]

@@ -5,11 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from fedftrl.base.errors import printable
+from fedftrl.base.errors import printable, whose
 from fedftrl.commands.options import OptionalSpec, Overwrite, Sets, interruptible
 
 _PLACES = {"neighbour": "best neighbour", "non_neighbour": "non-neighbour", "blind": "blind guess"}
-_MOST_NAMED = 8
 
 
 def audit(
@@ -49,13 +48,13 @@ def _table(findings: dict[str, Any]) -> str:
     width = max(map(len, algorithms)) + 1
     noise = f"{findings['noise']} noise, epsilon = {epsilon:g}" if epsilon else "no noise"
     privacy = f"masks, {noise}" if findings["masks"] else noise if epsilon else "no privacy"
-    who, whose = "the best-placed neighbour recovers", "an agent's"
+    who, target = "the best-placed neighbour recovers", "an agent's"
     if pool := findings["curious"]:
-        who = _named(pool) + (" together recover" if len(pool) > 1 else " recovers")
-        whose = "a neighbour's"
+        who = whose(pool) + (" together recover" if len(pool) > 1 else " recovers")
+        target = "a neighbour's"
     lines = [
         f"{findings['algorithm']}: {who} {findings['recovered']:.1%} "
-        f"of {whose} losses to within {findings['tolerance']:g}",
+        f"of {target} losses to within {findings['tolerance']:g}",
         f"({findings['agents']:,} agents, {findings['topology']}, {findings['environment']}, "
         f"{findings['rounds']:,} rounds, {privacy})",
         "",
@@ -67,16 +66,10 @@ def _table(findings: dict[str, Any]) -> str:
     lines.append("")
     if exposed := algorithms[findings["algorithm"]]["exposed"]:
         lines.append(
-            f"No crowd hides the sums of {_named(exposed['agents'])}: {exposed['losses']:.1%} of "
+            f"No crowd hides the sums of {whose(exposed['agents'])}: {exposed['losses']:.1%} of "
             f"those losses are recovered, and {exposed['blind']:.1%} blind."
         )
     return "\n".join([*lines, "These are lower bounds: a better estimator may recover more."])
-
-
-def _named(agents: list[int]) -> str:
-    if len(agents) > _MOST_NAMED:
-        return f"{len(agents):,} agents"
-    return ("agents " if len(agents) > 1 else "agent ") + ", ".join(map(str, agents))
 
 
 def _cells(shares: dict[str, Any] | None) -> str:

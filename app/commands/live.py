@@ -8,6 +8,7 @@ import typer
 
 from fedftrl.base.errors import InputError, printable
 from fedftrl.commands.options import OptionalSpec, Sets, TokenFile, note
+from fedftrl.live import log
 
 
 def sites(
@@ -64,7 +65,6 @@ def serve(
             f"serve: it needs {error.name}; install the serve extra: pip install '.[serve]'"
         ) from None
 
-    log = logging.getLogger("fedftrl.live")
     logging.basicConfig(format="%(asctime)s %(message)s")
     log.setLevel(logging.INFO)
     serve(site, listen, token_file, log.info)

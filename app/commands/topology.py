@@ -6,10 +6,8 @@ from typing import Annotated
 
 import typer
 
-from fedftrl.base.errors import printable
+from fedftrl.base.errors import printable, some
 from fedftrl.commands.options import OptionalSpec, Sets, note
-
-_MOST_LISTED = 8
 
 
 def topology(
@@ -55,12 +53,13 @@ def topology(
         }
         print(json.dumps(facts | (privacy if maskable else dict.fromkeys(privacy)) | inexact))
         return
+    listed = some([network.graph.names[v] if network.graph.names else v for v in exposed], 8)
     meanings = {
         "diameter": "hops between the farthest two agents",
         "sigma2": "the nearer to 1, the slower gossip mixes",
         "delay_constant": f"C at round {world.rounds:,}",
         "crowd": "under masks, the fewest agents whose sum another can learn",
-        "exposed": _listed(exposed, network.graph.names),
+        "exposed": "agents that masks cannot hide" + (f": {printable(listed)}" if exposed else ""),
     }
     if network.diameter_is_bound:
         meanings["diameter"] = f"an upper bound on the {meanings['diameter']}"
@@ -76,9 +75,3 @@ def topology(
     for name, value in facts.items():
         digits = 9 if isinstance(value, int) else 6
         print(f"{name:<16}{value:<12.{digits}g}{meanings.get(name, '')}".rstrip())
-
-
-def _listed(exposed: list[int], names: tuple[str, ...] | None) -> str:
-    shown = [printable(names[agent] if names else agent) for agent in exposed[:_MOST_LISTED]]
-    more = f" and {len(exposed) - len(shown):,} more" if len(exposed) > len(shown) else ""
-    return "agents that masks cannot hide" + (f": {', '.join(shown)}{more}" if shown else "")

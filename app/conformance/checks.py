@@ -65,8 +65,7 @@ def _find(
         )
     owner = plugin_parameters(plugin, kind)
     with plugin.blamed("while reading its parameters"):
-        fields.refuse_unknown("parameters", parameters or {}, fields.keys_of(owner))
-        built: Any = fields.build("parameters", owner, parameters or {})
+        built: Any = fields.read("parameters", owner, dict(parameters or {}))
     return kind, plugin, fields.values_of(built)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Floats
-from fedftrl.base.errors import InputError, reworded, shown
+from fedftrl.base.errors import InputError, reworded, shown, some
 from fedftrl.base.features import Features
 from fedftrl.base.names import name_key
 from fedftrl.evaluation.logs import PathLike, is_decision_log, read_decisions
@@ -78,7 +78,7 @@ def read_outcomes(
     if not paths:
         raise InputError("give at least one decision log or table")
     files = list({Path(path).resolve(): Path(path) for path in paths}.values())
-    source = f"{files[0]} and {len(files) - 1:,} more" if len(files) > 1 else str(files[0])
+    source = some(files, 1)
     logs = list(filter(is_decision_log, files))
     tables = [read_plain(path, need_probability) for path in files if path not in logs]
     rows = pl.concat([_logged(logs), *tables], how="diagonal").drop_nulls("name")

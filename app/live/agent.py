@@ -176,7 +176,7 @@ class Agent:
         return {
             "name": self.name,
             "algorithm": site.algorithm,
-            "aim": site.aim,
+            "aim": site.options.aim,
             "privacy": site.noise
             and {"noise": site.noise.kind, "epsilon": site.noise.epsilon}
             | ({"delta": size.delta} if size else {}),

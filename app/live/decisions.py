@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.base.files import trying_to
 from fedftrl.live.arms import KEY_MASK, Arms
 from fedftrl.live.policy import Distribution
 from fedftrl.live.scale import Scale
@@ -79,25 +80,21 @@ class DecisionLog:
         """All of them, or none."""
         if (file := self._file) is None:
             raise self.failure or RunError(f"{self._path}: cannot write")
-        try:
+        with trying_to("write", self._path):
             end = file.seek(0, os.SEEK_END) if file.seekable() else self._written
             data = (b"" if end else HEADER) + rows.encode()
             if file.write(data) < len(data):
                 file.truncate(end)
                 raise OSError(errno.ENOSPC, "the disk is full")
             self._written += len(data)
-        except OSError as error:
-            raise self._failure(error) from None
 
     def reopen(self) -> None:
         """So that a log which was moved away is followed by a new one."""
-        try:
+        with trying_to("write", self._path):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             if self._path.is_file():
                 self._bring_up_to_date()
             file = io.FileIO(self._path, "a", opener=lambda name, how: os.open(name, how, 0o600))
-        except OSError as error:
-            raise self._failure(error) from None
         self.close()
         self._file = file
         self._append("")
@@ -115,9 +112,6 @@ class DecisionLog:
         if self._file is not None:
             with suppress(OSError):
                 self._file.close()
-
-    def _failure(self, error: OSError) -> RunError:
-        return RunError(f"{self._path}: cannot write: {error.strerror or error}")
 
 
 def _row(

@@ -87,9 +87,8 @@ class Holding:
         if columns.lacking.size:
             value, shared = self.value, columns.shared
             best = shared[:, (self.channel.better * value[shared[0]]).argmax()]
-            self.sums[columns.lacking] += (value - before)[best, None] * self.weights[
-                columns.lacking
-            ]
+            shift = (value - before)[best, None]
+            self.sums[columns.lacking] += shift * self.weights[columns.lacking]
 
     def start_alone(self) -> None:
         self.sums[:], self.weights[:] = self.value, 1

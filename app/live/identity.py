@@ -1,6 +1,5 @@
 """What a state folder began with, and must go on with."""
 
-import logging
 import math
 from typing import Any
 
@@ -8,16 +7,20 @@ from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.agents.host import Noise
 from fedftrl.agents.privacy.contexts import OnContexts
 from fedftrl.base.errors import InputError
+from fedftrl.live import log
 from fedftrl.live.site import SiteFile
 from fedftrl.live.site_reader import SiteLike, read_site
 from fedftrl.migrations.sites import began_with, upgraded
 
-log = logging.getLogger("fedftrl.live")
-
 
 def identity(site: SiteFile) -> dict[str, Any]:
     noise = site.noise and [site.noise.kind, site.noise.epsilon]
-    own = {"name": site.name, "algorithm.name": site.algorithm, "aim": site.aim, "noise": noise}
+    own = {
+        "name": site.name,
+        "algorithm.name": site.algorithm,
+        "aim": site.options.aim,
+        "noise": noise,
+    }
     size = site.noise and site.noise.on_contexts
     features = f"digest {site.features.digest}" if site.learnt_features else None
     contexts = {"features": features, "width": site.learnt_features, "delta": size and size.delta}

@@ -10,7 +10,6 @@
   its sessions and makes it too, so the recount spreads and no mass crosses from one to the next.
 """
 
-import logging
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -21,15 +20,13 @@ import numpy as np
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.errors import printable
 from fedftrl.base.names import name_key
-from fedftrl.live import protocol, session
+from fedftrl.live import log, protocol, session
 from fedftrl.live.holdings import Columns
 from fedftrl.live.protocol import Hello, News
 from fedftrl.live.session import Session
 from fedftrl.live.site import Neighbour, SiteFile
 from fedftrl.live.ticks import Ticks
 from fedftrl.live.users import Salt
-
-log = logging.getLogger("fedftrl.live")
 
 _GREET_S = 0.2
 _MESSAGES_TO_WAIT = 4

@@ -14,10 +14,9 @@ from pydantic import ConfigDict, TypeAdapter
 from fedftrl.agents.wire.frames import Malformed
 from fedftrl.base.arrays import Floats
 from fedftrl.base.draws import derive_key
-from fedftrl.base.limits import MAX_ARMS, MAX_MOMENTS
+from fedftrl.base.limits import MAX_ARMS, MAX_MOMENTS, MAX_NAME, MAX_NEIGHBOURS
 from fedftrl.live.holdings import Columns
 from fedftrl.live.session import LARGEST
-from fedftrl.live.site import MAX_NAME, MAX_NEIGHBOURS
 from fedftrl.live.users import SALT_BYTES
 
 VERSION = 1

@@ -38,24 +38,22 @@ _log = logging.getLogger("fedftrl.live.http")
 _log.addFilter(lambda record: not isinstance((record.exc_info or [0, 0])[1], _CLIENTS_FAULTS))
 
 
-class Body(BaseModel, extra="forbid", strict=True):
-    """Its fields are the arguments of the agent's method of that name."""
-
-
-class Choose(Body):
+class Choose(BaseModel, extra="forbid", strict=True):
     arms: list[Any] | None = None
     user: Any = None
     context: Any = None
 
 
-class Report(Body):
+class Report(BaseModel, extra="forbid", strict=True):
     ticket: str
     loss: Any = None
     reward: Any = None
     event: Any = None
 
 
-async def _read(kind: type[Body], request: web.Request) -> dict[str, Any] | list[dict[str, Any]]:
+async def _read(
+    kind: type[BaseModel], request: web.Request
+) -> dict[str, Any] | list[dict[str, Any]]:
     """The arguments of one call, or of each call in a batch. The agent checks their values."""
     if request.query:
         raise InputError("send fields in a JSON body, not in the URL")
@@ -71,7 +69,7 @@ async def _read(kind: type[Body], request: web.Request) -> dict[str, Any] | list
     return [_arguments(kind, item, f"item {number}: ") for number, item in enumerate(given)]
 
 
-def _arguments(kind: type[Body], given: Any, place: str) -> dict[str, Any]:
+def _arguments(kind: type[BaseModel], given: Any, place: str) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise InputError(f"{place}send a JSON object, or a list of objects")
     try:

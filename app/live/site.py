@@ -23,8 +23,6 @@ from fedftrl.live.scale import Scale
 
 _PROTOCOL = 3
 """Raised whenever the numbers that sites send come to mean something else."""
-MAX_NEIGHBOURS = 200
-MAX_NAME = 100
 _Seconds = Annotated[float, Gt(0), Le(1e9)]
 _Range = Annotated[list[Annotated[float, Ge(-1e15), Le(1e15)]], Len(2, 2)]
 _MOST_EVENTS = 16
@@ -49,6 +47,7 @@ class Settings:
 class Options:
     """What the outcomes are, and what they are compared with."""
 
+    aim: Aim = "requests"
     reward: _Range | Annotated[dict[str, _Range], Len(1, _MOST_EVENTS)] | None = None
     loss: _Range | None = None
     control: str | Annotated[int, Ge(0)] | None = None
@@ -87,7 +86,6 @@ class SiteFile:
     algorithm: str
     recipe: Recipe = field(compare=False)
     parameters: dict[str, Any]
-    aim: Aim
     shape: tuple[int, float]
     """D and σ₂. Sites need not agree on them."""
     mixing: Mixing
@@ -130,7 +128,7 @@ class SiteFile:
             "algorithm.name": self.algorithm,
             **{f"algorithm.{key}": value for key, value in self.parameters.items()},
             **({"features": f"digest {self.features.digest}"} if self.learnt_features else {}),
-            "aim": self.aim,
+            "aim": self.options.aim,
             "range": self.scale.term,
             "holdout": self.holdout,
             "salt": salt and f"digest {hashlib.sha256(salt.encode()).hexdigest()[:8]}",
@@ -148,7 +146,7 @@ class SiteFile:
 
     def block(self, arms: int, dice: Dice) -> Block:
         sizes = 1, arms, self.settings.memory_ticks, *self.shape
-        world = World(*sizes, aim=self.aim, features=self.learnt_features)
+        world = World(*sizes, aim=self.options.aim, features=self.learnt_features)
         wait_s = self.tickets.wait_s
         wait = None if wait_s is None else 1000 * wait_s / self.settings.tick_ms
         world = replace(world, live=True, silence=self.scale.silent_loss, wait=wait)

@@ -9,26 +9,18 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from annotated_types import Ge, Lt
 
-from fedftrl.agents.algorithm import Aim, Block
+from fedftrl.agents.algorithm import Block
 from fedftrl.agents.gossip.mixing import Mixing
 from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.base.draws import Dice
-from fedftrl.base.errors import InputError, printable, suggestion
+from fedftrl.base.errors import InputError, printable, reworded, suggestion
 from fedftrl.base.features import Features
-from fedftrl.base.limits import Silence, unread
+from fedftrl.base.limits import MAX_NAME, MAX_NEIGHBOURS, Silence, unread
 from fedftrl.base.names import name_key
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
 from fedftrl.live.scale import Scale
-from fedftrl.live.site import (
-    MAX_NAME,
-    MAX_NEIGHBOURS,
-    Neighbour,
-    Options,
-    Settings,
-    SiteFile,
-    TicketLimits,
-)
+from fedftrl.live.site import Neighbour, Options, Settings, SiteFile, TicketLimits
 from fedftrl.spec import combinations as can
 from fedftrl.spec import fields, learner
 from fedftrl.spec.budget import on_the_budget
@@ -43,11 +35,6 @@ DEFAULTS = {"algorithm.name": "thompson", "privacy.epsilon": 1.0, "privacy.noise
 """Where a site's differ from an experiment's."""
 WITH_FEATURES = {"algorithm.name": "linear"}
 _FOR_EXPERIMENTS = "topology", "environment", "engine", "rounds", "faults", "sweep", "requests"
-
-
-@dataclass(frozen=True)
-class _Aimed:
-    aim: Aim = "requests"
 
 
 @dataclass(frozen=True)
@@ -66,10 +53,8 @@ class _Listed:
 
 def read_site(source: SiteLike, kept: Mapping[str, Any] | None = None) -> SiteFile:
     document = Document.read(source)
-    try:
+    with reworded(f"{document.path}: " if document.path else ""):
         return _site(document.values, document.path and document.path.absolute(), kept or {})
-    except InputError as error:
-        raise InputError(f"{document.path}: {error}" if document.path else error) from None
 
 
 def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) -> SiteFile:
@@ -80,7 +65,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
                 "writes site files"
             )
     own = [*fields.keys_of(Settings), *fields.keys_of(Options)]
-    known = [*own, "aim", *learner.OWNERS, "features", "tickets", "neighbours"]
+    known = [*own, *learner.OWNERS, "features", "tickets", "neighbours"]
     nested = [*DEFAULTS, *(f"tickets.{key}" for key in fields.keys_of(TicketLimits))]
     fields.refuse_unknown("", values, known, nested)
     settings = _placed(fields.build("", Settings, values), path)
@@ -92,10 +77,9 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
     _refuse_repeats("arms", map(name_key, names), "name")
     features = _features(fields.as_table("features", values.get("features", {})))
     usual = DEFAULTS | WITH_FEATURES if features else DEFAULTS
-    aim = fields.build("", _Aimed, {**kept, **values}).aim
     spec, sigma2, notes = _learner(values, {**usual, **kept})
     privacy, diameter = spec.privacy, spec.algorithm.diameter
-    options = fields.build("", Options, values)
+    options = fields.build("", Options, {**kept, **values})
     tickets = _table("tickets", TicketLimits, values.get("tickets", {}))
     tables = [options.warm_start] if isinstance(options.warm_start, Path) else options.warm_start
     site = SiteFile(
@@ -111,7 +95,6 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         spec.learner.label,
         spec.recipe,
         spec.recipe.values,
-        aim,
         (1 if diameter is None else diameter, sigma2),
         Mixing("conserving", "averaged", "lossy", **vars(replace(spec.messages, timeout=None))),
         privacy.own_noise(spec.recipe, features),
@@ -217,10 +200,8 @@ def refuse_what_is_not_live(spec: Learner, declared: Block, directed: bool = Fal
 
 def _table(place: str, owner: type[T], table: Any) -> T:
     kind: type = owner
-    known = list(fields.keys_of(kind))
-    _refuse_misplaced(place, fields.as_table(place, table), known)
-    fields.refuse_unknown(place, table, known)
-    return fields.build(place, owner, table)
+    _refuse_misplaced(place, fields.as_table(place, table), list(fields.keys_of(kind)))
+    return fields.read(place, owner, table)
 
 
 def _refuse_misplaced(place: str, table: dict[str, Any], own: list[str]) -> None:

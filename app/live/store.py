@@ -14,7 +14,7 @@ from typing import Any
 import filelock
 
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.files import write_whole
+from fedftrl.base.files import trying_to, write_whole
 from fedftrl.base.packing import pack, unpack
 from fedftrl.live.journal import Entry, Journal
 
@@ -76,11 +76,9 @@ class Store:
 
     def _new_seal(self) -> list[float]:
         seal = self._folder / f"seal-{self._seals + 1}"
-        try:
+        with trying_to("write", self._folder):
             seal.touch(0o600)
             return [self._seals + 1, *_marks(seal), _booted()]
-        except OSError as error:
-            raise self._failure(error) from None
 
     def entries(
         self, saved: dict[str, Any], read: Callable[[bytes], tuple[list[Entry], str | None]]
@@ -105,15 +103,13 @@ class Store:
         try:
             self._journal.add(entries)
         except OSError as error:
-            raise self._failure(error) from None
+            raise RunError(f"{self._folder}: cannot write: {error.strerror or error}") from None
 
     def place(self) -> dict[str, int]:
         """For `save`. Call it at the moment at which the state is taken."""
         if self._journal is None or (self._named and self._journal.size):
-            try:
+            with trying_to("write", self._folder):
                 journal = Journal(self._path(self._number + 1))
-            except OSError as error:
-                raise self._failure(error) from None
             if self._journal is not None:
                 self._journal.close()
             self._journal, self._number = journal, self._number + 1
@@ -149,13 +145,8 @@ class Store:
 
     @staticmethod
     def _read(path: Path) -> bytes:
-        try:
+        with trying_to("read", path, InputError):
             return path.read_bytes()
-        except OSError as error:
-            raise InputError(f"{path}: cannot read: {error.strerror}") from None
-
-    def _failure(self, error: OSError) -> RunError:
-        return RunError(f"{self._folder}: cannot write: {error.strerror or error}")
 
 
 def _marks(path: Path) -> list[int]:

@@ -1,15 +1,13 @@
 """What goes wrong at a site, and what its reports show of how it is being used."""
 
-import logging
 import math
 from collections import defaultdict
 
 from fedftrl.base.errors import InputError, RunError
+from fedftrl.live import log
 from fedftrl.live.arms import KEY_MASK
 from fedftrl.live.site import SiteFile
 from fedftrl.live.tickets import TicketError
-
-log = logging.getLogger("fedftrl.live")
 
 _ENOUGH = 30
 """Reports, before they are judged."""

@@ -16,20 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fedftrl.agents import waiting
 from fedftrl.agents.algorithm import Feedback, Requests
 from fedftrl.agents.host import Host
 from fedftrl.agents.privacy.contexts import ContextNoise
-from fedftrl.agents.waiting import (
-    ARM,
-    LOSS,
-    PROBABILITY,
-    REPORTED,
-    REST,
-    TIME,
-    Numbered,
-    Waiting,
-    as_feedback,
-)
+from fedftrl.agents.waiting import ARM, LOSS, PROBABILITY, REPORTED, REST, TIME
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Dice, Law, derive_key
 from fedftrl.base.packing import restore
@@ -75,7 +66,7 @@ class Ticks(Host[Holdings]):
         self._site, self.arms, self._tick_s = site, arms, site.settings.tick_ms / 1000
         self._width = site.learnt_features
         shortest, revises = _SHORTEST_WAIT_S / self._tick_s, self.algorithm.revises
-        self.waiting = Waiting(self.block, 1 + self._width, site.noise, shortest, revises)
+        self.waiting = waiting.Waiting(self.block, 1 + self._width, site.noise, shortest, revises)
         self._waiting_memory = self.waiting.memory()
         # A secret serves one start, or a restored backup would put the same noise on two sums.
         for memory in self.memory.get("privacy", {}), self._waiting_memory.get("delays", {}):
@@ -165,20 +156,20 @@ class Ticks(Host[Holdings]):
         self.outcomes += len(due)
         return self._feedback(due, late=False)._replace(unseen=self.waiting.unseen())
 
-    def _numbered(self, events: list[tuple[Any, ...]], columns: list[int]) -> Numbered:
+    def _numbered(self, events: list[tuple[Any, ...]], columns: list[int]) -> waiting.Numbered:
         """Each event has a serial, an arm, those columns and a context."""
         table = np.zeros((len(events), REST + 1 + self._width))
         if not events:
-            return Numbered(np.empty(0, dtype=np.int64), table)
+            return waiting.Numbered(np.empty(0, dtype=np.int64), table)
         flat, width = list(chain.from_iterable(events)), len(events[0])
         serials, marks = (np.array(flat[field::width], dtype=np.int64) for field in (0, 1))
         table[:, ARM], table[:, _GROUP] = marks & KEY_MASK, marks >> KEY_BITS
         for field, column in enumerate([*columns, *range(_GROUP + 1, table.shape[1])], 2):
             table[:, column] = flat[field::width]
-        return Numbered(serials, table)
+        return waiting.Numbered(serials, table)
 
     def _feedback(self, table: Floats, late: bool) -> Feedback:
-        feedback = as_feedback(np.delete(table, _GROUP, axis=1), self._width)
+        feedback = waiting.as_feedback(np.delete(table, _GROUP, axis=1), self._width)
         feedback = feedback._replace(arms=(arms := self.arms.numbered(table[:, ARM])))
         if not len(table):
             return feedback
@@ -262,10 +253,8 @@ class Ticks(Host[Holdings]):
             holding.start_alone()
         self.ticks, self.age, *pace = saved["counts"]
         self._pace.restore(pace)
-        waiting = saved.get("waiting", {})
-        restore(
-            {name: own for name, own in self._waiting_memory.items() if name in waiting}, waiting
-        )
+        stored = saved.get("waiting", {})
+        restore({name: own for name, own in self._waiting_memory.items() if name in stored}, stored)
         if (holdout := saved.get("holdout")) and holdout[0] == self._site.holdout:
             self.tally.groups[:] = holdout[1]
         if (span := saved.get("memory_ticks", self._span)) != self._span:

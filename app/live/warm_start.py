@@ -1,7 +1,6 @@
 """A warm start: a site learns from a table of earlier outcomes, under its own privacy noise."""
 
 import hashlib
-import logging
 import os
 from pathlib import Path
 
@@ -9,12 +8,11 @@ import numpy as np
 
 from fedftrl.base.contents import MAX_FILE_BYTES, read_bytes, stamp
 from fedftrl.base.errors import InputError, printable
+from fedftrl.live import log
 from fedftrl.live.arms import arm_key
 from fedftrl.live.decisions import FIRST_LINE, HEADER
 from fedftrl.live.site import SiteFile
 from fedftrl.live.ticks import Events, Ticks
-
-log = logging.getLogger("fedftrl.live")
 
 _IN_A_ROUND, _MOST_ROUNDS = 20, 2000
 _UNPACKED = 20
@@ -60,11 +58,8 @@ def _learn(host: Ticks, site: SiteFile, paths: list[Path]) -> None:
     if not known.any():
         raise InputError(f"{table.source}: it has none of the site's arms")
     if others := ", ".join(rows["name"].filter(~known).unique(maintain_order=True)):
-        log.warning(
-            "%s: the site has no arm %.200s; those rows are passed over",
-            table.source,
-            printable(others),
-        )
+        said = "%s: the site has no arm %.200s; those rows are passed over"
+        log.warning(said, table.source, printable(others))
     outcomes = outcomes[known & (reported | (silent is not None))]
     if not table.timed:  # it may be sorted by arm, and arms are compared within each round
         np.random.default_rng(0).shuffle(outcomes)

@@ -5,7 +5,6 @@ only losses of which no neighbour has heard, and neither playing it again nor lo
 loss in two batches.
 """
 
-import logging
 import random
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -17,8 +16,8 @@ import numpy as np
 
 from fedftrl.agents.maths import ridge
 from fedftrl.base.contents import stamp
-from fedftrl.base.errors import InputError, RunError
-from fedftrl.live import journal, protocol
+from fedftrl.base.errors import InputError, RunError, reworded
+from fedftrl.live import journal, log, protocol
 from fedftrl.live.arms import Arms
 from fedftrl.live.decisions import DecisionLog
 from fedftrl.live.estimates import own_beliefs, standings
@@ -37,8 +36,6 @@ from fedftrl.live.ticks import Events, Ticks
 from fedftrl.live.users import Salt
 from fedftrl.live.warm_start import warm_up
 from fedftrl.migrations.sites import read_journal
-
-log = logging.getLogger("fedftrl.live")
 
 _REREAD_S = 1.0
 _FRAMES_AT_ONCE = 1000
@@ -126,10 +123,8 @@ class Worker:
             return
         host, promised = self.host, stronger_promise(self.site, saved)
         old = Ticks(replace(self.site, noise=promised), host.arms) if promised else host
-        try:
+        with reworded(f"{self._store.file}: "):
             old.restore(saved["host"])
-        except InputError as error:
-            raise InputError(f"{self._store.file}: {error}") from None
         self._saved_releases = old.releases
         if self.site.listen:
             self.neighbourhood.site_counter.ages = saved["site_hashes"]

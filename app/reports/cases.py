@@ -278,7 +278,8 @@ def _told_apart(cases: list[Case], shown: Callable[[Path], object]) -> list[Case
     differing = [key for key in keys if _differs(key, leaves)]
     named = []
     for case, own in zip(cases, leaves, strict=True):
-        values = {key: own.get(key) for key in differing if not _in_variant(key, case)}
+        free = [k for k in differing if not any(is_under(k, table) for table in case.variant_keys)]
+        values = {key: own.get(key) for key in free}
         for key in values.keys() & {"algorithm.name", "environment.kind"}:
             values[key] = getattr(case.first, key.partition(".")[0])  # a plug-in's, less its folder
         named.append(replace(case, values=values))
@@ -289,10 +290,6 @@ def _told_apart(cases: list[Case], shown: Callable[[Path], object]) -> list[Case
         else replace(case, variant=f"{case.variant or ''} {shown(case.runs[0].folder)}".strip())
         for case in named
     ]
-
-
-def _in_variant(key: str, case: Case) -> bool:
-    return any(is_under(key, own) for own in case.variant_keys)
 
 
 def _leaves(spec: dict[str, Any], open_faults: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from fedftrl.base.errors import InputError, quantity, suggestion
+from fedftrl.base.errors import InputError, quantity, some, suggestion
 from fedftrl.base.files import fresh_folder
 from fedftrl.plots.pens import colours
 from fedftrl.reports import tables
@@ -75,7 +75,7 @@ def report(
     if unused := sorted({*options.labels, *options.math} - wording.asked):
         notes.append(f"[report] has labels for what no figure or table names: {', '.join(unused)}.")
     first = stored[0].resolve().name if stored[0] else cases[0].first.algorithm
-    title = f"Report on {first}" + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    title = f"Report on {some([first, *paths[1:]], 1)}"
     notes += _caveats(cases, panels)
     return write_report(home or fresh_folder(), title, _lead(cases, panels), notes, sections)
 
@@ -137,8 +137,7 @@ def _lead(cases: list[Case], panels: list[Panel]) -> list[str]:
     runs = [run for case in cases for run in case.runs]
 
     def listed(field: str) -> str:
-        values = list(dict.fromkeys(str(getattr(run.summary, field)) for run in runs))
-        return ", ".join(values[:8]) + (", …" if len(values) > 8 else "")
+        return some(list(dict.fromkeys(getattr(run.summary, field) for run in runs)), 8)
 
     what = "reward missed" if cases[0].first.values == "rewards" else "extra global loss"
     best = " or, in other cases, ".join(dict.fromkeys(map(_yardstick, cases)))

@@ -12,16 +12,9 @@ import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Floats
+from fedftrl.reports import intervals
 from fedftrl.reports.cases import Case
-from fedftrl.reports.intervals import (
-    Interval,
-    interval,
-    is_tied,
-    number,
-    paired_difference,
-    regret_of,
-    with_worst,
-)
+from fedftrl.reports.intervals import Interval, interval, regret_of, with_worst
 from fedftrl.reports.panels import Panel, all_lines
 from fedftrl.reports.stored import METRIC
 from fedftrl.reports.words import worded, words
@@ -76,7 +69,7 @@ def _text(cell: Cell) -> str:
     if isinstance(cell, str):
         return words(cell)
     if isinstance(cell, float):
-        return number(cell)
+        return intervals.number(cell)
     return f"{cell:,}" if isinstance(cell, int) else "\n".join(cell.parts)
 
 
@@ -193,7 +186,9 @@ def comparison_table(panels: list[Panel]) -> Table:
         columns.append([finals.get(name) for name in names])
         _, best = min(panel.lines, key=lambda line: finals[line[0]].mean)
         if all(case.is_like(best) for case in panel.cases):
-            bold |= {(names.index(n), place) for n, case in panel.lines if is_tied(case, best)}
+            bold |= {
+                (names.index(n), place) for n, case in panel.lines if intervals.is_tied(case, best)
+            }
     return Table(
         "comparison",
         f"Final {best.measure} regret. {reading(best)} Bold marks each column's best, and those "
@@ -209,7 +204,7 @@ def difference_table(panels: list[Panel]) -> Table:
     for panel in panels:
         (reference_name, reference), *others = panel.lines
         for _, case in others:
-            if found := paired_difference(case, reference):
+            if found := intervals.paired_difference(case, reference):
                 side = "lower" if found.high < 0 else "higher" if found.low > 0 else "unclear"
                 rows.append((case.name, reference_name, found.seeds, found, side))
     first = panels[0].cases[0]

@@ -9,12 +9,13 @@ import tomli_w
 
 from fedftrl.base.errors import InputError, reworded, suggestion
 from fedftrl.base.files import write_whole
+from fedftrl.base.limits import MAX_NEIGHBOURS
 from fedftrl.base.names import name_key
 from fedftrl.environments.stochastic import numbered
 from fedftrl.environments.traffic import FeedbackOptions
 from fedftrl.live import keys
 from fedftrl.live.addresses import Address
-from fedftrl.live.site import MAX_NEIGHBOURS, Settings
+from fedftrl.live.site import Settings
 from fedftrl.live.site_reader import DEFAULTS, WITH_FEATURES, read_site, refuse_what_is_not_live
 from fedftrl.spec.document import Document
 from fedftrl.spec.fields import filled

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.files import partial_of, through_a_link
+from fedftrl.base.errors import InputError
+from fedftrl.base.files import partial_of, through_a_link, trying_to
 from fedftrl.runs.files import outputs, read_json
 
 PAGE = "report.html"
@@ -118,11 +118,9 @@ def _present(folder: Path, names: Iterable[str]) -> list[str]:
 
 def remove(folder: Path, names: Collection[str]) -> None:
     for name in _present(folder, names):
-        try:
+        with trying_to("remove", folder / name):
             partial_of(folder / name).unlink(missing_ok=True)
             (folder / name).unlink()
-        except OSError as error:
-            raise RunError(f"{folder / name}: cannot remove: {error.strerror}") from None
     prune(folder, names)
 
 

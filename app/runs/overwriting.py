@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.files import refuse_to_replace, sync_folder, write_together
+from fedftrl.base.errors import InputError
+from fedftrl.base.files import refuse_to_replace, sync_folder, trying_to, write_together
 from fedftrl.runs import contents
 
 _ASIDE = ".fedftrl-replaced-"
@@ -94,12 +94,10 @@ def _bring_back(aside: Path, folder: Path) -> None:
 
 
 def _move(names: Collection[str], source: Path, target: Path) -> None:
-    try:
-        for name in names:
+    for name in names:
+        with trying_to("move", source / name):
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).replace(target / name)
             if name in contents.RECORDS:
                 sync_folder(target)
-    except OSError as error:
-        raise RunError(f"{source / name}: cannot move: {error.strerror}") from None
     contents.prune(source, names)

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
-from fedftrl.base.errors import InputError, shown, suggestion
+from fedftrl.base.errors import InputError, reworded, shown, suggestion
+from fedftrl.base.limits import Agents
 from fedftrl.base.names import name_key
 from fedftrl.spec.fields import keys_of
-from fedftrl.topology.faults.fault import Agents
-
-_NAMES_LISTED = 12
 
 
 def with_numbers(
@@ -19,10 +17,8 @@ def with_numbers(
     def numbered(key: str, value: Any) -> Any:
         if not isinstance(value, list):
             return value
-        try:
+        with reworded(f"{place}.{key}: " if key else ""):
             return [number_of(v) if isinstance(v, str) else numbered("", v) for v in value]
-        except InputError as error:
-            raise InputError(f"{place}.{key}: {error}" if key else error) from None
 
     keys = [key for key, hint in keys_of(kind).items() if key in table and _holds_agents(hint)]
     return table | {key: numbered(key, table[key]) for key in keys}
@@ -49,7 +45,5 @@ class AgentNames:
             return found[0]
         hint = "these agents have no names, so give numbers, without quotes"
         if self._agents:
-            hint = suggestion(name, self._agents)
-        if len(self._agents) > _NAMES_LISTED and hint.startswith("choose"):
-            hint = f"their names are like {shown(next(iter(self._agents)))}"
+            hint = suggestion(name, self._agents, most=12)
         raise InputError(f"there is no agent {shown(name)}; {hint}")

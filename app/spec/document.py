@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fedftrl.base.contents import read_text
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, reworded
 from fedftrl.base.plugins import HELD, hold, names_a_plugin
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -71,10 +71,8 @@ class Document:
         """A copy with these dotted keys set. Paths among the values are relative to `base`."""
         tree = copy.deepcopy(self.values)
         for key, value in values.items():
-            try:
+            with reworded(f"{place} {key}: "):
                 _assign(tree, key, anchored(key, _plain(value), base))
-            except InputError as error:
-                raise InputError(f"{place} {key}: {error}") from None
         overridden = {**self.overridden, **dict.fromkeys(values, place)}
         return replace(self, values=tree, overridden=overridden)
 
@@ -111,6 +109,16 @@ def anchored(key: str, value: Any, base: Path) -> Any:
         or (key in ("algorithm.name", "environment.kind") and names_a_plugin(value))
     )
     return str(base / os.path.expanduser(value)) if is_path else value  # noqa: PTH111
+
+
+def dotted(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted key without quotes as nested tables. This joins it up again."""
+    for step, value in table.items():
+        key = above + step
+        if isinstance(value, dict) and value and key != "engine.placement":
+            yield from dotted(value, f"{key}.")
+        else:
+            yield key, value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from fedftrl.base.errors import InputError, suggestion
+from fedftrl.base.errors import InputError, reworded, suggestion
 from fedftrl.base.limits import Needs, Unread, unread
 
 T = TypeVar("T")
@@ -76,10 +76,15 @@ def build(place: str, owner: type[T], table: Mapping[str, Any]) -> T:
         required = field.default is field.default_factory is dataclasses.MISSING
         if required and field.init and field.name not in values:
             raise InputError(f"{_join(place, field.name)}: this key is missing")
-    try:
+    with reworded(_join(place, "")):
         return owner(**values)
-    except InputError as error:
-        raise InputError(_join(place, str(error))) from None
+
+
+def read(place: str, owner: type[T], table: Any) -> T:
+    """A table whose keys all belong to `owner`."""
+    kind: type = owner
+    refuse_unknown(place, as_table(place, table), keys_of(kind))
+    return build(place, owner, table)
 
 
 def choose(place: str, name: Any, known: Iterable[str]) -> str:

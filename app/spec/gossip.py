@@ -1,5 +1,6 @@
 """How the agents of one run gossip, given its keys, its graph and its faults."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -8,17 +9,21 @@ import numpy as np
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.channels import Average, Sum
 from fedftrl.agents.gossip.mixing import Messages, Mixing, RecordsScheme, Scheme
-from fedftrl.base.errors import InputError
+from fedftrl.base.arrays import Ints
+from fedftrl.base.errors import InputError, whose
 from fedftrl.base.limits import MAX_AGENTS_FLOODING, unread
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec import combinations as can
 from fedftrl.spec.budget import cuts, on_the_budget
 from fedftrl.spec.learner import AnyAlgorithm, Privacy
-from fedftrl.spec.privacy import on_the_exposed, settle_privacy
-from fedftrl.spec.waves import settle_waves
+from fedftrl.spec.privacy import CURES_FOR_EXPOSURE, on_the_exposed, settle_privacy
+from fedftrl.topology.crowds import key_pairs
 from fedftrl.topology.faults.lie import Lie
+from fedftrl.topology.links import split_links
+from fedftrl.topology.survivors import surviving_trees
 
 _LEAST_TIMEOUT = 16
+_MOST_TREES, _MOST_BYTES_OF_HISTORY = 1000, 10**9
 
 
 def settle_gossip(
@@ -29,10 +34,8 @@ def settle_gossip(
     world, weights, graph = plan.world, plan.network.weights, plan.network.graph
     if weights is not None and abs(weights - weights[graph.opposites]).max(initial=0) > 1e-9:
         world = replace(world, symmetric=False)
-    one_way, changing = (
-        graph.arcs is not None,
-        graph.contacts is not None or plan.presence is not None,
-    )
+    one_way = graph.arcs is not None
+    changing = graph.contacts is not None or plan.presence is not None
     unfit_for_plain = lossy or one_way or (changing and not world.symmetric)
     # Gossip every few rounds leaves agents far apart, while one exact sum brings them together.
     rare = plan.recipe.kind.talks_every > 1 and messages.every > 1
@@ -64,7 +67,7 @@ def settle_gossip(
         world = replace(world, diameter=needed)
     plan = settle_privacy(replace(plan, world=world, mixing=mixing), privacy)
     if mixing.scheme == "exact" and plan.declared.channels:
-        plan, on_waves = settle_waves(plan, privacy.may_expose, stored)
+        plan, on_waves = _settle_waves(plan, privacy.may_expose, stored)
         notes += on_waves
     return plan, notes + on_the_exposed(plan, privacy)
 
@@ -140,3 +143,53 @@ def _records(plan: Plan, asked: Literal["auto"] | RecordsScheme) -> RecordsSchem
 def _needed_by_the_tree(plan: Plan) -> int:
     """The least D with which every agent has each sum by the round in which it is due."""
     return 2 * plan.network.tree.height - 2
+
+
+def _settle_waves(plan: Plan, may_expose: bool, stored: bool) -> tuple[Plan, list[str]]:
+    world, mixing, wired = plan.world, plan.mixing, plan.wired
+    length = 2 * wired.tree.height
+    notes = []
+    if 2 * length > world.rounds:
+        notes.append(
+            f"a wave takes about {length:,} rounds on this graph, and the run has "
+            f"{world.rounds:,}; agents hear nothing of each other before the first total comes"
+        )
+    if not any(fault.harms for fault in plan.faults) and plan.presence is None:
+        return plan, notes
+    (links,) = split_links(wired, plan.pairing, [plan.everyone])
+    effects = plan.effects(links, wired.graph)
+    keyed = key_pairs(wired) if mixing.masks and not may_expose else None
+    per_tree = 32 * world.agents * sum(c.value.shape[1] for c in plan.declared.channels)
+    most = min(_MOST_TREES, max(2, _MOST_BYTES_OF_HISTORY // per_tree))
+    assert mixing.timeout is not None
+    trees, alone = surviving_trees(
+        wired, world.rounds, mixing.timeout, effects, plan.presence, keyed, most
+    )
+    # If a wave is given up, a share of an average is sent again, while that of a sum is dropped.
+    resends = any(isinstance(channel, Average) for channel in plan.declared.channels)
+    if keyed is not None and resends and len(trees) > 1 and not stored:
+        raise InputError(
+            f"privacy.masks: in round {trees[1].first:,} these faults make agents give up a wave "
+            "and send their shares again, which can show a partial sum to the root or to an agent "
+            "that cuts the graph; add noise with privacy.epsilon, or accept it with "
+            "privacy.allow_exposed = true"
+        )
+    plan = replace(plan, network=replace(plan.network, survivors=tuple(trees)))
+    lengths = np.diff([tree.first for tree in trees], append=world.rounds + 1)
+    idle = sum(n for n, tree in zip(lengths, trees, strict=True) if not tree.height)
+    if keyed is not None and 2 * idle > world.rounds:
+        raise InputError(
+            f"privacy.masks: in {idle:,} of {world.rounds:,} rounds, these faults leave no agents "
+            f"who could sum with none of them exposed; {CURES_FOR_EXPOSURE}"
+        )
+    return plan, [*notes, *_left_out(plan, alone, 2 * mixing.timeout, masked=keyed is not None)]
+
+
+def _left_out(plan: Plan, alone: Ints, usual: int, masked: bool) -> Iterator[str]:
+    """Any agent that returns is left out for the `usual` rounds at most, which needs no note."""
+    if agents := np.flatnonzero(alone > usual).tolist():
+        why = "it is cut off from the largest part" + (", or would be exposed" if masked else "")
+        yield (
+            f"exact sums go on without {whose(agents, plan.agent_names)} in up to "
+            f"{alone.max():,} of {plan.world.rounds:,} rounds: an agent is left out while {why}"
+        )

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedftrl.base.errors import InputError
+from fedftrl.base.errors import InputError, whose
 from fedftrl.coordinator.plan import Plan
 from fedftrl.spec.learner import Privacy
 
-_MOST_NAMED = 20
 CURES_FOR_EXPOSURE = (
     "use a graph with more links, add noise with privacy.epsilon, or accept it with "
     "privacy.allow_exposed = true"
@@ -45,15 +44,8 @@ def on_the_exposed(plan: Plan, privacy: Privacy) -> list[str]:
 
 
 def _hide_nothing(plan: Plan, exposed: list[int]) -> str:
-    who = named(plan, exposed)
+    who = whose(exposed, plan.agent_names, 20)
     return f"masks hide nothing of {who}: an agent with one neighbour is exposed to it"
-
-
-def named(plan: Plan, agents: list[int]) -> str:
-    names = [plan.agent_names[v] if plan.agent_names else str(v) for v in agents[:_MOST_NAMED]]
-    more = len(agents) - len(names)
-    rest = f" and {more:,} more" if more else ""
-    return f"{'agents' if len(names) > 1 else 'agent'} {', '.join(names)}{rest}"
 
 
 def exposed_agents(plan: Plan) -> list[int]:

@@ -1,7 +1,6 @@
 """`[report]`: how figures and tables look. It changes no run."""
 
 import re
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -9,6 +8,7 @@ from annotated_types import Interval
 
 from fedftrl.base.errors import InputError
 from fedftrl.spec import fields
+from fedftrl.spec.document import dotted
 
 Scale = Literal["auto", "linear", "log"]
 NAMED = ("labels", "math", "colours")
@@ -39,18 +39,9 @@ def read_report(table: Any) -> dict[str, Any]:
     """The keys that were typed, checked."""
     fields.refuse_unknown("report", fields.as_table("report", table), fields.keys_of(Report))
     for key in table.keys() & NAMED:
-        table = table | {key: dict(_joined(fields.as_table(f"report.{key}", table[key])))}
+        table = table | {key: dict(dotted(fields.as_table(f"report.{key}", table[key])))}
     report = fields.build("report", Report, table)
     return {key: getattr(report, key) for key in table}
-
-
-def _joined(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a dotted name without quotes as nested tables."""
-    for step, value in table.items():
-        if isinstance(value, dict):
-            yield from _joined(value, f"{above}{step}.")
-        else:
-            yield above + step, value
 
 
 def _check_mathematics(place: str, label: str) -> None:

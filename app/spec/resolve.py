@@ -10,7 +10,7 @@ import numpy as np
 from fedftrl.agents.algorithm import World
 from fedftrl.agents.maths.ridge import refuse_too_wide
 from fedftrl.base.arrays import Ints
-from fedftrl.base.errors import InputError, shown
+from fedftrl.base.errors import InputError, reworded, shown
 from fedftrl.base.limits import MAX_LINKS_WITH_MESSAGES, MAX_ROUNDS
 from fedftrl.base.names import name_key, stray_name
 from fedftrl.coordinator.footprint import refuse_too_large
@@ -217,10 +217,8 @@ def _names(graph: Graph, sizes: DataSizes, order: Ints) -> tuple[str, ...] | Non
 def _faults(spec: Spec, graph: Graph, rounds: int) -> list[Fault]:
     faults: list[Fault] = [choice.parameters for choice in spec.faults]
     for number, fault in enumerate(faults):
-        try:
+        with reworded(f"faults.{number}."):
             fault.check(graph, rounds)
-        except InputError as error:
-            raise InputError(f"faults.{number}.{error}") from None
     if spec.replay.journal:
         faults.append(read_journal(spec.replay.journal, graph, rounds))
     return faults

@@ -67,9 +67,7 @@ class TunedOn:
 
 
 def tuned_seeds(values: Mapping[str, Any]) -> list[int]:
-    table = fields.as_table("tuned", values.get("tuned", {}))
-    fields.refuse_unknown("tuned", table, fields.keys_of(TunedOn))
-    return fields.build("tuned", TunedOn, table).seeds
+    return fields.read("tuned", TunedOn, values.get("tuned", {})).seeds
 
 
 @dataclass(frozen=True)
@@ -112,6 +110,7 @@ class Spec(Learner):
         """The spec with every default written out."""
         table = fields.filled
         own, taken = table(self.learner.parameters), fields.values_of(self.learner.parameters)
+        listed = [{"kind": fault.name} | table(fault.parameters) for fault in self.faults]
         return {
             "rounds": rounds,
             "seed": self.general.seed,
@@ -137,11 +136,7 @@ class Spec(Learner):
             "privacy": table(self.privacy),
             "output": table(self.output),
             **({"report": self.report} if self.report else {}),
-            **(
-                {"faults": [{"kind": f.name} | table(f.parameters) for f in self.faults]}
-                if self.faults
-                else {}
-            ),
+            **({"faults": listed} if listed else {}),
         }
 
     def refilled(self) -> dict[str, Any]:
@@ -249,14 +244,13 @@ def _faults(tables: Any) -> list[Selection]:
                 f"{place}.kind: this key is missing; choose from {', '.join(faults.KINDS)}"
             )
         name = fields.choose(f"{place}.kind", table["kind"], faults.KINDS)
-        chosen.append(_fault(place, name, table, lambda _: 0))
+        own = {key: value for key, value in table.items() if key != "kind"}
+        chosen.append(_fault(place, name, own, lambda _: 0))
     return chosen
 
 
 def _fault(
     place: str, name: str, table: dict[str, Any], number_of: Callable[[str], int]
 ) -> Selection:
-    kind: type = faults.KINDS[name]
-    fields.refuse_unknown(place, table, ["kind", *fields.keys_of(kind)])
-    numbered = with_numbers(place, kind, table, number_of)
-    return Selection(name, fields.build(place, kind, numbered), typed=table)
+    numbered = with_numbers(place, faults.KINDS[name], table, number_of)
+    return Selection(name, fields.read(place, faults.KINDS[name], numbered), typed=table)

@@ -13,9 +13,9 @@ from fedftrl.base.errors import InputError
 from fedftrl.base.limits import Seed
 from fedftrl.runs.files import is_under
 from fedftrl.spec import fields
-from fedftrl.spec.document import SECTIONS, Document
+from fedftrl.spec.document import SECTIONS, Document, dotted
 from fedftrl.sweeps.naming import case_name, shown
-from fedftrl.tuning.design import dotted, is_overridden
+from fedftrl.tuning.design import is_overridden
 from fedftrl.workers.tasks import local_by_default
 
 MAX_RUNS = 100_000
@@ -151,8 +151,7 @@ def _variants(tables: Any) -> list[_Variant]:
     variants = []
     for number, table in enumerate(tables):
         place = f"sweep.variants.{number}"
-        fields.refuse_unknown(place, fields.as_table(place, table), ["label", "set", "tune"])
-        variant = fields.build(place, _Variant, {"set": {}} | table)
+        variant = fields.read(place, _Variant, {"set": {}} | fields.as_table(place, table))
         variants.append(replace(variant, set=dict(dotted(variant.set))))
         for key in variants[-1].set:
             _check_key(f"{place}.set", key)

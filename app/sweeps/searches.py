@@ -12,13 +12,7 @@ from fedftrl.spec.sections import Spec, tuned_seeds
 from fedftrl.sweeps.design import Combination, Design
 from fedftrl.sweeps.record import RECORD as SWEEP
 from fedftrl.sweeps.record import Record
-from fedftrl.tuning.design import (
-    plan_search,
-    read_tune,
-    refuse_stray_ranges,
-    tunable,
-    why_no_search,
-)
+from fedftrl.tuning import design as tuning
 from fedftrl.tuning.record import RECORD, Search, with_constants
 from fedftrl.tuning.tuning import carry_out
 from fedftrl.workers.pool import Pool
@@ -29,7 +23,7 @@ class Searches:
         self.planned: dict[str, Search] = {}
         """The searches, by their folder within the sweep's."""
         self.notes: dict[str, None] = {}
-        self._base, self._tune = design.base, read_tune(design.base)
+        self._base, self._tune = design.base, tuning.read_tune(design.base)
         self._places: dict[str | None, str | None] = {None: None}
         self._distinct: dict[str, str] = {}
         self._keys: set[str] = set()
@@ -37,21 +31,22 @@ class Searches:
     def place(self, number: int, case: Combination, spec: Spec, setup: Setup) -> str | None:
         """The folder of the search whose constants this case gets, if there is one."""
         if case.tuned_as not in self._places:
-            self._keys |= tunable(spec).keys()
+            self._keys |= tuning.tunable(spec).keys()
             place = None
-            search, notes = plan_search(self._tune, spec, setup)
+            search, notes = tuning.plan_search(self._tune, spec, setup)
             if search:
                 place = self._distinct.setdefault(search.identity(), f"tuning/case-{number}")
                 self.planned.setdefault(place, search)
                 self.notes |= dict.fromkeys(notes)
             else:
-                self.notes[f"{case.variant or 'a case'} is not tuned: {why_no_search(spec)}"] = None
+                why = tuning.why_no_search(spec)
+                self.notes[f"{case.variant or 'a case'} is not tuned: {why}"] = None
             self._places[case.tuned_as] = place
         return self._places[case.tuned_as]
 
     def check(self, reported: list[int]) -> None:
         if self._keys:
-            refuse_stray_ranges(self._tune, self._base, self._keys)
+            tuning.refuse_stray_ranges(self._tune, self._base, self._keys)
         if self.planned and (both := sorted(set(reported) & set(self._tune.seed_list))):
             with self._base.blamed():
                 raise InputError(

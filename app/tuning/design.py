@@ -1,6 +1,6 @@
 """Reads `[tune]`, and works out which of an algorithm's keys are searched, where, and on what."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -12,7 +12,7 @@ from fedftrl.base.limits import Range, Seed
 from fedftrl.runs.files import is_under
 from fedftrl.runs.folder import fingerprints
 from fedftrl.spec import fields
-from fedftrl.spec.document import SECTIONS, Document, anchored
+from fedftrl.spec.document import SECTIONS, Document, anchored, dotted
 from fedftrl.spec.learner import AnyAlgorithm
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import Spec, parse
@@ -45,9 +45,7 @@ class Tune:
 
 def read_tune(document: Document) -> Tune:
     with document.blamed():
-        table = fields.as_table("tune", document.values.get("tune", {}))
-        fields.refuse_unknown("tune", table, fields.keys_of(Tune))
-        tune = fields.build("tune", Tune, table)
+        tune = fields.read("tune", Tune, document.values.get("tune", {}))
         if len(set(tune.seed_list)) < len(tune.seed_list):
             raise InputError("tune.seeds: a seed is listed twice")
         return tune
@@ -124,8 +122,7 @@ def _declared(spec: Spec) -> dict[str, Range]:
 
 def _space(place: str, given: Any) -> Space:
     if isinstance(given, dict):
-        fields.refuse_unknown(place, given, fields.keys_of(Range))
-        return fields.build(place, Range, given)
+        return fields.read(place, Range, given)
     if not (isinstance(given, list) and given) or any(isinstance(v, list | dict) for v in given):
         raise InputError(f"{place}: write {{low = 0.01, high = 10}}, or a list of values to try")
     return given
@@ -212,16 +209,6 @@ def _read_environment(place: str, entry: Any) -> tuple[str | None, dict[str, Any
     fields.refuse_unknown(place, sections, ["label", *_MAY_DIFFER])
     whole = {"environment": changes.pop("environment")} if "environment" in changes else {}
     return label, whole | dict(dotted(changes))
-
-
-def dotted(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a dotted key without quotes as nested tables. This joins it up again."""
-    for step, value in table.items():
-        key = above + step
-        if isinstance(value, dict) and value and key != "engine.placement":
-            yield from dotted(value, f"{key}.")
-        else:
-            yield key, value
 
 
 def is_overridden(document: Document, key: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.coordinator.nodes import Node, listed_nodes, survey
 from fedftrl.coordinator.ray_session import ray, ray_session
-from fedftrl.workers.tasks import Ended, Prepare, Task, attempt, store
+from fedftrl.workers.tasks import Ended, Prepare, Task, attempt, make, store
 
 _SURVEY_S = 25
 _POLL_S = 5
@@ -34,7 +34,7 @@ def on_ray(
 def _on_actors(tasks: list[Task], prepare: Prepare) -> Generator[Ended]:
     """These runs are timed, so none shares the machine with another."""
     for task in tasks:
-        yield task, store(attempt(prepare(task)), task.folder)
+        yield task, make(prepare(task), task.folder)
 
 
 def _as_tasks(

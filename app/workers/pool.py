@@ -18,17 +18,7 @@ from loky import ProcessPoolExecutor, cpu_count
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.system import WINDOWS, free_memory
-from fedftrl.workers.tasks import (
-    Ended,
-    Prepare,
-    Ready,
-    Regrets,
-    Task,
-    attempt,
-    cause,
-    preparer,
-    store,
-)
+from fedftrl.workers.tasks import Ended, Prepare, Ready, Regrets, Task, cause, make, preparer
 
 _Engine = tuple[str, str | None]
 _PROCESS_BYTES = 300e6
@@ -118,10 +108,11 @@ class Processes:
             executor.shutdown(kill_workers=True)
 
     def _submit(self, task: Task, ready: Ready) -> None:
-        executor = self._idle.pop() if self._idle else _executor()
+        start = partial(ProcessPoolExecutor, 1, initializer=_begin, initargs=[os.getpid()])
+        executor = self._idle.pop() if self._idle else start(env=_ENVIRONMENT)
         try:
             with _deaf_to_interrupts():
-                self._busy[executor.submit(_make, ready, task.folder)] = task, executor
+                self._busy[executor.submit(make, ready, task.folder)] = task, executor
         except BrokenExecutor:  # it died while it was idle
             self._submit(task, ready)
 
@@ -140,10 +131,6 @@ def _deaf_to_interrupts() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _executor() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, initializer=_begin, initargs=[os.getpid()], env=_ENVIRONMENT)
-
-
 def _cause_of_death(error: BaseException) -> str:
     how = re.search(r"\{(.*)\}", str(error))  # as in {SIGKILL(-9)}
     hint = ", perhaps for lack of memory" if "SIGKILL" in str(error) else ""
@@ -160,7 +147,3 @@ def _end_with(driver: int) -> None:
     while os.getppid() == driver:
         time.sleep(0.1)
     os._exit(1)
-
-
-def _make(ready: Ready, folder: Path | None) -> Regrets | str:
-    return store(attempt(ready), folder)

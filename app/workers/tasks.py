@@ -106,6 +106,10 @@ def store(outcome: Result | str, folder: Path | None) -> Regrets | str:
     return Regrets(total if by_request else mean, (dynamic, dynamic + mean[1] - mean[0]))
 
 
+def make(ready: Ready | str, folder: Path | None) -> Regrets | str:
+    return store(attempt(ready), folder)
+
+
 def cause(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return text if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {text}"

@@ -9,15 +9,8 @@ import numpy as np
 from fedftrl.base.arrays import Bools
 from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import Probability, Round
-from fedftrl.topology.faults.fault import (
-    AgentFault,
-    Agents,
-    During,
-    Fate,
-    FaultContext,
-    SuddenFault,
-)
+from fedftrl.base.limits import Agents, Probability, Round
+from fedftrl.topology.faults.fault import AgentFault, During, Fate, FaultContext, SuddenFault
 from fedftrl.topology.graph import Graph
 
 

@@ -16,13 +16,11 @@ from annotated_types import Len
 from fedftrl.base.arrays import Bools, Floats, Ints, Keys
 from fedftrl.base.draws import agent_keys, branch
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import MAX_ROUNDS, Agent, Round
+from fedftrl.base.limits import MAX_ROUNDS, Agents, Round
 from fedftrl.base.links import Links
 from fedftrl.topology.graph import Graph
 
 Window = Annotated[list[Round], Len(2, 2)]
-Agents = Annotated[list[Agent], Len(1)]
-"""A spec may also give these by name. They are numbers by the time a fault is checked."""
 
 
 Falsifier = Callable[[int, Floats, int], Floats]

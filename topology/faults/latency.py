@@ -15,16 +15,9 @@ from annotated_types import Ge, Le
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.draws import Draws
 from fedftrl.base.errors import InputError, reworded, suggestion
-from fedftrl.base.limits import Agent, Milliseconds
+from fedftrl.base.limits import Agent, Agents, Milliseconds
 from fedftrl.base.names import name_key, stray_name
-from fedftrl.topology.faults.fault import (
-    AgentFault,
-    Agents,
-    During,
-    Fate,
-    FaultContext,
-    LinkFault,
-)
+from fedftrl.topology.faults.fault import AgentFault, During, Fate, FaultContext, LinkFault
 from fedftrl.topology.graph import Graph
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from annotated_types import Ge
 from fedftrl.base.arrays import Bools, Floats, Keys
 from fedftrl.base.draws import normals
 from fedftrl.base.errors import InputError
-from fedftrl.base.limits import Positive
-from fedftrl.topology.faults.fault import AgentFault, Agents, During, Fate, FaultContext
+from fedftrl.base.limits import Agents, Positive
+from fedftrl.topology.faults.fault import AgentFault, During, Fate, FaultContext
 from fedftrl.topology.graph import Graph
 
 How = Literal["noise", "flip", "praise"]

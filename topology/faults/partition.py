@@ -10,14 +10,8 @@ from annotated_types import Len
 
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import InputError
-from fedftrl.topology.faults.fault import (
-    Agents,
-    During,
-    Fate,
-    FaultContext,
-    LinkFault,
-    check_agents,
-)
+from fedftrl.base.limits import Agents
+from fedftrl.topology.faults.fault import During, Fate, FaultContext, LinkFault, check_agents
 from fedftrl.topology.graph import Graph
 
 
