@@ -13,6 +13,7 @@ import numba
 import numpy as np
 import polars as pl
 from scipy import stats
+from side_by_side import verdict
 
 import fedftrl
 
@@ -111,7 +112,8 @@ def speed(path):
         ours.append((between - began) / requests * 1e6)
         theirs.append((time.process_time() - between) / requests * 1e6)
     ours, theirs = np.mean(ours[1:]), np.mean(theirs[1:])  # the first loads the kernels
-    print(f"µs a request: {ours:.2f} here, {theirs:.1f} for Vowpal Wabbit; {theirs / ours:.1f}×")
+    print(f"µs a request: {ours:.2f} here, {theirs:.1f} for Vowpal Wabbit")
+    verdict("times as fast as Vowpal Wabbit", theirs / ours, least=10)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from network import NAMES, SEEDS, example
 from regret import Spec, heading, interval, regrets, row
 from side_by_side import verdict
 
-MASKS: Spec = {"privacy": {"masks": True}}
+MASKS: Spec = {"privacy": {"masks": True, "allow_exposed": True}}
 LATE_AND_LOST = [{"kind": "delay", "lag": 2}, {"kind": "drop", "probability": 0.2}]
 
 

@@ -105,6 +105,8 @@ def in_process(agent: fedftrl.Agent) -> None:
         print(f"{name:28}{each:8.1f} µs a choice and report")
     fastest = min(each for name, each in taken.items() if "MABWiser" in name)
     verdict("times as fast as MABWiser's fastest", fastest / taken["fedftrl"], least=5)
+    rival = taken["Vowpal Wabbit, cb_explore"]
+    verdict("times as fast as Vowpal Wabbit", rival / taken["fedftrl"], least=3)
 
 
 def memory(agent: fedftrl.Agent) -> None:

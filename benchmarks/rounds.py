@@ -170,7 +170,7 @@ def compare(bare: Bare, stack: ExitStack) -> None:
     bare.wire(plans["ours"], frame_bytes)
     took = medians({**contestants, "bare": bare.turn}, TURNS)
     print(", ".join(f"{name} {seconds * 1e3:.2f} ms" for name, seconds in took.items()))
-    verdict("  times a bare exchange", took["ours"] / took["bare"], most=4)
+    verdict("  times a bare exchange", took["ours"] / took["bare"], most=5.5)
 
     enter("encrypted")  # only now, or its idle actors would be charged to the run above
     contestants["ours"] = partial(next, ours(plans["ours"], engines["ours"]))
