@@ -1,7 +1,8 @@
 """The one way in which hot loops are compiled.
 
 There is no fastmath, so a row's result is the same whichever block it is computed in. numba's
-disk cache is invalidated file by file, so a kernel calls only kernels of its own file.
+disk cache is invalidated file by file, so a kernel calls only kernels of its own file. A named
+tuple costs a microsecond to pass, so a kernel that reads few of its fields takes just those.
 """
 
 from collections.abc import Callable

@@ -16,8 +16,8 @@ from fedftrl.base.arrays import Ints
 from fedftrl.base.draws import generator
 from fedftrl.coordinator.local_engine import local_host
 from fedftrl.environments.environment import DataSizes, LossModel, Source
+from fedftrl.environments.recorded import TableLosses
 from fedftrl.environments.stochastic import Bernoulli, BernoulliLosses, Gaussian, numbered
-from fedftrl.environments.table import TableLosses
 from fedftrl.spec.document import Document
 from fedftrl.spec.resolve import resolve
 from fedftrl.spec.sections import parse

@@ -147,7 +147,8 @@ def refuse_too_large(plan: Plan) -> list[str]:
         f"{backlog.memory / 1e9:,.1f} GB of memory"
     )
     cure = 'set algorithm.records = "tree", whose messages never grow'
-    lack = shortage(needed + backlog.memory, in_actors and in_actors + backlog.memory)
+    more = backlog.memory
+    lack = more and shortage(needed + more, in_actors and in_actors + more)
     if lack and plan.recipe.built_in and plan.engine.address is None:
         raise InputError(f"faults: {swelling}, so the run needs {lack}; {cure}")
     return [f"{swelling}; {cure}"] if backlog.traffic >= WORTH_A_WARNING else []

@@ -58,16 +58,13 @@ def _read(
 ) -> tuple[Floats, tuple[str, ...], tuple[str, ...]]:
     """The (agents or 1, K) rates, and the names of the arms and agents. Rows of one cell add up."""
     table, counts = _table(path, version)
-    body, chosen = table.body, _rows_of_test(table, test, "test")
+    chosen = np.flatnonzero(_rows_of_test(table, test, "test"))
+    body = table.body.take(chosen.tolist())
 
     def named(heading: str, limit: int) -> tuple[tuple[str, ...], Ints]:
         if heading not in table.columns:
-            return (), np.zeros(chosen.sum(), dtype=np.int64)
-        names, places = body.names(table.column(heading), heading, _MOST_TESTS)
-        used, places = np.unique(places[chosen], return_inverse=True)
-        if len(used) > limit:
-            raise InputError(f"{path}: there are {len(used):,} {heading}s; the limit is {limit:,}")
-        return tuple(names[place] for place in used), places
+            return (), np.zeros(len(chosen), dtype=np.int64)
+        return body.names(table.column(heading), heading, limit)
 
     (arms, columns), (agents, rows) = named("arm", MAX_ARMS), named("agent", MAX_AGENTS)
     if len(arms) < 2:

@@ -19,13 +19,13 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.contents import MAX_FILE_BYTES, stamp, unreadable
 from fedftrl.base.errors import InputError, shown
 from fedftrl.base.limits import MAX_AGENTS
 from fedftrl.base.tables import Sheet, as_sheet, headed
-from fedftrl.environments.environment import EVERYONE, Among, DataSizes
-from fedftrl.environments.traffic import Arrivals
+from fedftrl.environments.environment import DataSizes
+from fedftrl.environments.recorded import Ratings, starts_of
 
 UNLISTED = "(no genres listed)"
 
@@ -51,56 +51,6 @@ _LAYOUTS = {
     "movies.dat": ("ratings.dat", b"::"),
     "u.item": ("u.data", b"\t"),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Ratings:
-    """Each user's losses in each genre, in order of (timestamp, movieId)."""
-
-    users: tuple[str, ...]
-    arm_names: tuple[str, ...]
-    losses: Floats
-    starts: Ints
-    """(users, genres): where each sequence starts in `losses`."""
-    counts: Ints
-    rounds: int = 0
-    """Those of the run, once it is built for one."""
-
-    def global_losses(self, among: Among = EVERYONE) -> Floats:
-        """Rating j holds from round j·max(1, ⌊T/m⌋) + 1 on, so g is a running sum of changes."""
-        agents, arms = self.counts[among].shape
-        totals = np.empty((self.rounds, arms))
-        for arm in range(arms):
-            counts = self.counts[among, arm]
-            numbers = _count_up(counts)
-            losses = self.losses[np.repeat(self.starts[among, arm], counts) + numbers]
-            # In tenths, half-star ratings are whole numbers, whose sums are exact.
-            tenths = (10 * losses).round(12)
-            changes = np.where(numbers == 0, tenths, tenths - np.roll(tenths, 1))
-            firsts = numbers * np.repeat(np.maximum(1, self.rounds // counts), counts)
-            totals[:, arm] = np.bincount(firsts, changes, self.rounds)[: self.rounds].cumsum()
-        totals /= 10 * agents
-        return totals
-
-    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
-        for t in range(self.rounds):
-            yield slice(t, t + 1), self._after(t, self.starts, self.counts)[None]
-
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
-        cells = arrivals.rows, arms
-        return self._after(t - 1, self.starts[cells], self.counts[cells])
-
-    def _after(self, t: int, starts: Ints, counts: Ints) -> Floats:
-        """Each agent walks through its m ratings of an arm, dwelling ⌊T/m⌋ rounds on each."""
-        dwell = np.maximum(1, self.rounds // counts)
-        losses: Floats = self.losses[starts + np.minimum(t // dwell, counts - 1)]
-        return losses
-
-    def stream(self, agents: Ints) -> "Ratings":
-        counts = self.counts[agents]
-        flat = counts.ravel()
-        own = self.losses[np.repeat(self.starts[agents].ravel(), flat) + _count_up(flat)]
-        return Ratings((), (), own, _starts(counts), counts, self.rounds)
 
 
 @dataclass(frozen=True)
@@ -131,17 +81,6 @@ class MovieLens:
         return _read(self.path, self.unlisted, tuple(map(stamp, self.files())))
 
 
-def _starts(counts: Ints) -> Ints:
-    starts: Ints = counts.cumsum().reshape(counts.shape) - counts
-    return starts
-
-
-def _count_up(counts: Ints) -> Ints:
-    """0…m − 1 for each m in turn."""
-    numbers: Ints = np.arange(counts.sum()) - np.repeat(_starts(counts), counts)
-    return numbers
-
-
 @lru_cache(maxsize=2)
 def _read(path: Path, unlisted: bool, version: object) -> Ratings:
     genres, movies = _read_movies(path, unlisted)
@@ -155,7 +94,7 @@ def _read(path: Path, unlisted: bool, version: object) -> Ratings:
     in_genre: list[Bools] = [sets & (1 << arm) != 0 for arm in range(len(genres))]
     counts = np.stack([np.bincount(agents[rows]) for rows in in_genre])
     by_genre = np.concatenate([losses[rows] for rows in in_genre])
-    return Ratings(tuple(map(str, users)), genres, by_genre, _starts(counts).T, counts.T)
+    return Ratings(tuple(map(str, users)), genres, by_genre, starts_of(counts).T, counts.T)
 
 
 def _users_of_every_genre(path: Path, movies: pl.DataFrame, genres: int) -> pl.Series:

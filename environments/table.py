@@ -5,7 +5,6 @@ dealt to the agents in turn.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import compress
@@ -21,8 +20,8 @@ from fedftrl.base.errors import InputError, shown, some
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_ROUNDS
 from fedftrl.base.names import is_number
 from fedftrl.base.tables import Headed, Sheet, as_sheet, find_header, headed
-from fedftrl.environments.environment import EVERYONE, Among, DataSizes, Scale, Values
-from fedftrl.environments.traffic import Arrivals
+from fedftrl.environments.environment import DataSizes, Scale, Values
+from fedftrl.environments.recorded import TableLosses
 
 _MEANINGS: dict[Values, str] = {"losses": "loss(es)?|costs?", "rewards": "rewards?|payoffs?"}
 _NEGATED = "neg|negative|negated|minus|missed|lost|1 ?-"
@@ -38,29 +37,6 @@ _BOOKKEEPING = (
 )
 _A_LOG = "a log of pulls is not enough, since a run needs every arm's value in every round"
 _LIST_ARMS = "list the arms' columns in environment.columns"
-
-
-@dataclass(frozen=True, eq=False)
-class TableLosses:
-    losses: Floats
-    """(T, V, K), or (rows, K) until the rows are dealt."""
-    agent_names: tuple[str, ...]
-    """Empty where the file has none."""
-    arm_names: tuple[str, ...]
-
-    def global_losses(self, among: Among = EVERYONE) -> Floats:
-        means: Floats = self.losses[:, among].mean(axis=1)
-        return means
-
-    def own_losses(self) -> Iterator[tuple[slice, Floats]]:
-        yield slice(0, len(self.losses)), self.losses
-
-    def stream(self, agents: Ints) -> "TableLosses":
-        return TableLosses(self.losses.take(agents, axis=1), (), ())
-
-    def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
-        losses: Floats = self.losses[t - 1, arrivals.rows, arms]
-        return losses
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from fedftrl.agents.algorithm import Algorithm, Block, Feedback, Requests
 from fedftrl.agents.maths import offers
 from fedftrl.agents.maths.best import chances_of_best
 from fedftrl.agents.maths.changes import Alarms, watch
-from fedftrl.agents.maths.effects import Estimates, take_batches, take_outcomes
+from fedftrl.agents.maths.effects import WORTH, Estimates, take_batches, take_outcomes
 from fedftrl.agents.maths.offers import Totals, View
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
@@ -60,13 +60,13 @@ class Thompson(Algorithm):
         self._added = tuple(channel.pending for channel in block.channels)
         self._view, self._all = View.on(block), np.ones(self.x.shape, dtype=bool)
         self._deviations = np.empty_like(self.x)
-        self._faded_in = 0
+        self._decided_in = self._faded_in = 0
         """A live site may learn several times in one round, and evidence fades only once."""
 
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 4."""
         view, rows, available = self._read(t), requests.rows, requests.available
-        effects, deviations = view.effects, self._deviations
+        effects, deviations, self._decided_in = view.effects, self._deviations, t
         _ease(self.eased, self.last_eased, chances_of_best(effects, deviations, self._all), t)
         self.x[:] = self.eased
         self._explore(self.x, self.block.rows, self._all)
@@ -82,12 +82,13 @@ class Thompson(Algorithm):
     def learn(self, t: int, feedback: Feedback) -> None:
         """Steps 1 to 3."""
         world, own, totals = self.block.world, self.own, self.totals
-        # In an experiment, the channels are as `decide` has just read them.
-        view = self._read(t) if world.live else self._view
+        # In an experiment, the channels stay as they are from `decide` to `learn`.
+        view = self._view if self._decided_in == t and not world.live else self._read(t)
         outcomes, noise = (feedback.rows, feedback.arms, feedback.losses), feedback.noise
         if (counts := feedback.counts) is None:
-            counts = np.ones(len(feedback.rows))
-            taken = take_outcomes(own, view, *outcomes, totals.heard, totals.own_spread)
+            spreads = view.variances, view.coins
+            taken = take_outcomes(own, *spreads, *outcomes, totals.heard, totals.own_spread)
+            counts = taken[WORTH]  # 1 for each
         else:
             assert feedback.held is not None
             taken = take_batches(own, view, *outcomes, counts, noise, feedback.held)
@@ -98,13 +99,15 @@ class Thompson(Algorithm):
             own.precisions[:] /= np.maximum(1, own.precisions * doubts**2)
         offers.count(*totals[:4], *outcomes, counts, noise)
         self.last_eased[:] = self.eased
+        known = view.variances, view.randomness, view.standing, self.last_eased
         limits = self.block.reach, self.parameters.threshold
-        watch(own, self.alarms, view, self.last_eased, *outcomes, counts, noise, taken, *limits)
+        watch(own, self.alarms, *known, *outcomes, counts, noise, taken, *limits)
         discarded = _DISCARDED_UNDER_NOISE if noise else _DISCARDED
         if not world.live or t != self._faded_in:
-            _fade(own.precisions, view, self._deviations, discarded, t)
-        self._faded_in = t
-        terms = view, self._rounds(t), self.block.renewal()
+            scales = view.coins, view.widths, view.randomness, view.maturity
+            _fade(own.precisions, view.effects, self._deviations, *scales, discarded, t)
+        self._faded_in, self._decided_in = t, 0
+        terms = view.coins, view.widths, self._rounds(t), self.block.renewal()
         offers.offer(totals, own.effects, own.precisions, *terms, self._values, self._added)
 
     def revise(self, late: Floats, noise: float) -> None:
@@ -152,16 +155,18 @@ def _scale(deviations: Floats, errors: Floats, ages: Floats, noise: Floats, caut
 
 
 @kernel
-def _fade(precisions: Floats, view: View, deviations: Floats, discarded: float, t: int) -> None:
+def _fade(
+    precisions: Floats, effects: Floats, deviations: Floats, coins: Floats, widths: Floats,
+    randomness: Floats, maturity: Floats, discarded: float, t: int,
+) -> None:  # fmt: skip
     """So every discarded arm is tried again, ever more rarely.
 
     An arm that is far behind fades faster, since few pulls will discard it again. Evidence beyond
     what discards an arm fades faster still, since it only delays the discovery of a change.
     """
-    effects = view.effects
-    for row, coin in enumerate(view.coins):
-        least, scale = effects[row].min(), 1 / (math.sqrt(coin) * view.widths[row])
-        usual = _FADING * view.randomness[row] * view.maturity[row]
+    for row, coin in enumerate(coins):
+        least, scale = effects[row].min(), 1 / (math.sqrt(coin) * widths[row])
+        usual = _FADING * randomness[row] * maturity[row]
         for k in range(effects.shape[1]):
             gap = effects[row, k] - least
             excess = min(4.0, max(0.0, gap / deviations[row, k] - discarded))

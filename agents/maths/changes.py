@@ -14,7 +14,6 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.maths.effects import IMPROVEMENT, NOW, WORTH, Estimates
-from fedftrl.agents.maths.offers import View
 from fedftrl.base.arrays import Floats, Ints
 from fedftrl.base.kernels import kernel
 
@@ -51,8 +50,9 @@ class Alarms(NamedTuple):
 
 @kernel
 def watch(
-    own: Estimates, alarms: Alarms, view: View, chances: Floats, rows: Ints, arms: Ints,
-    losses: Floats, counts: Floats, noise: float, taken: Floats, reach: Ints, threshold: float,
+    own: Estimates, alarms: Alarms, variances: Floats, randomness: Floats, standing: Floats,
+    chances: Floats, rows: Ints, arms: Ints, losses: Floats, counts: Floats, noise: float,
+    taken: Floats, reach: Ints, threshold: float,
 ) -> None:  # fmt: skip
     """Test one round's outcomes, for which `effects.py` returned `taken`.
 
@@ -64,7 +64,7 @@ def watch(
         worth = taken[WORTH, i]
         heard[row] += counts[i]
         # One arm's losses may vary far more than the others', but never more than a coin.
-        improvement = taken[IMPROVEMENT, i] * view.randomness[row]
+        improvement = taken[IMPROVEMENT, i] * randomness[row]
         catching_up[row, arms[i]] = max(0.0, catching_up[row, arms[i]] + improvement)
         for w, kept in enumerate(_KEPT):
             kept = kept if worth == 1 else kept**worth
@@ -80,13 +80,13 @@ def watch(
             if catching_up[row, arm] > _RESTART * threshold:
                 leaders = (own.mixes[row, NOW] * own.effects[row]).sum()
                 own.effects[row, arm] = min(own.effects[row, arm], leaders)
-                own.precisions[row, arm], catching_up[row, arm] = 2 / view.variances[row], 0
+                own.precisions[row, arm], catching_up[row, arm] = 2 / variances[row], 0
         # At a fixed threshold, false alarms would come at a fixed rate for ever.
         bar = threshold + 1.5 * math.log1p(windows[row, 0, 0] / 2000)
         evidence, weight, now, earlier = _likeliest_change(windows[row], noise)
         if evidence > bar * (1 + wariness[row]):
             if now > earlier:
-                say = min(1.0, view.standing[row] / reach[row])
+                say = min(1.0, standing[row] / reach[row])
                 _blame(own, alarms, row, now, now - earlier, say, chances[row])
             # Tides, and timeouts that are reported in bunches, raise alarms until this ends them.
             wariness[row] = wariness[row] * (3 if now > earlier else 1) + 1

@@ -64,18 +64,18 @@ class Estimates(NamedTuple):
 
 @kernel
 def take_outcomes(
-    own: Estimates, view: View, rows: Ints, arms: Ints, losses: Floats, heard: Floats,
-    spread: Floats,
+    own: Estimates, variances: Floats, coins: Floats, rows: Ints, arms: Ints, losses: Floats,
+    heard: Floats, spread: Floats,
 ) -> Floats:  # fmt: skip
     """Learn from one round's exact losses. It returns what `take_batches` does.
 
     `heard` has each row's earlier outcomes, and `spread` sums squared residuals and their number.
     """
     effects, precisions, levels, mixes = own[:4]
-    variances, taken, steps = view.variances, np.ones((2, len(rows))), np.empty(effects.shape[1])
+    taken, steps = np.ones((2, len(rows))), np.empty(effects.shape[1])
     holds, counts, gains = np.zeros((3, len(effects)))
     for row, assumed in enumerate(own.assumed):
-        holds[row] = min(_FIRST_HOLD + heard[row], _HOLD / (4 * view.coins[row]) ** 2)
+        holds[row] = min(_FIRST_HOLD + heard[row], _HOLD / (4 * coins[row]) ** 2)
         for k in range(effects.shape[1] if assumed else 0):  # σ² is better known in hindsight
             precisions[row, k] *= assumed / variances[row]
         own.assumed[row] = variances[row]

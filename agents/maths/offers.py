@@ -89,8 +89,8 @@ def count(
 
 @kernel
 def offer(
-    own: Totals, effects: Floats, precisions: Floats, view: View, rounds: int, renewed: Floats,
-    values: Channels, added: Channels,
+    own: Totals, effects: Floats, precisions: Floats, coins: Floats, widths: Floats, rounds: int,
+    renewed: Floats, values: Channels, added: Channels,
 ) -> None:  # fmt: skip
     """A full say is the agent's outcomes a round over `rounds`, or 1 if that is 0."""
     pulls, lost, heard, noise, spread, offered, offered_totals = own
@@ -99,7 +99,7 @@ def offer(
         # Effects are known only up to a constant, so each agent counts them from its mean loss.
         pulled = max(1e-300, pulls[row].sum())
         centre, mean = (pulls[row] * effects[row]).sum() / pulled, lost[row].sum() / pulled
-        enough = 1 / (_TASTES * view.coins[row] * view.widths[row]) ** 2
+        enough = 1 / (_TASTES * coins[row] * widths[row]) ** 2
         for k in range(effects.shape[1]):
             error = full / (precisions[row, k] + enough)
             say = precisions[row, k] * error

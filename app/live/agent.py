@@ -111,6 +111,7 @@ class Agent:
             raise RunError(self._unusable)
         worker = self._worker
         policy, tickets, queue = worker.policy, worker.tickets, worker.report_queue
+        hashed = None if user is None else worker.salt.user(user)
         distribution = policy.overall if arms is None else policy.among(arms)
         numbers: Sequence[float] = ()
         if context is not None or self._features.width:
@@ -121,7 +122,6 @@ class Agent:
             arm, group = bisect_right(distribution.bounds, worker.dice.random()), 0
             probability = distribution.probabilities[arm]
         else:
-            hashed = None if user is None else worker.salt.user(user)
             arm, probability, group = policy.assign(distribution, hashed, worker.dice.random)
         key, now = policy.arms.keys[arm], self._time()
         marked = key | group << KEY_BITS
