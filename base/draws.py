@@ -49,15 +49,7 @@ def uniforms(keys: Keys, counters: Ints) -> Floats:
 
 def normals(keys: Keys, counters: Ints) -> Floats:
     """(counters, keys) standard normal draws."""
-    return box_muller(uniforms(keys, counters), uniforms(angle_keys(keys), counters))
-
-
-def angle_keys(keys: Keys) -> Keys:
-    return branch(keys, "angle")
-
-
-def box_muller(radial: Floats, angular: Floats) -> Floats:
-    """Standard normal draws, from the uniform draws of some keys and of their `angle_keys`."""
+    radial, angular = uniforms(keys, counters), uniforms(branch(keys, "angle"), counters)
     drawn: Floats = np.sqrt(-2 * np.log(radial)) * np.cos(2 * np.pi * angular)
     return drawn
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 _ARRAY = 1
 _PIECES = "array in pieces"
-_PIECE_BYTES = 1 << 24  # msgpack holds no value of 4 GiB, and copies a whole array twice
+_PIECE_BYTES = 1 << 16  # msgpack holds no value of 4 GiB, and copies a whole array twice
 
 
 def pack(value: Any) -> bytes:

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from fedftrl.base.arrays import Actions, Floats, Ints, Keys
-from fedftrl.base.draws import angle_keys, box_muller
+from fedftrl.base.draws import branch
 from fedftrl.base.kernels import inlined, kernel
 from fedftrl.base.packing import Memory
 from fedftrl.environments.environment import EVERYONE, Among
@@ -119,7 +119,7 @@ class GaussianStream(MeanStream):
         """`means` is (rows, K)."""
         super().__init__(keys)
         self._means, self._noise = means, noise
-        self._angle_keys = angle_keys(keys)
+        self._angle_keys = branch(keys, "angle")
 
     def unchanged(self, t: int) -> Floats:
         return self._means
@@ -128,15 +128,18 @@ class GaussianStream(MeanStream):
         return clipped_means(self.means(t), self._noise)
 
     def observe(self, t: int, arms: Ints, arrivals: Arrivals) -> Floats:
-        drawn = box_muller(arrivals.uniforms(self._keys), arrivals.uniforms(self._angle_keys))
-        return _clipped(self.means(t), arrivals.rows, arms, self._noise, drawn)
+        draws = arrivals.uniforms(self._keys), arrivals.uniforms(self._angle_keys)
+        return _clipped(self.means(t), arrivals.rows, arms, self._noise, *draws)
 
 
 @kernel
-def _clipped(means: Floats, rows: Ints, arms: Ints, noise: float, normals: Floats) -> Floats:
+def _clipped(
+    means: Floats, rows: Ints, arms: Ints, noise: float, radial: Floats, angular: Floats
+) -> Floats:
     losses = np.empty(len(arms))
     for i, row in enumerate(rows):
-        losses[i] = min(1.0, max(0.0, means[row, arms[i]] + noise * normals[i]))
+        normal = math.sqrt(-2 * math.log(radial[i])) * math.cos(2 * math.pi * angular[i])
+        losses[i] = min(1.0, max(0.0, means[row, arms[i]] + noise * normal))
     return losses
 
 

@@ -144,7 +144,6 @@ def test_every_key_of_a_site_file_has_a_row():
         site.Settings,
         site.Options,
         site.TicketLimits,
-        site_reader._Aimed,
         site_reader._Spectrum,
     )
     declared = {(owner, key) for owner in [*owners, site_reader._Listed] for key in keys_of(owner)}

@@ -129,7 +129,7 @@ class Agent:
             self._choices[key] += 1
             serial = tickets.next
             tickets.next = serial + 1
-            queue.waiting.choices.append((serial, marked, probability, now, *numbers))
+            queue.waiting.choices.append(queue.choice(serial, marked, probability, now, *numbers))
         if worker.decisions:
             who = "" if user is None else worker.salt.pseudonym(user)
             choice = policy.arms, arm, probability, now, distribution, context and dict(context)

@@ -3,15 +3,12 @@
 import os
 import struct
 import zlib
-from collections.abc import Sequence
-from functools import partial
-from itertools import starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fedftrl.base.system import write_at
 
-OUTCOME, TICK, CHOICE, CHANGE = 1, 2, 3, 16
+OUTCOME, TICK, CHANGE = 1, 2, 16
 """A report is a `CHANGE`, plus its event's number, or an `OUTCOME` if its choice is uncounted."""
 END = b"\0end"
 _BODY = struct.Struct("<BQQdd")
@@ -23,25 +20,17 @@ class Entry(NamedTuple):
     number: int
     """A ticket's serial, or the tick that took the entries before it."""
     arm: int
+    """For a tick, the number of its choices."""
     probability: float
     value: float
-    """An outcome's loss, a change to the loss of silence, or the time of a choice or a tick."""
-    context: Sequence[float] = ()
+    """An outcome's loss, a change to the loss of silence, or the time of a tick."""
+    rest: bytes = b""
+    """A report's context as float64, or a tick's choices as `Events` holds them."""
 
 
-def packed(
-    kind: int, number: int, arm: int, chance: float, value: float, context: Sequence[float] = ()
-) -> bytes:
-    body = _BODY.pack(kind, number, arm, chance, value)
-    if context:
-        body += struct.pack(f"<{len(context)}d", *context)
+def packed(kind: int, number: int, arm: int, chance: float, value: float, rest: bytes) -> bytes:
+    body = _BODY.pack(kind, number, arm, chance, value) + rest
     return body + zlib.crc32(body).to_bytes(4)
-
-
-def packed_choices(choices: list[tuple[Any, ...]], features: int) -> bytes:
-    """As `packed` for each, in half the time."""
-    pack = partial(struct.Struct(f"{_BODY.format}{features}d").pack, CHOICE)
-    return b"".join([body + zlib.crc32(body).to_bytes(4) for body in starmap(pack, choices)])
 
 
 class Journal:
@@ -77,12 +66,12 @@ def read(data: bytes, features: int = 0) -> tuple[list[Entry], str | None]:
     """The entries that are sound, and what is wrong with the rest."""
     entries, place, unsound = [], 0, len(data) - len(END)
     while place < len(data):
-        numbers = 0 if data[place] == TICK else features
+        choices = int.from_bytes(data[place + 9 : place + 17], "little")
+        numbers = choices * (4 + features) if data[place] == TICK else features
         end = place + _BODY.size + 8 * numbers + 4
-        body = data[place : end - 4]
-        if zlib.crc32(body).to_bytes(4) == data[end - 4 : end]:
-            context = struct.unpack_from(f"<{numbers}d", body, _BODY.size)
-            entries.append(Entry._make((*_BODY.unpack_from(body), context)))
+        body = data[place : end - 4] if end <= len(data) else b""
+        if body and zlib.crc32(body).to_bytes(4) == data[end - 4 : end]:
+            entries.append(Entry._make((*_BODY.unpack_from(body), body[_BODY.size :])))
             place, unsound = end, unsound - (end - place)
         else:
             place += 1

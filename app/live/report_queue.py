@@ -3,19 +3,22 @@
 A report is in the journal before it counts. Choices go there at the tick.
 """
 
+import struct
 import threading
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from fedftrl.base.errors import RunError
 from fedftrl.live import journal
 from fedftrl.live.decisions import DecisionLog
-from fedftrl.live.journal import CHANGE, CHOICE, OUTCOME, TICK, Entry
+from fedftrl.live.journal import CHANGE, OUTCOME, TICK, Entry
 from fedftrl.live.site import SiteFile
 from fedftrl.live.store import Store
 from fedftrl.live.symptoms import Symptoms, Troubles
 from fedftrl.live.tickets import TicketError, Tickets
-from fedftrl.live.ticks import Events
+from fedftrl.live.ticks import Events, packer
 
 
 class ReportQueue:
@@ -30,6 +33,8 @@ class ReportQueue:
         self._tickets, self._store, self._decisions = tickets, store, decisions
         self._scale, self._troubles = site.scale, troubles
         self._no_context = (0.0,) * site.learnt_features
+        self.choice, self._report = (packer(site.learnt_features + more) for more in (2, 3))
+        self._context = struct.Struct(f"<{site.learnt_features}d").pack
         self._exact = not site.noise
         self.symptoms = Symptoms(site)
         self.lock = threading.Lock()
@@ -56,12 +61,13 @@ class ReportQueue:
             elif era == "uncounted" and not event:
                 kind, taught = OUTCOME, change + (scale.silent_loss or 0)
             if self._store:
-                self._store.note(journal.packed(kind, serial, arm, probability, taught, context))
+                rest = self._context(*context) if context else b""
+                self._store.note(journal.packed(kind, serial, arm, probability, taught, rest))
             self._tickets.spend(serial, number)
             if kind == OUTCOME:
                 self.waiting.outcomes.append((arm, probability, taught, *context))
             else:
-                report = serial, arm, probability, now - chosen_at, taught, *context
+                report = self._report(serial, arm, probability, now - chosen_at, taught, *context)
                 self.waiting.reports.append(report)
             self.symptoms.reported(ticket[1], value, change, now - chosen_at, clipped, loss is None)
             if self._decisions:
@@ -78,9 +84,9 @@ class ReportQueue:
             # Under noise, a tick that brought only reports is not written. A restart goes on from
             # the last tick in the journal, and would otherwise show that a report had come.
             if self._store and (taken.choices or taken.outcomes or (taken.reports and self._exact)):
-                choices = journal.packed_choices(taken.choices, len(self._no_context))
+                count, choices = len(taken.choices), b"".join(taken.choices)
                 try:
-                    self._store.note(choices + journal.packed(TICK, tick, 0, 0, now))
+                    self._store.note(journal.packed(TICK, tick, count, 0, now, choices))
                 except RunError as error:
                     self._troubles.note("state", error)
         return taken
@@ -99,23 +105,26 @@ def replayed(
 ) -> Iterable[tuple[int | None, float, Events]]:
     """What came after a save: the number, the time and the events of each tick, and then, with no
     number, what no tick has taken. It spends the tickets that were reported."""
-    choices = {one[0]: tuple(one) for one in saved.get("choices", [])}
-    reports, outcomes = ([*map(tuple, saved.get(name, []))] for name in ("reports", "waiting"))
-    counted = saved["tickets"]["next"]
-    for kind, number, arm, probability, value, context in entries:
-        if kind == TICK:
-            yield number, value, Events(sorted(choices.values()), reports, outcomes)
-            choices, reports, outcomes = {}, [], []
-        elif kind == CHOICE:
-            choices[number] = number, arm, probability, value, *context
-            counted = max(counted, number + 1)
-        elif kind == OUTCOME:
-            tickets.spend(number, 0)
+    choices, reports = (saved.get(name, []) for name in ("choices", "reports"))
+    outcomes, counted = [*map(tuple, saved.get("waiting", []))], saved["tickets"]["next"]
+    for kind, number, arm, probability, value, rest in entries:
+        if kind == TICK:  # its choices include any that the save holds
+            choices = np.frombuffer(rest, f"V{len(rest) // arm}").tolist() if rest else choices
+            counted = max([counted, *(serial_of(choice) + 1 for choice in choices[-1:])])
+            yield number, value, Events(choices, reports, outcomes)
+            choices, reports, outcomes = [], [], []
+            continue
+        context = np.frombuffer(rest, "<f8").tolist()
+        tickets.spend(number, 0 if kind == OUTCOME else kind - CHANGE)
+        if kind == OUTCOME:
             outcomes.append((arm, probability, value, *context))
         else:
-            tickets.spend(number, kind - CHANGE)
-            reports.append((number, arm, probability, 0.0, value, *context))
+            reports.append(packer(3 + len(context))(number, arm, probability, 0, value, *context))
     # A kill loses the choices of the last tick. Those that were reported count all the same.
-    lost = {report[0]: report[:4] + report[5:] for report in reports if report[0] >= counted}
+    lost = {serial_of(one): one[:32] + one[40:] for one in reports if serial_of(one) >= counted}
     tickets.begin(max(counted, max(lost, default=0) + 1), "uncounted")
-    yield None, 0.0, Events(sorted((choices | lost).values()), reports, outcomes)
+    yield None, 0.0, Events(sorted([*choices, *lost.values()]), reports, outcomes)
+
+
+def serial_of(event: bytes) -> int:
+    return int.from_bytes(event[:8])

@@ -15,7 +15,7 @@ import filelock
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import trying_to, write_whole
-from fedftrl.base.packing import pack, unpack
+from fedftrl.base.packing import pack_in_place, unpack
 from fedftrl.live.journal import Entry, Journal
 
 FORMAT = 3
@@ -118,7 +118,7 @@ class Store:
 
     def save(self, state: dict[str, Any], sealed: bool, closed: bool) -> None:
         seal = {"seal": self._new_seal()} if sealed else {}
-        data = pack(state | seal | {"format": FORMAT, "closed": closed})
+        data = pack_in_place(state | seal | {"format": FORMAT, "closed": closed})
         write_whole(self.file, zlib.crc32(data).to_bytes(4), data, mode=0o600)
         self._seals += 1
         for path in self._folder.glob("seal-*"):

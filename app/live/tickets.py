@@ -30,6 +30,7 @@ _BODY = struct.Struct(">QQdd")
 _MAC_BYTES = 12
 _LEAP_BITS = 42
 _PAGE = 4096
+_EMPTY = bytes(_PAGE // 8)
 _RECENT = 1024
 _MOST_ERAS = 1000
 _SPARE_PAGES = 256  # each start leaves one part-filled
@@ -141,19 +142,20 @@ class Tickets:
         return serial, arm, probability, issued_at, struct.unpack(f"<{len(context) // 4}f", context)
 
     def _is_spent(self, serial: int, event: int) -> bool:
-        byte = self._page(serial, event)[(event * _PAGE + serial % _PAGE) >> 3]
-        return bool(byte >> (serial & 7) & 1)
+        number, place = divmod(serial, _PAGE)
+        return bool(self._page(number, event)[(event * _PAGE + place) >> 3] >> (place & 7) & 1)
 
     def spend(self, serial: int, event: int) -> None:
-        self._page(serial, event)[(event * _PAGE + serial % _PAGE) >> 3] |= 1 << (serial & 7)
+        number, place = divmod(serial, _PAGE)
+        self._page(number, event)[(event * _PAGE + place) >> 3] |= 1 << (place & 7)
 
-    def _page(self, serial: int, event: int) -> bytearray:
-        if (page := self._pages.get(number := serial // _PAGE)) is None:
+    def _page(self, number: int, event: int) -> bytearray:
+        if (page := self._pages.get(number)) is None:
             if (packed := self._packed.pop(number, None)) is None:
                 self._drop_old_pages()
-            page = self._pages[number] = bytearray(zlib.decompress(packed) if packed else b"")
-        if (missing := (event + 1) * _PAGE // 8 - len(page)) > 0:
-            page += bytes(missing)
+            page = self._pages[number] = bytearray(zlib.decompress(packed) if packed else _EMPTY)
+        while event and len(page) <= event * len(_EMPTY):
+            page += _EMPTY
         return page
 
     def _lowest(self) -> int:

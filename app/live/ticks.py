@@ -8,9 +8,9 @@
 """
 
 import random
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,14 +38,19 @@ _GROUP = REST
 
 
 class Events(NamedTuple):
-    """Of one tick. Each ends with its context, and an arm is a key with a group."""
+    """Of one tick. Each ends with its context, and an arm is a key with a group. Choices and
+    reports are many, so each is a row of bytes from a `packer`, which sorts by serial."""
 
-    choices: list[tuple[Any, ...]]
+    choices: list[bytes]
     """The serial, the arm, the probability and the time."""
-    reports: list[tuple[Any, ...]]
+    reports: list[bytes]
     """The serial, the arm, the probability, the delay, and the change to the loss of silence."""
     outcomes: list[tuple[Any, ...]]
     """Of choices that were never counted: the arm, the probability and the loss."""
+
+
+def packer(floats: int) -> Callable[..., bytes]:
+    return struct.Struct(f">2Q{floats}d").pack
 
 
 class _TickDice(Dice):
@@ -149,24 +154,21 @@ class Ticks(Host[Holdings]):
         reports.table[:, REPORTED] = 1 / len(self._site.scale.events)
         due, late = self.waiting.trade(self.ticks + ticks, choices, reports)
         if events.outcomes:
-            whole = [(0, *outcome) for outcome in events.outcomes]
+            whole = [packer(2 + self._width)(0, *outcome) for outcome in events.outcomes]
             due = np.concatenate([due, self._numbered(whole, [PROBABILITY, LOSS]).table])
         if len(late):
             self.hold_late(self._feedback(late, late=True))
         self.outcomes += len(due)
         return self._feedback(due, late=False)._replace(unseen=self.waiting.unseen())
 
-    def _numbered(self, events: list[tuple[Any, ...]], columns: list[int]) -> waiting.Numbered:
+    def _numbered(self, events: list[bytes], columns: list[int]) -> waiting.Numbered:
         """Each event has a serial, an arm, those columns and a context."""
         table = np.zeros((len(events), REST + 1 + self._width))
-        if not events:
-            return waiting.Numbered(np.empty(0, dtype=np.int64), table)
-        flat, width = list(chain.from_iterable(events)), len(events[0])
-        serials, marks = (np.array(flat[field::width], dtype=np.int64) for field in (0, 1))
-        table[:, ARM], table[:, _GROUP] = marks & KEY_MASK, marks >> KEY_BITS
-        for field, column in enumerate([*columns, *range(_GROUP + 1, table.shape[1])], 2):
-            table[:, column] = flat[field::width]
-        return waiting.Numbered(serials, table)
+        columns = [*columns, *range(_GROUP + 1, table.shape[1])]
+        words = np.frombuffer(b"".join(events), ">i8").reshape(len(events), 2 + len(columns))
+        table[:, ARM], table[:, _GROUP] = words[:, 1] & KEY_MASK, words[:, 1] >> KEY_BITS
+        table[:, columns] = words.view(">f8")[:, 2:]
+        return waiting.Numbered(words[:, 0].astype(np.int64), table)
 
     def _feedback(self, table: Floats, late: bool) -> Feedback:
         feedback = waiting.as_feedback(np.delete(table, _GROUP, axis=1), self._width)

@@ -24,7 +24,7 @@ from fedftrl.live.estimates import own_beliefs, standings
 from fedftrl.live.identity import identity, least_epsilon, reconciled, stronger_promise
 from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
-from fedftrl.live.report_queue import ReportQueue, replayed
+from fedftrl.live.report_queue import ReportQueue, replayed, serial_of
 from fedftrl.live.session import load_kernels
 from fedftrl.live.site import SiteFile
 from fedftrl.live.site_reader import SiteLike, read_site
@@ -32,7 +32,7 @@ from fedftrl.live.sockets import Sockets
 from fedftrl.live.store import Store
 from fedftrl.live.symptoms import Troubles
 from fedftrl.live.tickets import Tickets
-from fedftrl.live.ticks import Events, Ticks
+from fedftrl.live.ticks import Events, Ticks, packer
 from fedftrl.live.users import Salt
 from fedftrl.live.warm_start import warm_up
 from fedftrl.migrations.sites import read_journal
@@ -133,7 +133,7 @@ class Worker:
             self._publish()
         if old.noise and self._store.is_a_copy(saved):
             log.warning(_COPY, self.site.name)
-            unticked = [choice[0] for choice in saved["choices"]]
+            unticked = map(serial_of, saved["choices"])
             dropped = [*old.waiting.numbers[:1].tolist(), *unticked, saved["tickets"]["next"]]
             tickets.begin(min(dropped), "void")
             old.drop_waiting()
@@ -159,8 +159,8 @@ class Worker:
         spare.chances(np.ones(count, dtype=bool))
         context = [0.0] * self.site.learnt_features
         key = spare.arms.keys[0]
-        late, outcome = (0, key, 1.0, 0.0, -0.5, *context), (key, 1.0, 0.5, *context)
-        spare.pass_ticks(Events([], [late], [outcome]), 0, 1, 0)
+        late = packer(3 + len(context))(0, key, 1.0, 0.0, -0.5, *context)
+        spare.pass_ticks(Events([], [late], [(key, 1.0, 0.5, *context)]), 0, 1, 0)
         if context:
             ridge.load_kernels()
         standings(own_beliefs(spare.tally), 0, 0, self.site.scale)

@@ -133,7 +133,7 @@ def test_written_sites_are_private_unless_the_spec_says_otherwise(cli, tmp_path,
     sets = [f"--set={one}" for one in ("topology.agents=2", *sets)]
     assert cli("sites", "--out", tmp_path, *sets)[0] == 0
     site = read_site(tmp_path / "site-0.toml")
-    assert (site.algorithm, site.noise, site.aim) == ("thompson", noise, aim)
+    assert (site.algorithm, site.noise, site.options.aim) == ("thompson", noise, aim)
 
 
 def test_sites_take_what_a_spec_says_of_silence(cli, tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from fedftrl import Agent, InputError, ManualClock, RunError
 from fedftrl.live import journal, tickets
+from fedftrl.live.ticks import packer
 from live_sites import ADAPTIVE, OPEN, SITE, Network, full_disk, odds, play, reason
 
 
@@ -52,8 +53,8 @@ def test_a_restart_loses_nothing(tmp_path, closed, name):
     assert odds(again) == pytest.approx(odds(agent))
     before, after = (one._worker.report_queue.waiting for one in (agent, again))
     (report,) = after.reports
-    assert (report[:3], report[4]) == (before.reports[0][:3], before.reports[0][4])
-    assert [choice[:3] for choice in after.choices] == [c[:3] for c in before.choices][: 1 + closed]
+    assert (report[:24], report[32:]) == (before.reports[0][:24], before.reports[0][32:])
+    assert [one[:24] for one in after.choices] == [c[:24] for c in before.choices][: 1 + closed]
     assert reason(again, used.ticket) == "repeated"
     again.report(again.choose().ticket, 0.1)
     again.report(kept.ticket, 0.1)
@@ -242,3 +243,14 @@ def test_state_that_is_damaged_or_anothers_is_refused_and_kept(tmp_path):
     (tmp_path / "saved").write_bytes(saved[:-9])
     with pytest.raises(InputError, match="this state is damaged"):
         start(tmp_path)
+
+
+def test_a_tick_holds_its_choices_and_damage_to_them_costs_no_report():
+    choices = b"".join(packer(3)(serial, 7, 0.5, 1e9, -1.0) for serial in range(3))
+    tick, report = journal.Entry(journal.TICK, 4, 3, 0, 1e9, choices), journal.Entry(16, 1, 7, 1, 0)
+    report = report._replace(rest=bytes(8))
+    whole = journal.packed(*tick) + journal.packed(*report) + journal.END
+    assert journal.read(whole, features=1) == ([tick, report], None)
+    for place in 12, 60:  # the number of choices, and one of them
+        found, damage = journal.read(whole[:place] + b"\xff" + whole[place + 1 :], features=1)
+        assert (found, bool(damage)) == ([report], True)

@@ -41,7 +41,7 @@ BATCHED = {"name": "batched"}
         ),
         (
             {"topology": {"kind": "star"}, "privacy": MASKS},
-            "hide nothing of agents 1, 2, .*more links, .*privacy.epsilon, .*allow_exposed",
+            "hide nothing of agents 1–15: .*more links, .*privacy.epsilon, .*allow_exposed",
         ),
         (
             {"topology": {"kind": "ring"}, "privacy": MASKS, "algorithm": {"name": "batched"}}
