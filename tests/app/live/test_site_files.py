@@ -194,3 +194,9 @@ def test_sites_that_could_not_work_are_not_written(cli, tmp_path, arguments, mes
     )
     assert (status, list(tmp_path.iterdir())) == (2, [])
     assert message in err
+
+
+def test_a_site_says_which_keys_it_does_not_read():
+    site = read_site(SITE | {"messages": {"timeout": 9}, "privacy": {"allow_replay": True}})
+    assert [note.key for note in site.notes] == ["messages.timeout", "privacy.allow_replay"]
+    assert read_site(SITE).notes == []

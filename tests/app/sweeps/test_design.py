@@ -137,3 +137,13 @@ def test_a_random_graph_is_checked_under_every_seed():
     checked(spec + "[0]")
     with pytest.raises(InputError, match=r"was connected.*in the case seed \d+"):
         checked(spec + "50")
+
+
+@pytest.mark.parametrize(
+    ("name", "shared"), [("thompson", 0), ("linear", 0), ("fedexp3", 0), ("fedftrl", None)]
+)
+def test_cases_share_their_runs_just_if_the_algorithm_declares_that_it_ignores_the_key(
+    name, shared
+):
+    record = checked({"algorithm": {"name": name}, "sweep": {"algorithm.diameter": [7, 9]}})
+    assert [case.same_as for case in record.cases] == [None, shared]
