@@ -148,7 +148,7 @@ def refuse_too_large(plan: Plan) -> list[str]:
     )
     cure = 'set algorithm.records = "tree", whose messages never grow'
     more = backlog.memory
-    lack = more and shortage(needed + more, in_actors and in_actors + more)
+    lack = shortage(needed + more, in_actors and in_actors + more) if more else None
     if lack and plan.recipe.built_in and plan.engine.address is None:
         raise InputError(f"faults: {swelling}, so the run needs {lack}; {cure}")
     return [f"{swelling}; {cure}"] if backlog.traffic >= WORTH_A_WARNING else []

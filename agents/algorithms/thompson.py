@@ -86,8 +86,8 @@ class Thompson(Algorithm):
         view = self._view if self._decided_in == t and not world.live else self._read(t)
         outcomes, noise = (feedback.rows, feedback.arms, feedback.losses), feedback.noise
         if (counts := feedback.counts) is None:
-            spreads = view.variances, view.coins
-            taken = take_outcomes(own, *spreads, *outcomes, totals.heard, totals.own_spread)
+            earlier = totals.heard, totals.own_spread
+            taken = take_outcomes(own, view.variances, view.coins, *outcomes, *earlier)
             counts = taken[WORTH]  # 1 for each
         else:
             assert feedback.held is not None
