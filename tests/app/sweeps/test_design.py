@@ -142,8 +142,6 @@ def test_a_random_graph_is_checked_under_every_seed():
 @pytest.mark.parametrize(
     ("name", "shared"), [("thompson", 0), ("linear", 0), ("fedexp3", 0), ("fedftrl", None)]
 )
-def test_cases_share_runs_just_if_the_algorithm_declares_that_it_ignores_the_key(
-    name, shared
-):
+def test_cases_share_runs_just_if_the_algorithm_declares_that_it_ignores_the_key(name, shared):
     record = checked({"algorithm": {"name": name}, "sweep": {"algorithm.diameter": [7, 9]}})
     assert [case.same_as for case in record.cases] == [None, shared]
