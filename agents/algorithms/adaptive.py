@@ -19,6 +19,10 @@ from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.kernels import kernel
 from fedftrl.base.limits import NonNegative, Positive, Probability, Range
 
+_MOST_LUCK = 5
+"""An arm's pending good luck counts as at most this many outcomes at its present probability. Where
+no neighbour dilutes it, one lucky pull of a rare arm would otherwise hold an agent there."""
+
 
 class Adaptive(Algorithm):
     @dataclass(frozen=True)
@@ -152,6 +156,7 @@ def _estimate(
     for row, weight in enumerate(total):
         for k in range(x.shape[1]):
             bound = most[row, 0] / (agents * math.sqrt(x[row, k]))
+            carry[row, k] = max(carry[row, k], -_MOST_LUCK * max(recency, weight) / x[row, k])
             correction = min(max(carry[row, k], -bound), bound)
             carry[row, k] -= correction
             added_loss[row, k] += agents * (weight * means[row, k] + correction)

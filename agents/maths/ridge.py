@@ -213,7 +213,8 @@ def optimistic(
             least = min(least, bounds[k])
         for k in range(arms):
             if available[n, k]:
-                bounds[k] = floors[row] / offered + (1 - floors[row]) * (bounds[k] == least) / tied
+                greedy = (1 - floors[row]) / tied if bounds[k] == least else 0
+                bounds[k] = floors[row] / offered + greedy
     return chances
 
 

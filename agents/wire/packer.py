@@ -307,7 +307,7 @@ def decode(table: Ints, t: int, data: memoryview, links: Ints, copies: Ints) -> 
         for _ in range(copies[place] * (size != -1)):
             records = -1 if size < 0 else _take(head, len(table) - 1, t, link, at, at + size)
             counts[MALFORMED] += records < 0
-        by_link[RECORDS_AT * table[0, _LINKS] + link] -= start * (records > 0)
+        by_link[RECORDS_AT * table[0, _LINKS] + link] -= start if records > 0 else 0
         total += max(records, 0)
         at += max(size, 0)
     return total // _RECORD_BYTES

@@ -107,11 +107,19 @@ def replayed(
     number, what no tick has taken. It spends the tickets that were reported."""
     choices, reports = (saved.get(name, []) for name in ("choices", "reports"))
     outcomes, counted = [*map(tuple, saved.get("waiting", []))], saved["tickets"]["next"]
+
+    def completed() -> list[bytes]:
+        """A kill or damage may lose a tick's choices. Those that were reported still count."""
+        nonlocal counted
+        lost = [one[:32] + one[40:] for one in reports if serial_of(one) >= counted]
+        by_serial = {serial_of(choice): choice for choice in [*lost, *choices]}
+        counted = max(counted, max(by_serial, default=0) + 1)
+        return sorted(by_serial.values())
+
     for kind, number, arm, probability, value, rest in entries:
         if kind == TICK:  # its choices include any that the save holds
             choices = np.frombuffer(rest, f"V{len(rest) // arm}").tolist() if rest else choices
-            counted = max([counted, *(serial_of(choice) + 1 for choice in choices[-1:])])
-            yield number, value, Events(choices, reports, outcomes)
+            yield number, value, Events(completed(), reports, outcomes)
             choices, reports, outcomes = [], [], []
             continue
         context = np.frombuffer(rest, "<f8").tolist()
@@ -120,10 +128,9 @@ def replayed(
             outcomes.append((arm, probability, value, *context))
         else:
             reports.append(packer(3 + len(context))(number, arm, probability, 0, value, *context))
-    # A kill loses the choices of the last tick. Those that were reported count all the same.
-    lost = {serial_of(one): one[:32] + one[40:] for one in reports if serial_of(one) >= counted}
-    tickets.begin(max(counted, max(lost, default=0) + 1), "uncounted")
-    yield None, 0.0, Events(sorted([*choices, *lost.values()]), reports, outcomes)
+    last = Events(completed(), reports, outcomes)
+    tickets.begin(counted, "uncounted")
+    yield None, 0.0, last
 
 
 def serial_of(event: bytes) -> int:

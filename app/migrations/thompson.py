@@ -23,7 +23,7 @@ def with_effects(old: Memory) -> Memory:
     return old | {
         "effects": effects,
         "precisions": pulls**2 / (variance[:, None] * sampling + noise).clip(1e-300),
-        "mixes": np.repeat(x[:, None] * (pulls > 0)[:, None], SPANS, axis=1),
+        "mixes": np.repeat(np.where(pulls > 0, x, 0)[:, None], SPANS, axis=1),
         "eased": x,
         "last_eased": x,
         "wariness": wariness.max(axis=1),

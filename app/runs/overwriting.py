@@ -62,7 +62,8 @@ def waiting(folder: Path) -> list[Path]:
     """Where replaced results wait, the latest last. Formats 1 and 2 kept one in `.replaced`."""
     earlier = (contents.record(folder / ".replaced", name) for name in contents.RECORDS)
     ours = any(found and found["format"] <= 2 for found in earlier)
-    found = [folder / ".replaced"] * ours + sorted(folder.glob(f"{_ASIDE}{'[0-9]' * 3}"))
+    found = [folder / ".replaced"] if ours else []
+    found += sorted(folder.glob(f"{_ASIDE}{'[0-9]' * 3}"))
     return [aside for aside in found if not aside.is_symlink()]
 
 

@@ -3,8 +3,6 @@
 The sums are the same to the bit, since each row still takes its links in order. But all rows hear
 one band of sources, which fits the fastest cache, before any hears the next; a row's columns stay
 in vector registers, which numba cannot arrange by itself; and threads share the rows.
-The one loop that is written in LLVM's own terms makes a run on such a graph about three times as
-fast as a plain kernel does.
 """
 
 import math

@@ -111,3 +111,17 @@ def test_survivors_take_back_the_weight_that_they_sent_to_a_dead_agent(bits):
     host.play(1, 150)
     assert host.gossip.carriers[0].held[1:, -1].sum() >= 3 - 1e-6
     assert host.block.reach.tolist() == [1, 3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"topology": {"kind": "star", "agents": 16}, "faults": [lasting("crash", [0], 100)]},
+        {"algorithm": {"name": "adaptive", "mixing": "clipped"}, "seed": 1},
+    ],
+    ids=["stranded", "clipped"],
+)
+def test_one_lucky_pull_does_not_hold_an_adaptive_agent_that_little_gossip_reaches(keys):
+    spec = spec_of("adaptive", "grid", 16)
+    alone = regrets(spec | {"algorithm": {"name": "adaptive", "mixing": "none"}})
+    assert regrets(spec | keys)[1:].max() <= 1.5 * alone.max()

@@ -45,6 +45,7 @@ def test_it_matches_rounds_worked_out_in_scalars(path, keys):
                 carry[v][arm] += w * r / x[arm]
                 for k in range(4):
                     limit = keys["clip"] * a / (3 * math.sqrt(x[k]))
+                    carry[v][k] = max(carry[v][k], -5 * w / x[k])
                     d = max(-limit, min(limit, carry[v][k]))
                     carry[v][k] -= d
                     next_L[v][k] += 3 * (w * m[v][k] + d)

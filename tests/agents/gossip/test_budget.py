@@ -57,6 +57,7 @@ def mass(channel, carrier):
 def test_the_networks_sum_is_kept_in_every_round(spec):
     if spec["algorithm"]["name"] == "drrb":  # whose agents then speak in the same rounds
         spec["algorithm"]["radius_scale"] = 100
+    spec["engine"]["measure_traffic"] = True  # a `top` that cuts nothing would take the shortcut
     with reproducible(spec):
         host = local_host(plan_of(spec))
         channels = zip(host.block.channels, host.gossip.carriers, strict=False)

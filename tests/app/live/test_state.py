@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 
 from fedftrl import Agent, InputError, ManualClock, RunError
 from fedftrl.live import journal, tickets
+from fedftrl.live.report_queue import replayed
+from fedftrl.live.site import TicketLimits
+from fedftrl.live.tickets import Tickets
 from fedftrl.live.ticks import packer
 from live_sites import ADAPTIVE, OPEN, SITE, Network, full_disk, odds, play, reason
 
@@ -254,3 +257,11 @@ def test_a_tick_holds_its_choices_and_damage_to_them_costs_no_report():
     for place in 12, 60:  # the number of choices, and one of them
         found, damage = journal.read(whole[:place] + b"\xff" + whole[place + 1 :], features=1)
         assert (found, bool(damage)) == ([report], True)
+
+
+def test_the_reported_choices_of_a_damaged_tick_still_count():
+    tickets, saved = Tickets(TicketLimits(), None), {"tickets": {"next": 10}}
+    later = packer(2)(12, 7, 0.5, 1e9)
+    entries = [journal.Entry(16, 11, 7, 0.25, -1), journal.Entry(journal.TICK, 2, 1, 0, 1e9, later)]
+    (_, _, events), _ = replayed(saved, entries, tickets)
+    assert events.choices == [packer(2)(11, 7, 0.25, 0), later]
