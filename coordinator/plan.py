@@ -246,9 +246,8 @@ class Plan:
         that masks need, so the other links of a dense graph are never opened."""
         network = self.network
         if self.mixing.silent:
-            return replace(
-                network, graph=Graph(network.graph.size, np.empty((0, 2), np.int64)), weights=None
-            )
+            no_edges = np.empty((0, 2), np.int64)
+            return replace(network, graph=Graph(network.graph.size, no_edges), weights=None)
         in_waves = self.mixing.scheme == "exact" and self.mixing.records == "averaged"
         if not in_waves or network.graph.edges <= _MOST_IDLE_EDGES:
             return network
@@ -274,9 +273,8 @@ class Plan:
     def links_with_messages(self) -> int:
         contacts = self.wired.graph.contacts
         if contacts is not None and self.in_stretches and self.mixing.way == "plain":
-            return 2 * min(
-                self.wired.graph.edges, most_at_once(contacts, self.engine.barrier_every)
-            )
+            at_once = most_at_once(contacts, self.engine.barrier_every)
+            return 2 * min(self.wired.graph.edges, at_once)
         return 2 * self.wired.graph.edges if self.sends_messages else 0
 
     @property

@@ -106,15 +106,14 @@ def reading(case: Case) -> str:
     return f"Under each mean over {case.over}s are its 95% interval and the worst {case.over}."
 
 
-def _worst_sample(case: Case) -> str:
-    return str(list(case.samples)[case.regrets().argmax()]) if len(case.samples) > 1 else ""
-
-
 def _wrong_percent(summary: Summary) -> float | None:
     return None if summary.wrong_choices is None else 100 * summary.wrong_choices
 
 
 def regret_table(cases: list[Case]) -> Table:
+    def worst(case: Case) -> str:
+        return str(list(case.samples)[case.regrets().argmax()]) if len(case.samples) > 1 else ""
+
     headings = {"mean": "Mean over agents", "max": "Worst agent", "uniform": "Uniform play"}
     headings["own_mean"] = "Against own best arm"
     if any(_mean("regret.dynamic", case) > _mean("regret.mean", case) + 1e-4 for case in cases):
@@ -128,7 +127,7 @@ def regret_table(cases: list[Case]) -> Table:
         figure = attrgetter(f"regret.{key}")
         columns[f"regret_{key}"] = heading, partial(_spread, figure, how=with_worst)
     columns["wrong_percent"] = "Wrong choices (%)", partial(_spread, _wrong_percent, how=with_worst)
-    columns[f"worst_{cases[0].over}"] = f"Worst {cases[0].over}", _worst_sample
+    columns[f"worst_{cases[0].over}"] = f"Worst {cases[0].over}", worst
     return _by_case("regret", f"Final regret. {reading(cases[0])}", cases, columns)
 
 

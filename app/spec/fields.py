@@ -159,9 +159,8 @@ def _check(place: str, owner: type, key: str, value: Any) -> Any:
         if p["input"] is first["input"]
     )
     inside = "".join(f".{step}" for step in first["loc"] if _is_a_step(step, value))
-    raise InputError(
-        f"{place}{inside}: must be {' or '.join(expected)}, not {_shown(first['input'])}"
-    )
+    wanted = " or ".join(expected)
+    raise InputError(f"{place}{inside}: must be {wanted}, not {_shown(first['input'])}")
 
 
 def _is_a_step(step: int | str, value: Any) -> bool:

@@ -44,7 +44,7 @@ def on_the_exposed(plan: Plan, privacy: Privacy) -> list[str]:
 
 
 def _hide_nothing(plan: Plan, exposed: list[int]) -> str:
-    who = whose(exposed, plan.agent_names, 20)
+    who = whose(exposed, plan.agent_names, most=20)
     return f"masks hide nothing of {who}: an agent with one neighbour is exposed to it"
 
 

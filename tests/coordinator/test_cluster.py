@@ -142,7 +142,8 @@ def test_wire_bytes_match_the_kernels_and_links_are_private(cluster, tmp_path):
 
 @pytest.mark.long
 def test_masks_across_nodes_give_the_actions_of_exact_mixing(cluster, tmp_path):
-    spec = {"rounds": 100, "topology": {"agents": 3}, "algorithm": {"mixing": "exact"}}
+    triangle = {"kind": "complete", "agents": 3}
+    spec = {"rounds": 100, "topology": triangle, "algorithm": {"mixing": "exact"}}
     with cluster.run(tmp_path, spec | {"privacy": {"masks": True}}) as driver:
         summary = summary_of(driver, tmp_path)
     assert summary["hosts"] == 3

@@ -12,7 +12,7 @@ Three rules keep it healthy when links fail.
   everyone's mass.
 - If the silence lasts, the sender sets the link's total back to what it was at the last
   acknowledgement, and holds that mass again. A receiver that had the larger total subtracts the
-  difference, so the sum above still holds.
+  difference, though at most half its weight at a time, so the sum above still holds.
 - An agent with a small z moves nothing, and does not divide by it, which would magnify its own
   additions. It adds them to its last value until more weight comes.
 
@@ -103,11 +103,13 @@ def _move(
 
 @kernel
 def _receive(held: Floats, received: Floats, heard: Floats, present: Bools, rows: Ints) -> None:
-    for link in range(len(rows)):
-        if present[link]:
-            for k in range(held.shape[1]):
-                held[rows[link], k] += heard[link, k] - received[link, k]
-                received[link, k] = heard[link, k]
+    for link in np.flatnonzero(present):
+        row, owed = rows[link], received[link, -1] - heard[link, -1]
+        put_off = max(0.0, 1 - held[row, -1] / (2 * owed)) if owed > 0 else 0.0
+        for k in range(held.shape[1]):
+            total = heard[link, k] - put_off * (heard[link, k] - received[link, k])
+            held[row, k] += total - received[link, k]
+            received[link, k] = total
 
 
 @kernel
