@@ -87,6 +87,7 @@ def specs(draw, rounds, healed_by=None, algorithms=ALGORITHMS):
         "engine": {"kind": "local"},
     }
     if healed_by:
+        spec["engine"]["measure_traffic"] = True  # or faults that select no link send no message
         spec["faults"] = draw(
             st.lists(faults(topology["agents"], healed_by), min_size=1, max_size=4)
         )
