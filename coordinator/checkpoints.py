@@ -15,7 +15,7 @@ import numpy as np
 
 from fedftrl.base.arrays import Actions, Floats, Ints
 from fedftrl.base.errors import InputError
-from fedftrl.base.files import write_whole
+from fedftrl.base.files import trying_to, write_whole
 from fedftrl.base.packing import pack_in_place, unpack
 
 FORMAT = 4
@@ -72,7 +72,8 @@ class CheckpointStore:
         path = self._folder / f"round-{checkpoint.round:08}.ckpt"
         write_whole(path, *encode(checkpoint), mode=0o600)  # states hold the agents' secrets
         for old in [other for other in self.paths() if other < path][1:-1]:
-            old.unlink()
+            with trying_to("remove", old):
+                old.unlink()
 
     def latest(self, note: Callable[[str], None]) -> Checkpoint | None:
         """The newest checkpoint that is whole. None starts the run again from round 1."""

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from fedftrl.base.errors import InputError, RunError
-from fedftrl.base.files import refuse_to_replace
+from fedftrl.base.files import refuse_to_replace, trying_to
 from fedftrl.coordinator.barriers import Watcher
 from fedftrl.migrations.specs import as_asked_then, note_changed_rules
 from fedftrl.runs.files import outputs, read_as, write_csv, write_json
@@ -117,7 +117,8 @@ def _compare(
         pool.close()  # so that no run is stored after the table is made
         results = results_table(folder, record)
         write_csv(folder / "results.csv", results)
-        (folder / "failures.csv").unlink(missing_ok=True)
+        with trying_to("remove", stale := folder / "failures.csv"):
+            stale.unlink(missing_ok=True)
         if failures:
             table = pl.DataFrame(sorted(failures), ["case", "seed", "cause"], orient="row")
             write_csv(folder / "failures.csv", table)
