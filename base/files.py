@@ -48,16 +48,15 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole and on disk."""
     partial = partial_of(path)
     try:
-        make_folder(path.parent)
-        partial.unlink(missing_ok=True)  # a leftover file would keep its old permissions
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-        sync_folder(path.parent)
-    except OSError as error:
-        raise RunError(f"{path}: cannot write: {error.strerror or error}") from None
+        with trying_to("write", path):
+            make_folder(path.parent)
+            partial.unlink(missing_ok=True)  # a leftover file would keep its old permissions
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+            sync_folder(path.parent)
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -61,7 +61,7 @@ class Thompson(Algorithm):
         self._view, self._all = View.on(block), np.ones(self.x.shape, dtype=bool)
         self._deviations = np.empty_like(self.x)
         self._decided_in = self._faded_in = 0
-        """A live site may learn several times in one round, and evidence fades only once."""
+        """The rounds in which each last happened. A live site may learn many times in a round."""
 
     def decide(self, t: int, requests: Requests) -> Floats:
         """Step 4."""

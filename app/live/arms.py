@@ -54,4 +54,4 @@ class Arms:
         text = printable(str(arm)[:200])
         if isinstance(arm, str) and (key := arm_key(text)) in self.numbers:
             return self.numbers[key]
-        raise InputError(f"arms: there is no arm {text}; {suggestion(text, self.names[:20])}")
+        raise InputError(f"arms: there is no arm {text}; {suggestion(text, self.names, 20)}")

@@ -103,7 +103,7 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         notes,
     )
     if options.control is not None and site.control is None:
-        hint = suggestion(str(options.control), names[:20])
+        hint = suggestion(str(options.control), names, most=20)
         raise InputError(f"control: there is no arm {printable(str(options.control))}; {hint}")
     if site.warm_start and site.noise and not settings.state:
         raise InputError(

@@ -134,7 +134,7 @@ def _by_site(option: str, given: Iterable[str], names: list[str]) -> dict[int, t
         if not equals:
             raise InputError(f"{option}: write NAME=VALUE, as in {names[0]}=...")
         if name_key(name) not in numbers:
-            raise InputError(f"{option}: there is no site {name}; {suggestion(name, names[:20])}")
+            raise InputError(f"{option}: there is no site {name}; {suggestion(name, names, 20)}")
         if numbers[name_key(name)] in found:
             raise InputError(f"{option}: {name} is given twice")
         found[numbers[name_key(name)]] = f"{option} {name}", value
