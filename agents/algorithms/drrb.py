@@ -33,13 +33,16 @@ class DRRB(Algorithm):
         self.active = block.state(arms, start=True, dtype=bool)
         self.waiting = block.state(arms, start=True, dtype=bool)  # not yet pulled in this sweep
         self.sweeps = block.state()  # τ
-        self.rewards = block.state(arms)  # X
+        # A lasting fault leaves each part more or less weight than it has agents, which scales
+        # every average. So a last column then counts the sweeps, and is scaled alike.
+        width = arms + 1 if world.leavers else arms
+        self.rewards = block.state(width, start=1)  # X, and 1 for the count
         # With S = τμ, the update μ ← (1 − 1/τ)·Pμ + X/τ is S ← PS + X.
-        self.totals = block.average(arms)
+        self.totals = block.average(width)
         self.totals.better = 1
         # X joins S only just before S is next sent. Right after a send, conserving gossip may have
         # most of an agent's weight in flight, and would count its X many times over.
-        self.unshared = block.state(arms)
+        self.unshared = block.state(width)
         # Deadlines are negated, so that the maximum is the earliest.
         self.deadlines = block.maximum(arms, start=-_NEVER)
 
@@ -60,16 +63,20 @@ class DRRB(Algorithm):
             self.totals.add(np.where(ending[:, None], self.unshared, 0))
             self.unshared[ending] = 0
             self.unshared[ended] = self.rewards[ended]
-            self.rewards[ended] = 0
+            self.rewards[ended, : self.block.world.arms] = 0
             self.sweeps += ended
 
     def _begin_sweep(self, rows: Ints, now: int) -> None:
         """Flag the arms that are surely worse, and drop those whose deadline has come."""
         world, active, sweeps = self.block.world, self.active[rows], self.sweeps[rows, None]
+        reach = self.block.reach[rows, None]
+        # A part of m agents mixes within about m² rounds, however slow the whole graph is.
+        gap = np.where(reach < world.agents, 1 / reach**2, 0).clip(1 - world.sigma2)
         radius = self.parameters.radius_scale * np.sqrt(
-            math.log(world.rounds**2) / (2 * self.block.reach[rows, None] * sweeps)
-        ) + self._consensus / ((1 - world.sigma2) * (sweeps + 1))
-        means = (self.totals.value[rows] + self.unshared[rows]) / sweeps
+            math.log(world.rounds**2) / (2 * reach * sweeps)
+        ) + self._consensus / (gap * (sweeps + 1))
+        sums = self.totals.value[rows] + self.unshared[rows]
+        means = sums[:, :-1] / sums[:, -1:].clip(1) if world.leavers else sums / sweeps
         best = np.where(active, means, -np.inf).max(axis=1, keepdims=True)
         due = now + active.sum(axis=1, keepdims=True) * world.diameter
         flags = np.where(active & (means < best - 2 * radius), -due, self.deadlines.pending[rows])

@@ -90,6 +90,11 @@ def test_three_of_four_agents_stay_on_the_best_arm(name, kind):
     check_progress(spec_of(name, "grid", 4), kind, [0], 300)
 
 
+def test_drrb_is_not_slowed_by_a_dead_agents_weight_or_by_a_graph_that_it_has_left():
+    check_progress(spec_of("drrb", "complete", 2), "crash", [0], 5)
+    check_progress(spec_of("drrb", "path", 10, seed=128), "partition", [9], 238)
+
+
 @pytest.mark.parametrize(
     ("keys", "others"),
     [
