@@ -32,9 +32,8 @@ class Clicks:
         reading = f"clicks on {len(arms):,} arms"
         if agents:
             reading += f" at {len(agents):,} agents"
-        return DataSizes(
-            len(arms), len(agents) or None, agents or None, None, str(self.path), reading
-        )
+        count = len(agents) or None
+        return DataSizes(len(arms), count, agents or None, None, str(self.path), reading)
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         rates, arms, agents = self._read()

@@ -100,10 +100,8 @@ class _Dealt:
         own, rows = np.concatenate([self._hands[agent] for agent in agents]), self._rows
         sizes = np.array([len(self._hands[agent]) for agent in agents])
         keys = agent_keys(self._seed, "row", agents) if self.quotas is None else None
-        arms = len(self.arm_names)
-        return _Hands(
-            rows.contexts[own], rows.labels[own], sizes.cumsum() - sizes, sizes, keys, arms
-        )
+        starts, arms = sizes.cumsum() - sizes, len(self.arm_names)
+        return _Hands(rows.contexts[own], rows.labels[own], starts, sizes, keys, arms)
 
 
 @dataclass(frozen=True)

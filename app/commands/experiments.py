@@ -228,8 +228,7 @@ def _verdicts(findings: "list[Finding]") -> str:
     lines = []
     for (number, claim), own in groupby(findings, lambda finding: (finding.number, finding.claim)):
         lines.append(f"{number}. {claim.statement}")
-        for finding in own:
-            lines.append(f"   {COLUMNS[finding.column]}: {finding.verdict} ({finding.tally})")
+        lines += [f"   {COLUMNS[each.column]}: {each.verdict} ({each.tally})" for each in own]
         rule = f"Rule: {claim.rule} {claim.remark}"
         lines += [textwrap.indent(textwrap.fill(rule, 93), "   "), ""]
     return "\n".join(lines)

@@ -58,8 +58,7 @@ def write_study(
                 sections.append(_ablation(part, data, _cases(columns, f"{part}-ablation")))
         adversarial = _cases(columns, "adversarial")
         sections.append(_comparison("adversarial", "Adversarial losses", adversarial))
-        sections.append(_growth(columns))
-        sections.append(_message_size(columns))
+        sections += [_growth(columns), _message_size(columns)]
     return write_report(out, "The FedFTRL study", _LEAD, notes, sections)
 
 
