@@ -7,7 +7,9 @@ tuple costs a microsecond to pass, so a kernel that reads few of its fields take
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 
@@ -17,7 +19,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def kernel(function: Function, *, nogil: bool = False) -> Function:
     compiled = numba.njit(nogil=nogil, error_model="numpy")(function)
     # Where neither the package's folder nor the home folder is writable, each process compiles.
-    with suppress(RuntimeError):
+    with suppress(RuntimeError, OSError):
+        # numba writes its index before the code, so just after an upgrade a second process could
+        # load old code under the new index. Each version therefore gets files of its own.
+        source = Path(function.__code__.co_filename).read_bytes()
+        function.__qualname__ += f"_{crc32(source + numba.__version__.encode()):x}"
         compiled.enable_caching()
     return cast(Function, compiled)
 
