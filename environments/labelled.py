@@ -31,12 +31,12 @@ class Labelled:
     path: Path
     label: str | None = None
     split: str = "even"
-    ignore: list[str] = field(default_factory=list)
-    categories: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list, hash=False)
+    categories: list[str] = field(default_factory=list, hash=False)
     repeat: bool = False
 
     def sizes(self) -> DataSizes:
-        rows = self._read()
+        rows = _read(self, stamp(self.path))
         count, agents = len(rows.labels), rows.agents or None
         most = None if self.repeat or not agents else int(np.bincount(rows.owners).max())
         arms, features = len(rows.classes), rows.features
@@ -45,7 +45,7 @@ class Labelled:
         return replace(sizes, rows=None if self.repeat or agents else count, features=features)
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
-        rows, dice = self._read(), generator(seed, "deal")
+        rows, dice = _read(self, stamp(self.path)), generator(seed, "deal")
         if len(rows.labels) < len(order):
             raise InputError(f"{self.path}: its rows are fewer than the {len(order):,} agents")
         shuffled = dice.permutation(len(rows.labels))
@@ -57,11 +57,6 @@ class Labelled:
         if self.split == "skewed":
             hands = _skewed(shuffled[rows.labels[shuffled].argsort(kind="stable")], hands, dice)
         return _Dealt(rows, [hands[place] for place in order], self.repeat, rounds, seed)
-
-    def _read(self) -> "_Rows":
-        split = None if self.split in _DEALS else self.split
-        named = self.label, split, tuple(self.ignore), tuple(self.categories)
-        return _read(self.path, stamp(self.path), *named)
 
 
 def _skewed(by_label: Ints, hands: list[Ints], dice: np.random.Generator) -> list[Ints]:
@@ -134,21 +129,15 @@ class _Hands:
 
 
 @lru_cache(maxsize=2)
-def _read(
-    path: Path,
-    version: object,
-    label: str | None,
-    split: str | None,
-    ignore: tuple[str, ...],
-    categories: tuple[str, ...],
-) -> _Rows:
+def _read(keys: Labelled, version: object) -> _Rows:
+    path, label = keys.path, keys.label
     table = headed(read_sheet(path), [label] if label else [])
     body, headings = table.body, [table.heading(column) for column in table.columns.values()]
     numbers = 2 * sum(map(is_number, headings)) >= len(headings) and not is_counting(headings[:-1])
     if numbers and label is None:
         raise table.error("this looks like a row of data; the table needs a header")
-    owner = None if split is None else _column(table, "split", split)
-    aside = {owner, *(_column(table, "ignore", name) for name in ignore)}
+    owner = None if keys.split in _DEALS else _column(table, "split", keys.split)
+    aside = {owner, *(_column(table, "ignore", name) for name in keys.ignore)}
     columns = [column for column in table.columns.values() if column not in aside]
     target = table.column(label) if label else max(columns, default=0)
     if not (columns := [column for column in columns if column != target]):
@@ -162,7 +151,7 @@ def _read(
         )
     if len(columns) > MAX_FEATURES:
         raise table.error(f"there are {len(columns):,} features; the limit is {MAX_FEATURES:,}")
-    named = {_column(table, "categories", name) for name in categories}
+    named = {_column(table, "categories", name) for name in keys.categories}
     words = [column for column in columns if column in named or _of_words(table, column)]
     declared, values = _features(table, [c for c in columns if c not in words], words)
     if len(body) >= _FEW and np.count_nonzero(np.diff(labels)) < len(classes):
