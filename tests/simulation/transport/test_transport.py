@@ -3,7 +3,7 @@
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import msgpack
 import numpy as np
@@ -116,12 +116,12 @@ def test_an_encrypted_socket_admits_only_its_neighbours_keys(opened):
     server, neighbour, stranger, plain = opened(True), opened(True), opened(True), opened(False)
     for client in stranger, plain, neighbour:
         client.connect([server.address])
-    refusals = stranger._pushes[0].get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
-    for client in stranger, plain:
-        client.send([b"stranger"])
-    neighbour.send([b"neighbour"])
-    server.connect([neighbour.address])
-    with refusals:
+    with stranger._pushes[0].get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as refusals:
+        with suppress(zmq.Again):  # it needs no check of keys, so it may be refused already
+            plain.send([b"stranger"])
+        stranger.send([b"stranger"])
+        neighbour.send([b"neighbour"])
+        server.connect([neighbour.address])
         assert refusals.poll(30_000)
     assert {server.receive() for _ in range(10)} == {b"neighbour", None}
 
