@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function, *, nogil: bool = False) -> Function:
-    compiled = numba.njit(nogil=nogil, error_model="numpy")(function)
+    compiled = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)(function)
     # Where neither the package's folder nor the home folder is writable, each process compiles.
     with suppress(RuntimeError, OSError):
         # numba writes its index before the code, so just after an upgrade a second process could

@@ -99,7 +99,7 @@ def _grid(code: Code, data: Bytes, at: int) -> tuple[float, float]:
 def _keep_largest(code: Code, change: Floats, out: Bytes) -> None:
     """Write their columns, and move them to the front. Of equals, the first columns go."""
     sizes = np.abs(change)
-    least = np.partition(sizes, code.width - code.kept)[code.width - code.kept]
+    least = np.sort(sizes)[code.width - code.kept]  # `partition` takes 5 s to compile
     ties, count = code.kept - np.count_nonzero(sizes > least), 0
     for column in range(code.width):
         if sizes[column] > least or (sizes[column] == least and ties > 0):
