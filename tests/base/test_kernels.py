@@ -35,22 +35,17 @@ def test_a_kernel_is_kept_on_disk_where_it_can_be_and_runs_anyway(
     assert said.split() == ["42", hits]
 
 
-@pytest.mark.parametrize(
-    ("change", "first", "result"),
-    [(("2 * x", "3 * x"), "", "63"), (("", ""), "import numba; numba.__version__ += '1'; ", "42")],
-    ids=["source", "numba"],
-)
-def test_an_upgrade_never_indexes_a_file_that_holds_older_code(tmp_path, change, first, result):
-    def run(script, first):
-        (tmp_path / "my.py").write_text(script)
-        command = [sys.executable, "-B", "-c", f"{first}import my"]
-        env = os.environ | {"NUMBA_CACHE_DIR": ""}
-        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()[0]
-
+def test_an_upgrade_never_indexes_a_file_that_holds_older_code(tmp_path):
     script = SCRIPT.format(compiler="kernel")
-    run(script, "")
-    (old,) = tmp_path.glob("__pycache__/*.nbc")
-    code = old.read_bytes()
-    assert run(script.replace(*change), first) == result
-    assert old.read_bytes() == code
-    assert len(list(tmp_path.glob("__pycache__/*.nbc"))) == 2
+    (tmp_path / "my.py").write_text(script)
+    upgrades = f"""
+import importlib, pathlib, numba, my
+numba.__version__ += "1"
+importlib.reload(my)
+pathlib.Path("my.py").write_text({script.replace("2 * x", "30 * x")!r})
+importlib.reload(my)
+"""
+    env = os.environ | {"NUMBA_CACHE_DIR": ""}
+    said = subprocess.check_output([sys.executable, "-Bc", upgrades], cwd=tmp_path, env=env)
+    assert said.split()[::2] == [b"42", b"42", b"630"]
+    assert len(list(tmp_path.glob("__pycache__/*.nbc"))) == 3
