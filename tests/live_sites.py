@@ -5,6 +5,7 @@ import resource
 import socket
 from collections import deque
 from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import pytest
 
@@ -90,7 +91,8 @@ class Network:
         return self.start_from(number, site(number, neighbours, **self.keys | keys))
 
     def start_from(self, number, source):
-        agent = fedftrl.Agent(source, clock=self.clock, sockets=self.sockets)
+        with patch("os.urandom", random.Random(0).randbytes):  # a journal gets noise at once
+            agent = fedftrl.Agent(source, clock=self.clock, sockets=self.sockets)
         if noise := agent._worker.host.noise:  # so that a test's noise is seeded too
             noise.memory()["secrets"][0] = self.random.randbytes(32)
             if delays := agent._worker.host.waiting.delays:
