@@ -63,5 +63,6 @@ class Counted:
                 first, stop = max(spell.start, span.start), min(spell.stop, span.stop)
                 if first < stop and weights[counted].any():
                     then = means[first - spell.start : stop - spell.start]
-                    losses[first:stop] = np.average(then, 1, np.where(counted, weights, 0))
+                    shares = np.where(counted, weights, 0)
+                    losses[first:stop] = np.average(then, axis=1, weights=shares)
         return losses
