@@ -90,7 +90,8 @@ class Waiting:
         table = np.concatenate([self._table.array, choices.table])
         places = numbers.searchsorted(reports.numbers)
         found = np.append(numbers, -1)[places] == reports.numbers
-        np.add.at(table[:, LOSS:REST], places[found], reports.table[found, LOSS:REST])
+        for column in LOSS, REPORTED:
+            np.add.at(table[:, column], places[found], reports.table[:, column][found])
         rows, order = table[:, ROW].astype(np.int64), np.arange(len(table))
         due = table[:, TIME] <= now - self.waits[rows]
         due[: -MOST * self._rows] = True
@@ -101,8 +102,9 @@ class Waiting:
             due = order < first[rows]
         if down is not None:
             due &= ~down[rows]
-        self._numbers.array, self._table.array = numbers[~due], table[~due]
-        outcomes, late = table[due], reports.table[~found]
+        # `compress` picks rows several times as fast as a mask does.
+        self._numbers.array, self._table.array = numbers[~due], table.compress(~due, axis=0)
+        outcomes, late = table.compress(due, axis=0), reports.table[~found]
         if self._silence is None:
             return np.concatenate([outcomes[outcomes[:, REPORTED] > 0], late]), late[:0]
         outcomes[:, LOSS] = (outcomes[:, LOSS] + self._silence).clip(0, 1)
