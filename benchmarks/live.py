@@ -81,9 +81,18 @@ def vowpal_wabbit() -> Step:
 
 
 def microseconds(step: Step) -> float:
-    """Of the whole process's CPU time, over several ticks, so the agent's own thread counts."""
+    """Of the whole process's CPU time, over several ticks, so the agent's own thread counts.
+
+    A site learns from a choice half a second after it is made. Each turn therefore starts with an
+    untimed spell, so that the timed one holds as much learning as it causes.
+    """
+    spell(step, 0.7)
+    return spell(step, 0.5)
+
+
+def spell(step: Step, seconds: float) -> float:
     count, started = 0, time.process_time()
-    while (spent := time.process_time() - started) < 0.5:
+    while (spent := time.process_time() - started) < seconds:
         for _ in range(100):
             step()
         count += 100
@@ -100,7 +109,7 @@ def in_process(agent: fedftrl.Agent) -> None:
             "MABWiser, Thompson": mabwiser(LearningPolicy.ThompsonSampling()),
             "Vowpal Wabbit, cb_explore": vowpal_wabbit(),
         }
-        taken = medians({name: partial(microseconds, step) for name, step in steps.items()}, 5)
+        taken = medians({name: partial(microseconds, step) for name, step in steps.items()}, 15)
     for name, each in taken.items():
         print(f"{name:28}{each:8.1f} µs a choice and report")
     fastest = min(each for name, each in taken.items() if "MABWiser" in name)
