@@ -89,7 +89,7 @@ def as_text(path: Path, data: bytes) -> str:
         raise InputError(f"{path}, line {line}: this is not UTF-8 text; save it as UTF-8") from None
 
 
-def as_array(path: Path, data: bytes, axes: int, meaning: str) -> Floats:
+def as_array(path: Path, data: bytes, axes: tuple[int, ...], meaning: str) -> Floats:
     """The numbers of a `.npy` file. `meaning` says what its axes must be."""
     try:
         array = np.load(io.BytesIO(data), allow_pickle=False)
@@ -97,7 +97,7 @@ def as_array(path: Path, data: bytes, axes: int, meaning: str) -> Floats:
         raise InputError(f"{path}: this .npy file is damaged, or holds Python objects") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{path}: the array holds {array.dtype}, and not real numbers")
-    if array.ndim != axes or not array.size:
+    if array.ndim not in axes or not array.size:
         raise InputError(f"{path}: the array has shape {array.shape}; it must be {meaning}")
     refuse_unless_room(path, 16 * array.size)
     return np.asarray(array, dtype=np.float64, order="C")

@@ -1,14 +1,14 @@
 """What a context holds, and how it becomes numbers. Tables, plug-ins and live sites share this.
 
 A number is scaled from its range to [−1, 1], and one outside the range counts as its nearer end.
-A category becomes a 1 among zeros. So each feature adds at most 1 to a context's squared length,
-which is what privacy noise is sized to.
+A category becomes a 1 among zeros, and a value that is not known becomes zeros alone. So each
+feature adds at most 1 to a context's squared length, which is what privacy noise is sized to.
 """
 
 import hashlib
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
@@ -19,13 +19,16 @@ import numpy as np
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError, suggestion
 from fedftrl.base.limits import MAX_FEATURES
+from fedftrl.base.names import GAPS_AMONG_NUMBERS, name_key, value_key
 
 Declared = Mapping[str, Any]
 """For each feature's name, [low, high] or its categories."""
 
 
 class Features:
-    def __init__(self, declared: Declared) -> None:
+    def __init__(self, declared: Declared, ignored: Iterable[str] = ()) -> None:
+        """A context may hold the `ignored` names too, as the row of a table does."""
+        self.ignored = list(ignored)
         self.declared = {name: list(_checked(name, values)) for name, values in declared.items()}
         self._ranges: dict[str, tuple[int, float, float]] = {}
         self._categories: dict[str, dict[str, int]] = {}
@@ -40,6 +43,10 @@ class Features:
                 low, high = float(values[0]) / 2, float(values[1]) / 2
                 self._ranges[name] = self.width, low + high, high - low or math.inf
                 self.width += 1
+        self._by_value = {
+            name: {value_key(category): place for category, place in places.items()}
+            for name, places in self._categories.items()
+        }
         if self.width > MAX_FEATURES:
             raise InputError(
                 f"features: a context would have {self.width:,} numbers, with one for each "
@@ -63,12 +70,19 @@ class Features:
         for name, (place, middle, half) in self._ranges.items():
             value = given[name]
             if type(value) is not float or not -1e300 < value < 1e300:
-                value = _finite(name, value)
-            scaled = (value - middle) / half
+                value = _number(name, value)
+            scaled = 0.0 if value is None else (value - middle) / half
             numbers[place] = -1.0 if scaled < -1 else 1.0 if scaled > 1 else scaled
         for name in self._categories:
-            numbers[self._place(name, given[name])] = 1.0
+            if (place := self._place(name, given[name])) >= 0:
+                numbers[place] = 1.0
         return numbers
+
+    def plain(self, context: object) -> dict[str, Any]:
+        """The features of a context that `one` has taken, for a log. A gap becomes None."""
+        given = dict(self._complete(context))
+        given |= {n: _number(n, given[n]) for n in self._ranges if not _is_finite(given[n])}
+        return given | {n: None for n in self._categories if self._place(n, given[n]) < 0}
 
     def many(self, columns: object, count: int) -> Floats:
         """(count, width) from a column of `count` values for each feature."""
@@ -78,7 +92,8 @@ class Features:
             if column.shape != (count,):
                 raise InputError(f"context.{name}: has shape {column.shape}, not ({count},)")
             if name in self._categories:
-                numbers[np.arange(count), [self._place(name, v) for v in column.tolist()]] = 1
+                places = np.array([self._place(name, v) for v in column.tolist()], dtype=np.int64)
+                numbers[places >= 0, places[places >= 0]] = 1
             elif column.dtype.kind in "biuf" and np.isfinite(column).all():
                 place, middle, half = self._ranges[name]
                 numbers[:, place] = ((column - middle) / half).clip(-1, 1)
@@ -89,26 +104,29 @@ class Features:
     def _complete(self, context: object) -> Mapping[str, Any]:
         if not self.declared:
             raise InputError("context: no features are declared; list them under [features]")
-        if not isinstance(context, dict | Mapping):
+        if isinstance(context, dict) and context.keys() == self.declared.keys():
+            return context
+        if not hasattr(context, "items"):  # a pandas Series is no Mapping
             raise InputError(f"context: give a value for each of {', '.join(self.declared):.200}")
-        if context.keys() != self.declared.keys():
-            if unknown := context.keys() - self.declared.keys():
-                name = next(iter(unknown))
-                hint = suggestion(str(name), self.declared)
-                raise InputError(f"context: there is no feature {name!r:.40}; {hint}")
-            missing = next(name for name in self.declared if name not in context)
-            raise InputError(f"context.{missing}: this feature is missing")
-        return context
+        names = {name_key(name): name for name in [*self.ignored, *self.declared]}
+        given = {names.get(name_key(str(name)), name): value for name, value in context.items()}
+        for name in given.keys() - names.values():
+            hint = suggestion(str(name), self.declared)
+            raise InputError(f"context: there is no feature {name!r:.40}; {hint}")
+        if missing := [name for name in self.declared if name not in given]:
+            raise InputError(f"context.{missing[0]}: this feature is missing")
+        return {name: given[name] for name in self.declared}
 
     def _place(self, name: str, value: object) -> int:
+        """−1 for a gap."""
         places = self._categories[name]
         if isinstance(value, str) and value in places:
             return places[value]
-        same = [place for category, place in places.items() if _is_spelling(value, category)]
-        if len(same) != 1:
+        place = -1 if value is None else self._by_value[name].get(value_key(value), -1)
+        if place < 0 and not _is_gap(value):
             hint = suggestion(str(value), places)
             raise InputError(f"context.{name}: there is no category {value!r:.40}; {hint}")
-        return same[0]
+        return place
 
 
 def _spelt(category: object) -> str:
@@ -117,19 +135,19 @@ def _spelt(category: object) -> str:
     return str(category).removesuffix(".0") if _is_finite(category) else str(category)
 
 
-def _is_spelling(value: object, category: str) -> bool:
-    """A table holds its categories as text, and a program may give them as numbers or booleans."""
-    if isinstance(value, bool | np.bool_):
-        return category.lower() in (_spelt(value), str(int(value)))
-    with suppress(ArithmeticError):
-        return _is_finite(value) and Decimal(_spelt(value)) == Decimal(category)
-    return False
+def _is_gap(value: object) -> bool:
+    """None, NaN and pandas's NA are all spelt as a table's gaps are."""
+    return name_key(str(value)) in GAPS_AMONG_NUMBERS
 
 
-def _finite(name: str, value: Any) -> float:
-    if not _is_finite(value):
-        raise InputError(f"context.{name}: must be a finite number, not {reprlib.repr(value)}")
-    return float(value)
+def _number(name: str, value: Any) -> float | None:
+    """A number may come as text, as it does from a column that has gaps."""
+    with suppress(ValueError):
+        if _is_finite(float(value) if isinstance(value, str) else value):
+            return float(value)
+    if _is_gap(value):
+        return None
+    raise InputError(f"context.{name}: must be a finite number, not {reprlib.repr(value)}")
 
 
 def _is_finite(value: object) -> bool:

@@ -5,7 +5,7 @@ A file becomes a `Sheet` of text cells that remember their lines, and `headed` f
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,9 +14,9 @@ import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import NPY, PARQUET, as_array, as_text, read_bytes, refuse_unless_room
-from fedftrl.base.errors import InputError, shown
+from fedftrl.base.errors import InputError, shown, some
 from fedftrl.base.limits import MAX_ARMS, MAX_ROUNDS
-from fedftrl.base.names import is_number, name_key
+from fedftrl.base.names import GAPS_AMONG_NUMBERS, TRUTHS, is_number, name_key
 
 MAX_CELLS = 60_000_000
 MAX_COLUMNS = 2 * MAX_ARMS
@@ -31,9 +31,17 @@ _SEPARATORS = {
 }
 _SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _BYTES_A_CELL, _BYTES_A_CHARACTER = 60, 6  # at the peak of reading, as measured
-_MEANT_AS_NUMBER = r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—]+|#.*|n/?a|nan|null|-?inf|true|false)$"
+_MEANT_AS_NUMBER = (
+    r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—?]+|#.*|n/?a|nan|null|-?inf|true|false)$"
+)
 _SAMPLE_CHARACTERS, _HEAD_ROWS = 100_000, 50
 _TOTAL = re.compile(r"(grand |sub)?(totals?( [a-z ]+)?|sum|mean|average):?", re.IGNORECASE)
+_OTHER_FORMATS = {
+    "an ARFF file": re.compile(r"(?im)^[ \t]*@(relation|attribute)[ \t]"),
+    "a LIBSVM file": re.compile(
+        r"\A(?:(?:#.*|[-+\d.,]* *)\n)*+[-+\d.,e]+([ \t]+\w+:[-+\d.eE]+)+\s"
+    ),
+}
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -46,6 +54,10 @@ def _natural(name: str) -> tuple[float, list[str | tuple[int, str]], str]:
 
 def is_counting(cells: list[str]) -> bool:
     return any(all(cell == str(n) for n, cell in enumerate(cells, first)) for first in (0, 1))
+
+
+def are_gaps(cells: pl.Series, spellings: list[str] = GAPS_AMONG_NUMBERS) -> pl.Series:
+    return cells.str.to_lowercase().is_in(spellings)
 
 
 def are_rounds(numbers: Floats) -> Bools:
@@ -95,16 +107,17 @@ class Sheet:
         used = pl.DataFrame([column for column in self.cells if (column != "").any()])
         return replace(self, cells=used, trimmed=self.trimmed or used.width < self.width)
 
-    def take(self, rows: Sequence[int]) -> "Sheet":
-        return replace(self, cells=self.cells[list(rows)], lines=self.lines[list(rows)])
+    def take(self, rows: Sequence[int] | Ints) -> "Sheet":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
+    def where(self, kept: Bools | pl.Series) -> "Sheet":
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def without_empty_rows(self) -> "Sheet":
         used = self.filled().sum(axis=1) > 0
         if not used.any():
             raise InputError(f"{self.path}: the file is empty")
-        if used.all():
-            return self
-        return replace(self, cells=self.cells.filter(used), lines=self.lines[used])
+        return self.where(used)
 
     def without_footnotes(self) -> "Sheet":
         """Drop trailing rows that hold only a remark, such as a source or a comment."""
@@ -150,16 +163,30 @@ class Sheet:
     def error(self, row: int, cause: str) -> InputError:
         return InputError(f"{self.path}, {self.place(row)}: {cause}")
 
-    def numbers(self, columns: Sequence[int], titles: Sequence[str]) -> Floats:
-        """(rows, columns) finite numbers. A message calls each column by its title."""
+    def refuse(self, bad: Bools | pl.Series, cause: str, column: int = 0) -> None:
+        """Raise for the first bad row. In `cause`, {} stands for its cell in that column."""
+        if bad.any():
+            row = int(np.argmax(np.asarray(bad)))
+            raise self.error(row, cause.replace("{}", shown(self.column(column)[row])))
+
+    def outcomes(self, column: int, title: str) -> Floats:
+        """(rows,) numbers, with 1 for true, 0 for false and NaN for a gap."""
+        cells = self.column(column)
+        digits = cells.str.to_lowercase().replace_strict(TRUTHS, default=cells)
+        return replace(self, cells=digits.to_frame()).numbers([0], [title], gaps=True)[:, 0]
+
+    def numbers(self, columns: Sequence[int], titles: Sequence[str], gaps: bool = False) -> Floats:
+        """(rows, columns) finite numbers, or NaN for any `gaps`. A message calls each column by its
+        title."""
         text = pl.concat([self.column(column) for column in columns])
+        text = text.set(are_gaps(text), None) if gaps else text
         parsed = text.cast(pl.Float64, strict=False)
-        if parsed.has_nulls():
+        if parsed.null_count() > text.null_count():
             self._refuse_ambiguous_marks(text)
             plain = text.str.replace_many([",", "−"], [".", "-"])
             parsed = plain.cast(pl.Float64, strict=False)
         values: Floats = parsed.to_numpy().reshape(len(columns), len(self)).T
-        bad = ~np.isfinite(values)
+        bad = ~np.isfinite(values) & text.is_not_null().to_numpy().reshape(len(columns), -1).T
         if bad.any():
             row, place = map(int, np.unravel_index(bad.argmax(), bad.shape))
             cell = self.column(columns[place])[row]
@@ -169,29 +196,28 @@ class Sheet:
 
     def rounds(self, column: int, title: str) -> Ints:
         rounds = self.numbers([column], [title])[:, 0]
-        if (wrong := ~are_rounds(rounds)).any():
-            row = int(wrong.argmax())
-            cause = f"{shown(self.column(column)[row])} is not a whole number from 1 to"
-            if rounds[row] == 0:
-                raise self.error(row, "rounds count from 1, but this is round 0; add 1 to each")
-            raise self.error(row, f"{title} {cause} {MAX_ROUNDS:,}")
+        self.refuse(rounds == 0, "rounds count from 1, but this is round 0; add 1 to each")
+        cause = f"{title} {{}} is not a whole number from 1 to {MAX_ROUNDS:,}"
+        self.refuse(~are_rounds(rounds), cause, column)
         return rounds.astype(np.int64)
 
-    def names(self, column: int, noun: str, limit: int) -> tuple[tuple[str, ...], Ints]:
+    def names(
+        self, column: int, noun: str, limit: int, key: Callable[[str], Hashable] = name_key
+    ) -> tuple[tuple[str, ...], Ints]:
         """The sorted distinct names, each in its commonest spelling, and each row's index."""
         cells = self.column(column)
-        if (empty := cells == "").any():
-            raise self.error(empty.arg_true()[0], f"the {noun} is empty")
+        self.refuse(cells == "", f"the {noun} is empty")
         counts = cells.rename("name").value_counts()
         spellings = counts.sort("count", "name")["name"].to_list()
-        names = {name_key(spelling): spelling for spelling in spellings[-10 * limit :]}
+        names = {key(spelling): spelling for spelling in spellings[-10 * limit :]}
         if len(names) > limit or len(spellings) > 10 * limit:
             raise InputError(
                 f"{self.path}: there are {len(counts):,} {noun}s; the limit is {limit:,}"
             )
-        places = {key: place for place, key in enumerate(sorted(names, key=_natural))}
-        rows = cells.replace_strict(spellings, [places[name_key(name)] for name in spellings])
-        return tuple(names[key] for key in places), rows.to_numpy().astype(np.int64)
+        ordered = sorted(names.values(), key=lambda name: _natural(name_key(name)))
+        places = {key(name): place for place, name in enumerate(ordered)}
+        rows = cells.replace_strict(spellings, [places[key(name)] for name in spellings])
+        return tuple(ordered), rows.to_numpy().astype(np.int64)
 
     def _refuse_ambiguous_marks(self, text: pl.Series) -> None:
         """1,234 is a decimal only where other cells show that the comma is the decimal mark."""
@@ -225,9 +251,13 @@ class Headed:
     def heading(self, column: int) -> str:
         return self.header.row(0)[column]
 
+    def listed(self, columns: Iterable[int]) -> str:
+        headings = self.header.row(0)
+        return some([shown(headings[column]) for column in columns], 30)
+
     def column(self, heading: str) -> int:
         if name_key(heading) not in self.columns:
-            found = shown(", ".join(map(self.heading, self.columns.values())))
+            found = self.listed(self.columns.values())
             raise self.error(f"there is no column {shown(heading)} among {found}")
         return self.columns[name_key(heading)]
 
@@ -260,9 +290,9 @@ def headed(sheet: Sheet, headings: Sequence[str] = ()) -> Headed:
         if cell and columns.setdefault(_heading(cell), column) != column:
             raise sheet.error(0, f"the column {shown(cell)} appears twice")
         if column and not cell:  # the first may hold the row numbers that pandas and R write
-            row = (sheet.column(column) != "").arg_true()[0]
-            stray = shown(sheet.column(column)[row])
-            raise sheet.error(row, f"{stray} is in a column that has no heading")
+            sheet.refuse(
+                sheet.column(column) != "", "{} is in a column that has no heading", column
+            )
     if len(sheet) == 1:
         raise sheet.error(0, "there are no rows below the header")
     return Headed(sheet.rows(0, 1), sheet.rows(1).without_units(), columns)
@@ -281,12 +311,15 @@ def as_sheet(path: Path, data: bytes) -> Sheet:
     if data.startswith(PARQUET):
         return _from_parquet(path, data)
     if data.startswith(NPY):
-        array = as_array(path, data, 2, "rows × columns")
+        array = as_array(path, data, (2,), "rows × columns")
         _refuse_too_large(path, len(array), array.shape[1], len(data))
         cells = pl.DataFrame(array, orient="row").cast(pl.String)
         return Sheet(path, cells, np.arange(1, len(array) + 1), "in NumPy's format", "row")
     text = as_text(path, data)
-    return parse_sheet(path, text, separators(text)[0])
+    for name, pattern in _OTHER_FORMATS.items():
+        if pattern.search(text[:_SAMPLE_CHARACTERS]):
+            raise InputError(f"{path}: this is {name}; save it as CSV, with a header")
+    return parse_sheet(path, text, _separator(path, text))
 
 
 def _from_parquet(path: Path, data: bytes) -> Sheet:
@@ -310,6 +343,29 @@ def separators(text: str) -> list[str]:
     votes = {m: sum(bool(seen.search(r)) for r in rows[-100:]) for m, seen in _SEPARATORS.items()}
     most = max(votes.values())
     return [mark for mark, count in votes.items() if 2 * count >= most]
+
+
+def _separator(path: Path, text: str) -> str:
+    """The likeliest, unless it stands inside the cells of another that splits all rows alike."""
+    usual, *others = separators(text)
+    rival = next((mark for mark in others if mark in ",|"), "")
+    rows = re.sub(r'"[^"]*"', "q", text[:_SAMPLE_CHARACTERS]).split("\n")[:-1]
+    own = [row for row in rows if usual in row and row.strip(" ,;|")]
+    if usual == "\t" or not rival or len({row.count(rival) for row in own}) != 1:
+        return usual
+    if all(is_number(cell) for cell in own[-1].split(usual) if rival in cell):
+        return usual  # any commas are decimal
+    alike = [row for row in rows if row.count(rival) == own[0].count(rival)]
+    if len({row.count(usual) for row in alike}) > 1:
+        return rival
+    # Both split every row alike, the header too. Punctuation has a space after it.
+    tight = [mark for mark in (usual, rival) if re.search(rf"[{mark}]\S", "\n".join(own))]
+    if len(tight) != 1:
+        raise InputError(
+            f"{path}: this may be split at {_SEPARATOR_NAMES[usual]} or at "
+            f"{_SEPARATOR_NAMES[rival]}; put quotation marks around the cells that hold either"
+        )
+    return tight[0]
 
 
 def parse_sheet(path: Path, text: str, separator: str) -> Sheet:

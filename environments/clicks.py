@@ -1,90 +1,156 @@
-"""Reads tables of counts: clicks by arm for `clicks`, and conversions by day for `days`.
+"""Reads logs of A/B tests for `clicks`, and conversions by day for `days`.
 
-In `clicks`, each arm is clicked at the rate that its impressions and clicks give it.
+In `clicks`, each arm is clicked at the rate that the log gives it. A log has counts, or a row for
+each visitor. With a column of time, its periods get rounds in proportion to their impressions.
 """
 
-from dataclasses import dataclass
-from functools import lru_cache
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
-from fedftrl.base.contents import stamp
-from fedftrl.base.errors import InputError, shown, suggestion
+from fedftrl.base.contents import refuse_unless_room, stamp
+from fedftrl.base.errors import InputError, quantity, reworded, shown, some, suggestion
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS
 from fedftrl.base.names import name_key
-from fedftrl.base.tables import Headed, headed, read_sheet
+from fedftrl.base.tables import Headed, find_header, headed, read_sheet
 from fedftrl.environments.environment import DataSizes, LossModel
-from fedftrl.environments.stochastic import BernoulliLosses, only_phase
+from fedftrl.environments.periods import days_of, periods_of, pooled_rates
+from fedftrl.environments.stochastic import BernoulliLosses
 
 _MOST_TESTS, _TESTS_LISTED = 1_000_000, 8
+_TIMES = "timestamp", "datetime", "date", "day", "time"
 
 
 @dataclass(frozen=True)
 class Clicks:
     path: Path
     test: str | int | None = None
+    arm: str = "arm"
+    clicks: str = "clicks"
+    impressions: str | None = None
+    agent: str | Literal[False] | None = None
+    time: str | Literal[False] | None = None
 
     def sizes(self) -> DataSizes:
-        _, arms, agents = self._read()
-        reading = f"clicks on {len(arms):,} arms"
-        if agents:
-            reading += f" at {len(agents):,} agents"
-        count = len(agents) or None
-        return DataSizes(len(arms), count, agents or None, None, str(self.path), reading)
+        return _read(self, stamp(self.path)).sizes
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
-        rates, arms, agents = self._read()
-        means = 1 - rates[order if agents else np.zeros_like(order)]
-        return BernoulliLosses(means[None], only_phase, rounds, seed, arms)
+        log = _read(self, stamp(self.path))
+        refuse_unless_room(self.path, 24 * len(order) * log.rates[:, 0].size)
+        means = 1 - log.rates[:, order if log.sizes.agents else np.zeros_like(order)]
+        period = partial(bisect_left, (log.ends[:-1] * rounds).round().tolist())
+        return BernoulliLosses(means, period, rounds, seed, log.arms)
 
-    def _read(self) -> tuple[Floats, tuple[str, ...], tuple[str, ...]]:
-        return _read(self.path, stamp(self.path), None if self.test is None else str(self.test))
+
+class _Log(NamedTuple):
+    rates: Floats
+    """(periods, agents or 1, K)"""
+    ends: Floats
+    """(periods,) the share of all impressions that have come by the end of each."""
+    arms: tuple[str, ...]
+    sizes: DataSizes
 
 
 @lru_cache(maxsize=1)
-def _table(path: Path, version: object) -> tuple[Headed, Floats]:
-    """A sweep over the tests of one file parses it once."""
-    table = headed(read_sheet(path), ["arm", "impressions", "clicks"])
-    return table, _counts(table, "impressions", "clicks")
+def _table(keys: Clicks, version: object) -> tuple[Headed, dict[str, int], Floats]:
+    """The table, the column of each key, and the (rows, 2) counts, which are NaN in a blank row.
+    A sweep over the tests of one file parses it once."""
+    sheet, wanted = read_sheet(keys.path), [keys.arm, keys.clicks]
+    table = headed(sheet, () if find_header(sheet, wanted) is None else wanted)
+    columns = {}
+    for key in "arm", "clicks", "impressions", "agent", "time":
+        if heading := getattr(keys, key):
+            with reworded(after=f"; name the right one with environment.{key}"):
+                columns[key] = table.column(heading)
+    free = {name: c for name, c in table.columns.items() if c not in columns.values()}
+    for key, usual in {"impressions": ["impressions"], "agent": ["agent"], "time": _TIMES}.items():
+        if getattr(keys, key) is None and (found := [free[name] for name in usual if name in free]):
+            columns[key] = found[0]
+    table, body, outcome = replace(table, columns=free), table.body, columns["clicks"]
+    if "impressions" in columns:
+        return table, columns, _counts(table, columns["impressions"], outcome, gaps=True)
+    clicks = body.outcomes(outcome, table.heading(outcome))
+    cause = (
+        f"{{}} is not 0 or 1; name one of {table.listed(free.values())} as environment.impressions"
+    )
+    body.refuse((clicks < 0) | (clicks > 1) | (clicks % 1 > 0), cause, outcome)
+    body.refuse(np.isnan(clicks) & clicks.all(), "no row has 0, so a blank may mean 0; write it")
+    return table, columns, np.column_stack([np.ones(len(clicks)), clicks])
 
 
 @lru_cache(maxsize=2)
-def _read(
-    path: Path, version: object, test: str | None
-) -> tuple[Floats, tuple[str, ...], tuple[str, ...]]:
-    """The (agents or 1, K) rates, and the names of the arms and agents. Rows of one cell add up."""
-    table, counts = _table(path, version)
-    chosen = np.flatnonzero(_rows_of_test(table, test, "test"))
-    body = table.body.take(chosen.tolist())
+def _read(keys: Clicks, version: object) -> _Log:
+    """Rows of one period, agent and arm add up."""
+    table, columns, counts = _table(replace(keys, test=None), version)
+    of_test = _rows_of_test(table, None if keys.test is None else str(keys.test), "test")
+    chosen, path = of_test & ~np.isnan(counts[:, 1]), keys.path
+    body, counts = table.body.where(chosen), counts[chosen]
 
-    def named(heading: str, limit: int) -> tuple[tuple[str, ...], Ints]:
-        if heading not in table.columns:
-            return (), np.zeros(len(chosen), dtype=np.int64)
-        return body.names(table.column(heading), heading, limit)
+    def named(key: str, limit: int) -> tuple[tuple[str, ...], Ints]:
+        if key not in columns:
+            return (), np.zeros(len(body), dtype=np.int64)
+        return body.names(columns[key], key, limit)
 
-    (arms, columns), (agents, rows) = named("arm", MAX_ARMS), named("agent", MAX_AGENTS)
+    (arms, places), (agents, rows) = named("arm", MAX_ARMS), named("agent", MAX_AGENTS)
     if len(arms) < 2:
-        raise InputError(f"{path}: the only arm is {shown(arms[0])}; a bandit needs two")
+        raise InputError(f"{path}: it counts {quantity(len(arms), 'arm')}; a bandit needs two")
     if len(arms) * len(agents) > len(rows):
         seen = np.bincount(rows).argmin()
         raise InputError(f"{path}: agent {shown(agents[seen])} lacks a row for some of the arms")
-    totals = np.zeros((max(1, len(agents)), len(arms), 2))
-    np.add.at(totals, (rows, columns), counts[chosen])
-    if len(unseen := np.argwhere(totals[..., 0] == 0)):
+    periods = _periods(replace(table, body=body), columns.get("time"), keys, counts[:, 0])
+    shape = max(1, len(agents)), len(arms), int(periods.max()) + 1
+    refuse_unless_room(path, 32 * math.prod(shape))
+    np.add.at(totals := np.zeros((*shape, 2)), (rows, places, periods), counts)
+    if len(unseen := np.argwhere(totals[..., 0].sum(axis=2) == 0)):
         row, arm = unseen[0]
         where = f" at agent {shown(agents[row])}" if agents else ""
         raise InputError(f"{path}: arm {shown(arms[arm])} has no impressions{where}")
-    return totals[..., 1] / totals[..., 0], arms, agents
+    # Of n single visitors, pools of n^(2/3) balance the noise of a rate against its blur.
+    power = 2 / 3 if counts[:, 0].max() == 1 else 0
+    rates = np.array([[pooled_rates(own, own[:, 0].sum() ** power) for own in v] for v in totals])
+    overall = zip(arms, totals.sum(axis=(0, 2)), strict=True)
+    listed = some([f"{shown(name)} {own[1] / own[0]:.2%}" for name, own in overall], 12)
+    reading = f"clicks on {len(arms):,} arms ({listed})"
+    if agents:
+        reading += f" at {len(agents):,} agents"
+    if periods.any():
+        reading += f"; the rates change with {shown(table.heading(columns['time']))}"
+    if blank := of_test.sum() - len(body):
+        reading += f"; left out as blank: {quantity(blank, 'row')}"
+    ends = totals[..., 0].sum(axis=(0, 1)).cumsum() / counts[:, 0].sum()
+    sizes = DataSizes(len(arms), len(agents) or None, agents or None, None, str(path), reading)
+    return _Log(rates.transpose(2, 0, 1), ends, arms, sizes)
+
+
+def _periods(table: Headed, column: int | None, keys: Clicks, impressions: Floats) -> Ints:
+    """Unless a key names it, a column of words alone, such as weekdays, is not the time."""
+    if column is None or not (keys.time or table.body.column(column).str.contains(r"\d").any()):
+        return np.zeros(len(impressions), dtype=np.int64)
+    numbers = table.body.column(column).cast(pl.Float64, strict=False).to_numpy()
+    with reworded(after="; environment.time names the column of time, or is false for none"):
+        of_visitors = (
+            not keys.time and table.columns.get("time") == column and max(impressions) == 1
+        )
+        if of_visitors and (np.diff(numbers) < 0).any():
+            raise table.error("time may be when a visitor came, or for how long")
+        return periods_of(table.body, column, impressions)
 
 
 @lru_cache(maxsize=2)
 def daily_rates(path: Path, version: object, test: str | None) -> Floats:
     """Each day's conversions over its visits, in order of time. Rows of one day add up."""
     table = headed(read_sheet(path), ["visits", "conversions"])
-    counts, days = _counts(table, "visits", "conversions"), _days(table)
+    counts = _counts(table, table.column("visits"), table.column("conversions"))
+    days = np.arange(len(counts), dtype=np.float64)
+    if heading := next((h for h in ("day", "date") if h in table.columns), None):
+        days = days_of(table.body, table.column(heading), f"the {heading}")
     rows = np.flatnonzero(_rows_of_test(table, test, "days_test"))
     _, firsts, places = np.unique(days[rows], return_index=True, return_inverse=True)
     visits, conversions = (np.bincount(places, column) for column in counts[rows].T)
@@ -96,62 +162,39 @@ def daily_rates(path: Path, version: object, test: str | None) -> Floats:
     return rates
 
 
-def _days(table: Headed) -> Floats:
-    """A sort key for each row: its day or date, or without such a column its position."""
-    body, heading = table.body, next((h for h in ("day", "date") if h in table.columns), None)
-    if heading is None:
-        return np.arange(len(body), dtype=np.float64)
-    cells = body.column(table.column(heading))
-    if not cells.str.contains(r"\d[-/ ]\w|\d\.\d+\.\d|[a-zA-Z]{3}").any():
-        return body.numbers([table.column(heading)], [f"the {heading}"])[:, 0]
-    dates = cells.str.to_date("%Y-%m-%d", strict=False, exact=False)
-    if (row := (dates.is_null() | ~cells.str.contains(r"^\d{4}-")).index_of(True)) is not None:
-        raise body.error(
-            row, f"the {heading} is {shown(cells[row])}; write a number, or a date as 2024-01-31"
-        )
-    return dates.cast(pl.Int32).to_numpy().astype(np.float64)
-
-
-def _counts(table: Headed, tries: str, successes: str) -> Floats:
-    """(rows, 2) from the columns with these headings."""
-    body = table.body
-    counts = body.numbers([table.column(tries), table.column(successes)], [tries, successes])
-    cells = pl.concat([body.column(table.column(name)) for name in (tries, successes)])
-    # 1.234 is a decimal only if every count was written with three decimals.
-    place = cells.str.contains(r"^[1-9]\d{0,2}\.\d{3}$").index_of(True)
-    if place is not None and not cells.str.contains(r"\.\d{3}$").all():
-        why = "seems to have a point between thousands; write counts without separators"
-        raise body.error(place % len(body), f"{shown(cells[place])} {why}")
-    if (wrong := (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])).any():
-        raise body.error(int(wrong.argmax()), f"{successes} must be from 0 to the {tries}")
-    if (wrong := (counts != counts.round()).any(axis=1)).any():
-        raise body.error(int(wrong.argmax()), f"{tries} and {successes} must be whole numbers")
+def _counts(table: Headed, tries: int, successes: int, gaps: bool = False) -> Floats:
+    """(rows, 2) from these columns. With `gaps`, a row may lack both counts."""
+    body, columns = table.body, [tries, successes]
+    titles = list(map(table.heading, columns))
+    # 20.000 is 20 only if every count was written with three decimals.
+    if not all(body.column(column).str.contains(r"\.000$").all() for column in columns):
+        for column in columns:
+            grouped = body.column(column).str.contains(r"^[1-9]\d{0,2}(\.\d{3})+$")
+            cause = "{} seems to have a point between thousands; write counts without separators"
+            body.refuse(grouped, cause, column)
+    counts = body.numbers(columns, titles, gaps)
+    body.refuse(np.isnan(counts[:, 0]) ^ np.isnan(counts[:, 1]), "a count is missing")
+    beyond = (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])
+    body.refuse(beyond, f"{titles[1]} must be from 0 to the {titles[0]}")
+    body.refuse((counts % 1).sum(axis=1) > 0, f"{' and '.join(titles)} must be whole numbers")
     return counts
 
 
 def _rows_of_test(table: Headed, test: str | None, key: str) -> Bools:
     """`key` is the one under `[environment]` that names the test."""
-    body = table.body
-    if "test" in table.columns:
-        tests, places = _tests(table)
-        chosen: Bools = places == _pick(body.path, tests, test, key)
-        return chosen
-    if test is not None:
-        raise InputError(f"environment.{key}: {body.path} has no column test")
-    return np.ones(len(body), dtype=bool)
+    place = f"environment.{key}: {table.body.path}"
+    if "test" not in table.columns:
+        if test is not None:
+            raise InputError(f"{place} has no column test")
+        return np.ones(len(table.body), dtype=bool)
+    tests, places = _tests(table)
+    chosen = [n for n, name in enumerate(tests) if test is None or name_key(name) == name_key(test)]
+    if len(chosen) != 1:
+        found = f"{len(tests):,} tests" if test is None else f"no test {shown(test)}"
+        raise InputError(f"{place} has {found}; {suggestion(test or '', tests, _TESTS_LISTED)}")
+    return np.isin(places, chosen)
 
 
 @lru_cache(maxsize=1)
 def _tests(table: Headed) -> tuple[tuple[str, ...], Ints]:
     return table.body.names(table.column("test"), "test", _MOST_TESTS)
-
-
-def _pick(path: Path, tests: tuple[str, ...], test: str | None, key: str) -> int:
-    keys = [name_key(name) for name in tests]
-    if test is not None and name_key(test) in keys:
-        return keys.index(name_key(test))
-    if test is None and len(tests) == 1:
-        return 0
-    hint = suggestion(test or "", tests, _TESTS_LISTED)
-    found = f"{len(tests):,} tests" if test is None else f"no test {shown(test)}"
-    raise InputError(f"environment.{key}: {path} has {found}; {hint}")

@@ -1,26 +1,29 @@
 """`labelled`: a table of features and a class. The arms are the classes; a wrong one loses 1."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from fedftrl.base.arrays import Floats, Ints, Keys
 from fedftrl.base.contents import refuse_unless_room, stamp
 from fedftrl.base.draws import agent_keys, generator
-from fedftrl.base.errors import InputError, quantity, reworded, shown
+from fedftrl.base.errors import InputError, quantity, reworded, shown, some
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_FEATURES
-from fedftrl.base.names import is_number
-from fedftrl.base.tables import Headed, headed, is_counting, read_sheet
+from fedftrl.base.names import GAPS, is_number, value_key
+from fedftrl.base.tables import Headed, are_gaps, find_header, headed, is_counting, read_sheet
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel
 from fedftrl.environments.traffic import Arrivals
 
 _DEALS = ("even", "skewed")
 _NUMBER = r"^[-+−]?[\d.,]+([eE][-+]?\d+)?$"
 _AMOUNT = r"^[-+−]?\p{Sc}?\s?[\d.,]+\s?[^\d\s]*$"
+_ID = re.compile(r"(?i:(.*[\W_])?(id|index|no|nr|number|key|row)\W*|unnamed: 0|#)|.*[a-z](Id|ID)")
 _FEW = 20
 _OUTLIERS = 0.001
 """The share of values clipped at each end of a feature, lest one outlier squeeze all the others."""
@@ -33,6 +36,8 @@ class Labelled:
     split: str = "even"
     ignore: list[str] = field(default_factory=list, hash=False)
     categories: list[str] = field(default_factory=list, hash=False)
+    keep: list[str] = field(default_factory=list, hash=False)
+    header: bool | None = None
     repeat: bool = False
 
     def sizes(self) -> DataSizes:
@@ -40,8 +45,8 @@ class Labelled:
         count, agents = len(rows.labels), rows.agents or None
         most = None if self.repeat or not agents else int(np.bincount(rows.owners).max())
         arms, features = len(rows.classes), rows.features
-        reading = f"{count:,} rows of {len(features):,} features and {arms:,} classes"
-        sizes = DataSizes(arms, len(rows.agents) or None, agents, most, str(self.path), reading)
+        origin = str(self.path)
+        sizes = DataSizes(arms, len(rows.agents) or None, agents, most, origin, rows.reading)
         return replace(sizes, rows=None if self.repeat or agents else count, features=features)
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
@@ -75,6 +80,7 @@ class _Rows(NamedTuple):
     labels: Ints
     agents: tuple[str, ...]
     owners: Ints
+    reading: str
 
 
 class _Dealt:
@@ -130,44 +136,66 @@ class _Hands:
 
 @lru_cache(maxsize=2)
 def _read(keys: Labelled, version: object) -> _Rows:
-    path, label = keys.path, keys.label
-    table = headed(read_sheet(path), [label] if label else [])
-    body, headings = table.body, [table.heading(column) for column in table.columns.values()]
-    numbers = 2 * sum(map(is_number, headings)) >= len(headings) and not is_counting(headings[:-1])
-    if numbers and label is None:
-        raise table.error("this looks like a row of data; the table needs a header")
-    owner = None if keys.split in _DEALS else _column(table, "split", keys.split)
-    aside = {owner, *(_column(table, "ignore", name) for name in keys.ignore)}
-    columns = [column for column in table.columns.values() if column not in aside]
-    target = table.column(label) if label else max(columns, default=0)
-    if not (columns := [column for column in columns if column != target]):
-        raise table.error("the table needs a column of classes, and at least one feature")
-    classes, labels = body.names(target, "label", MAX_ARMS)
+    whole = _with_header(keys)
+    owner = None if keys.split in _DEALS else _column(whole, "split", keys.split)
+    aside = {owner, *(_column(whole, "ignore", name) for name in keys.ignore)}
+    columns = [column for column in whole.columns.values() if column not in aside]
+    target = _column(whole, "label", keys.label) if keys.label else max(columns, default=0)
+    body = whole.body.where(~are_gaps(whole.body.column(target), GAPS))
+    table, label = replace(whole, body=body), shown(whole.heading(target))
+    classes, labels = body.names(target, "label", MAX_ARMS, value_key)
     if not 2 <= len(classes) <= max(2, len(body) // 2):
         raise table.error(
-            f"the column {shown(table.heading(target))} has "
-            f"{quantity(len(classes), 'different value')} in {len(body):,} rows; "
-            "name a column of classes with environment.label"
+            f"the column {label} has {quantity(len(classes), 'different value')} in {len(body):,} "
+            "rows; name a column of classes with environment.label"
         )
-    if len(columns) > MAX_FEATURES:
+    if len(columns := [column for column in columns if column != target]) > MAX_FEATURES:
         raise table.error(f"there are {len(columns):,} features; the limit is {MAX_FEATURES:,}")
     named = {_column(table, "categories", name) for name in keys.categories}
-    words = [column for column in columns if column in named or _of_words(table, column)]
-    declared, values = _features(table, [c for c in columns if c not in words], words)
-    if len(body) >= _FEW and np.count_nonzero(np.diff(labels)) < len(classes):
-        for title, column in values.items():
-            if column.dtype != object and (np.diff(column) == 1).all():
-                raise table.error(
-                    f"the column {shown(title)} numbers rows that are sorted by class, so it gives "
-                    "the class away; leave it out with environment.ignore"
-                )
-    try:
-        features = Features(declared)
-    except InputError as error:
-        raise table.error(f"{error}; leave columns out with environment.ignore") from None
-    refuse_unless_room(path, 24 * len(body) * features.width)
+    words = {column for column in columns if column in named or _of_words(body.column(column))}
+    in_blocks = int(np.count_nonzero(np.diff(labels))) < max(len(classes), len(body) // _FEW)
+    kept = {_column(table, "keep", name) for name in keys.keep}
+    ids = [c for c in columns if c not in kept and _is_id(whole, c, c in words, in_blocks)]
+    left_out = f"; left out as ids, unless in environment.keep: {table.listed(ids)}" if ids else ""
+    columns = [c for c in columns if c not in ids and not are_gaps(body.column(c), GAPS).all()]
+    if not columns:
+        raise table.error(f"the table needs at least one feature beside {label}{left_out}")
+    declared, values = _features(table, columns, words)
+    with reworded(f"{keys.path}: ", "; leave columns out with environment.ignore"):
+        others = [table.heading(c) for c in table.columns.values() if c not in columns]
+        features = Features(declared, others)
+    refuse_unless_room(keys.path, 24 * len(body) * features.width)
     agents, owners = ((), labels[:0]) if owner is None else body.names(owner, "agent", MAX_AGENTS)
-    return _Rows(features, features.many(values, len(body)), classes, labels, agents, owners)
+    reading = (
+        f"{len(body):,} rows; the label is {label}, with {len(classes):,} classes "
+        f"({_spellings(body.column(target), labels)}); {quantity(len(columns), 'feature')} "
+        f"({table.listed(columns)}){left_out}"
+    )
+    if unlabelled := len(whole.body) - len(body):
+        reading += f"; left out with no label: {quantity(unlabelled, 'row')}"
+    contexts = features.many(values, len(body))
+    return _Rows(features, contexts, classes, labels, agents, owners, reading)
+
+
+def _with_header(keys: Labelled) -> Headed:
+    """A first row is no header if its cells are mostly numbers, or occur again below."""
+    sheet = read_sheet(keys.path)
+    rows = sheet.rows(find_header(sheet, ()) or 0)
+    if keys.header is False:
+        own = pl.DataFrame({name: [f"c{n}"] for n, name in enumerate(rows.cells.columns, 1)})
+        return headed(replace(rows, cells=own.vstack(rows.cells), lines=np.append(0, rows.lines)))
+    if keys.label and (start := find_header(sheet, [keys.label])) is not None:
+        return headed(sheet.rows(start), [keys.label])
+    first = [column for column in rows.cells if column[0]]
+    numbers = 0 if is_counting([c[0] for c in first[:-1]]) else sum(is_number(c[0]) for c in first)
+    again = sum((column[1:] == column[0]).any() for column in first)
+    if not keys.header and len(first) > 1 and max(2 * numbers, 2 * again - 1) >= len(first):
+        raise rows.error(
+            0,
+            "this looks like a row of data, and the table needs a header; with "
+            "environment.header = false, its columns are called c1, c2 and so on",
+        )
+    return headed(sheet)
 
 
 def _column(table: Headed, key: str, heading: str) -> int:
@@ -175,32 +203,55 @@ def _column(table: Headed, key: str, heading: str) -> int:
         return table.column(heading)
 
 
-def _of_words(table: Headed, column: int) -> bool:
-    """Whether a column is categorical. Numbers with blanks or units are not, and are refused."""
-    cells = table.body.column(column)
+def _spellings(cells: pl.Series, labels: Ints) -> str:
+    """The classes, each with all the ways in which it is written."""
+    by_class = (
+        pl.DataFrame({"label": labels, "cell": cells}).unique().sort("cell").group_by("label")
+    )
+    return some([" = ".join(map(shown, own[:3])) for _, own in sorted(by_class.all().rows())], 12)
+
+
+def _of_words(cells: pl.Series) -> bool:
+    """Whether a column is categorical. Numbers with units are not, and are refused."""
+    cells = cells.filter(~are_gaps(cells))
     return not (cells.str.contains(_NUMBER).any() or cells.str.contains(_AMOUNT).all())
 
 
+def _is_id(table: Headed, column: int, of_words: bool, in_blocks: bool) -> bool:
+    """Its cells mostly differ, and are words or have a heading such as "id". Or else it numbers
+    rows that were shuffled since, or whose classes come `in_blocks`."""
+    cells = table.body.column(column)
+    if cells.n_unique() <= max(_FEW, len(cells) // 2):
+        return False
+    named = bool(_ID.fullmatch(table.heading(column))) and not cells.str.contains(r"[.,]").any()
+    numbers = cells.cast(pl.Int64, strict=False)
+    counts = numbers.sort().diff().tail(-1).eq_missing(1).all()
+    return of_words or named or (counts and (in_blocks or not numbers.is_sorted()))
+
+
 def _features(
-    table: Headed, numeric: list[int], words: list[int]
+    table: Headed, columns: list[int], words: set[int]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Each feature's range or categories, and its column of values."""
-    body, titles = table.body, [table.heading(column) for column in numeric]
+    body, numeric = table.body, [column for column in columns if column not in words]
+    titles = [table.heading(column) for column in numeric]
     with reworded(after="; a column of categories goes in environment.categories"):
-        values = dict(zip(titles, body.numbers(numeric, titles).T, strict=True)) if numeric else {}
+        numbers = body.numbers(numeric, titles, gaps=True).T if numeric else ()
     declared: dict[str, Any] = {}
-    for title, column in values.items():
-        ordered, wild = np.sort(column).tolist(), int(_OUTLIERS * len(column))
-        if ordered[wild] == ordered[-1 - wild]:  # clipping would make the feature a constant
+    values: dict[str, Any] = {}
+    for title, column in zip(titles, numbers, strict=True):
+        known = np.sort(column[~np.isnan(column)]).tolist() or [0.0]
+        wild = int(_OUTLIERS * len(known))
+        if known[wild] == known[-1 - wild]:  # clipping would make the feature a constant
             wild = 0
-        declared[title] = ordered[wild], ordered[-1 - wild]
-    for place in words:
-        title = table.heading(place)
-        names, places = body.names(place, f"value of {title}", len(body))
-        if len(names) > min(MAX_FEATURES, max(_FEW, len(body) // 2)):
-            raise table.error(
-                f"the column {shown(title)} has {len(names):,} different words in {len(body):,} "
-                "rows; leave it out with environment.ignore"
-            )
-        declared[title], values[title] = names, np.array(names, dtype=object)[places]
+        low, high = known[wild], known[-1 - wild]
+        if len(known) < len(column):  # a gap counts as the range's middle, so the mean goes there
+            mean = float(np.clip(known, low, high).mean())
+            low, high = min(low, 2 * mean - high), max(high, 2 * mean - low)
+        declared[title], values[title] = (low, high), np.nan_to_num(column, nan=low / 2 + high / 2)
+    for place in sorted(words.intersection(columns)):
+        title, given = table.heading(place), ~are_gaps(body.column(place), GAPS).to_numpy()
+        names, places = body.where(given).names(place, f"value of {title}", len(body), value_key)
+        declared[title], values[title] = names, np.full(len(body), None)
+        values[title][given] = np.array(names, dtype=object)[places]
     return declared, values

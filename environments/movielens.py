@@ -147,8 +147,7 @@ def _movies(file: Path, data: bytes) -> tuple[Sheet, pl.Series, list[Iterable[st
     body = Sheet(file, lines.select(pl.all().str.strip_chars()), np.arange(len(lines)) + 1, "")
     body, (form, pattern) = body.without_empty_rows(), _OLD_FORMS[file.suffix]
     ids, genres = (body.column(0).str.extract(pattern, group) for group in (1, 2))
-    if (row := ids.index_of(None)) is not None:
-        raise body.error(row, f"expected {form}")
+    body.refuse(ids.is_null(), f"expected {form}")
     cells = genres.str.split("|").to_list()
     flagged = file.suffix == ".item"
     return body, ids, [compress(_FLAGGED_GENRES, map(int, c)) if flagged else c for c in cells]

@@ -121,8 +121,8 @@ def _read(keys: Table, version: object) -> tuple[TableLosses, Scale, str]:
 
 def _from_array(keys: Table, data: bytes) -> tuple[TableLosses, Scale]:
     path, scale = keys.path, _scale(keys, [], [], must_say=False)
-    numbers = as_array(path, data, 3, "rounds × agents × arms")
-    rounds, agents, arms = numbers.shape
+    numbers = as_array(path, data, (2, 3), "rounds × agents × arms, or rows × arms")
+    rounds, agents, arms = numbers.shape if numbers.ndim == 3 else (1, 1, numbers.shape[1])
     if keys.columns:
         raise InputError(f"environment.columns: {path} is an array, which has no headings")
     if rounds > MAX_ROUNDS or agents > MAX_AGENTS or not 2 <= arms <= MAX_ARMS:
@@ -132,8 +132,8 @@ def _from_array(keys: Table, data: bytes) -> tuple[TableLosses, Scale]:
         )
     inside = (numbers >= scale.low) & (numbers <= scale.high)
     if not inside.all():
-        t, v, k = np.unravel_index(inside.argmin(), inside.shape)
-        raise InputError(f"{path}: [{t}, {v}, {k}] is {numbers[t, v, k]}; {_must_lie(scale)}")
+        place = np.argwhere(~inside)[0].tolist()
+        raise InputError(f"{path}: {place} is {numbers[*place]}; {_must_lie(scale)}")
     return TableLosses(scale.to_losses(numbers), (), tuple(map(str, range(arms)))), scale
 
 

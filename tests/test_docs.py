@@ -28,7 +28,6 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.M | re.S)
 SOURCES = "agents app base benchmarks coordinator deploy environments examples simulation topology"
 
 IN_PROSE = {
-    environments.KINDS["clicks"]: "traffic",
     environments.KINDS["linear"]: "contexts",
     environments.KINDS["movielens"]: "input-files",
     sections.TunedOn: "tuning",

@@ -255,8 +255,7 @@ def _with_spans(listing: Listing, body: Sheet, columns: list[int], asked: bool) 
     cure = f"if first and last are not rounds, set topology.columns = {columns[:2]}"
     with reworded(after=f"; {cure}"):
         first, last = map(body.rounds, columns[2:], ["the first round", "the last round"])
-        if (last < first).any():
-            raise body.error(int((last < first).argmax()), "the last round is before the first")
+        body.refuse(last < first, "the last round is before the first")
     return replace(listing, spans=np.stack([first, last], axis=1))
 
 

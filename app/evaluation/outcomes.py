@@ -51,19 +51,13 @@ class Outcomes:
         numbers = np.zeros((len(distinct) + 1, features.width))
         declared = {name_key(name): name for name in features.declared}
         names: dict[str, str | None] = {}
-        parts = {name: Features({name: own}) for name, own in sorted(features.declared.items())}
+        gaps = dict.fromkeys(features.declared if partial else ())
         for place, given in enumerate(self.distinct_contexts()):
             names |= {key: declared.get(name_key(key)) for key in given.keys() - names.keys()}
-            known = {names[k]: v for k, v in given.items() if names[k] and v is not None}
             with reworded(f"{self.source}: "):
-                if partial and len(known) < len(features):
-                    pieces = [
-                        part.one({name: known[name]}) if name in known else np.zeros(part.width)
-                        for name, part in parts.items()
-                    ]
-                    numbers[place] = np.hstack(pieces)
-                else:
-                    numbers[place] = features.one(known)
+                numbers[place] = features.one(
+                    gaps | {names[k]: given[k] for k in given if names[k]}
+                )
         places = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
         return numbers.take(places.to_numpy(), axis=0)
 

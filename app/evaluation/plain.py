@@ -10,8 +10,8 @@ import polars as pl
 
 from fedftrl.base.errors import InputError, shown
 from fedftrl.base.limits import MAX_ARMS
-from fedftrl.base.names import name_key
-from fedftrl.base.tables import Headed, Sheet, headed, read_sheet
+from fedftrl.base.names import GAPS, name_key
+from fedftrl.base.tables import Headed, Sheet, are_gaps, headed, read_sheet
 
 _HEADINGS = {
     "arm": "arm, action, variant, treatment, chosen arm, arm name, arm id, item id, choice, name",
@@ -24,8 +24,6 @@ _HEADINGS = {
     "context": "context",
 }
 """What each column may be called. If a table has several of these, the earliest counts."""
-_BLANK = ["", "na", "n/a", "nan", "null", "none"]
-_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def read_plain(path: Path, need_probability: bool) -> pl.DataFrame:
@@ -83,23 +81,18 @@ def _roles(headings: list[str]) -> dict[str, int]:
 
 
 def _unless_blank(cells: pl.Series) -> pl.Series:
-    return cells.set(cells.str.to_lowercase().is_in(_BLANK), None)
+    return cells.set(are_gaps(cells, [*GAPS, "none"]), None)
 
 
 def _numbers(body: Sheet, column: int, title: str) -> pl.Series:
-    """True counts as 1 and false as 0. A blank cell is null."""
-    cells = _unless_blank(body.column(column))
-    digits = cells.str.to_lowercase().replace_strict(_TRUTHS, default=cells).fill_null("0")
-    numbers = replace(body, cells=digits.to_frame()).numbers([0], [title])
-    return pl.Series(numbers[:, 0]).set(cells.is_null(), None)
+    return pl.Series(body.outcomes(column, title), nan_to_null=True)
 
 
 def _probabilities(body: Sheet, column: int) -> pl.Series:
-    chances = pl.Series(body.numbers([column], ["probability"])[:, 0])
-    if (row := ((chances <= 0) | (chances > 1)).index_of(True)) is not None:
-        cell = shown(body.column(column)[row])
-        raise body.error(row, f"probability is {cell}; it must be above 0, and at most 1")
-    return chances
+    chances = body.numbers([column], ["probability"])[:, 0]
+    cause = "probability is {}; it must be above 0, and at most 1"
+    body.refuse((chances <= 0) | (chances > 1), cause, column)
+    return pl.Series(chances)
 
 
 def _available(body: Sheet, column: int, arms: pl.Series) -> pl.Series:

@@ -105,8 +105,8 @@ class Agent:
         context: Mapping[str, Any] | None = None,
     ) -> Choice:
         """An arm, among `arms` if they are given. A `user` gets the same one at every site and
-        call, as far as the probabilities allow. A `context` has a value for each of the site's
-        features. It waits for neither the network nor the disk."""
+        call, as far as the probabilities allow. A `context` has a value, or None, for each of the
+        site's features. It waits for neither the network nor the disk."""
         if self._unusable:
             raise RunError(self._unusable)
         worker = self._worker
@@ -132,7 +132,8 @@ class Agent:
             queue.waiting.choices.append(queue.choice(serial, marked, probability, now, *numbers))
         if worker.decisions:
             who = "" if user is None else worker.salt.pseudonym(user)
-            choice = policy.arms, arm, probability, now, distribution, context and dict(context)
+            asked = None if context is None else self._features.plain(context)
+            choice = policy.arms, arm, probability, now, distribution, asked
             held_out = "true" if group > BUCKETS else ""
             worker.decisions.unwritten[serial] = *choice, f"{who},{held_out}"
         ticket = tickets.write(serial, marked, probability, now, numbers)

@@ -54,6 +54,7 @@ class Options:
     holdout: Annotated[float, Ge(0), Lt(1)] = 0.0
     salt: str | None = None
     warm_start: Path | Annotated[list[str], Len(1)] | None = None
+    ignore: Annotated[list[str], Len(1)] | None = None
 
 
 @dataclass(frozen=True)

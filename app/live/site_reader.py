@@ -75,11 +75,11 @@ def _site(values: dict[str, Any], path: Path | None, kept: Mapping[str, Any]) ->
         if not name.strip():
             raise InputError(f"arms.{number}: this name is empty")
     _refuse_repeats("arms", map(name_key, names), "name")
-    features = _features(fields.as_table("features", values.get("features", {})))
+    options = fields.build("", Options, {**kept, **values})
+    features = _features(fields.as_table("features", values.get("features", {})), options)
     usual = DEFAULTS | WITH_FEATURES if features else DEFAULTS
     spec, sigma2, notes = _learner(values, {**usual, **kept})
     privacy, diameter = spec.privacy, spec.algorithm.diameter
-    options = fields.build("", Options, {**kept, **values})
     tickets = _table("tickets", TicketLimits, values.get("tickets", {}))
     tables = [options.warm_start] if isinstance(options.warm_start, Path) else options.warm_start
     site = SiteFile(
@@ -166,11 +166,11 @@ def _refuse_unused_features(site: SiteFile, named: bool) -> None:
         )
 
 
-def _features(table: dict[str, Any]) -> Features:
+def _features(table: dict[str, Any], options: Options) -> Features:
     for key in table.keys() & {*fields.keys_of(Settings), *fields.keys_of(Options)}:
         if key == "arms" or not isinstance(table[key], list):
             _refuse_misplaced("features", {key: None}, [])
-    return Features(table)
+    return Features(table, options.ignore or ())
 
 
 def _learner(values: dict[str, Any], defaults: dict[str, Any]) -> tuple[Learner, float, list[str]]:

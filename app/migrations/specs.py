@@ -3,6 +3,7 @@
 A run that was begun then goes on under today's rules.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,8 @@ from typing import Any
 from fedftrl.agents.algorithms.thompson import Thompson
 from fedftrl.base.errors import InputError
 from fedftrl.base.tables import headed, read_sheet
+from fedftrl.environments.clicks import Clicks
+from fedftrl.environments.labelled import Labelled
 from fedftrl.environments.table import Table
 from fedftrl.spec.document import Document
 from fedftrl.spec.sections import Spec, parse
@@ -25,6 +28,8 @@ def upgraded(document: Document, format: int) -> Spec:
     spec = parse(document)
     if format == 3 and spec.privacy.masks and spec.faults:
         spec = replace(spec, general=replace(spec.general, format=3))
+    if format <= 3:
+        spec = _as_tables_were_read(spec)
     if format <= 2:
         spec = _from_format_2(spec)
     if format == 1:
@@ -35,6 +40,25 @@ def upgraded(document: Document, format: int) -> Spec:
     if waited and spec.faults and spec.algorithm.mixing != "clipped":
         spec = replace(spec, messages=replace(spec.messages, timeout=spec.general.rounds))
     return spec
+
+
+def _as_tables_were_read(spec: Spec) -> Spec:
+    """Up to format 3, a log's times were ignored, and any first row of words was a header. Each
+    spelling of a label was a class, and so was a gap, so a table may now be smaller."""
+    source = spec.losses.parameters
+    if isinstance(source, Clicks):
+        source = replace(source, time=False)
+    elif isinstance(source, Labelled):
+        try:
+            sizes = source.sizes()
+        except InputError:
+            sizes = (source := replace(source, header=True)).sizes()
+        most = math.ceil(sizes.rows / (spec.topology.agents or 1)) if sizes.rows else sizes.rounds
+        general = replace(spec.general, rounds=min(filter(None, [most, spec.general.rounds])))
+        spec = replace(
+            spec, general=general, environment=replace(spec.environment, arms=sizes.arms)
+        )
+    return replace(spec, losses=replace(spec.losses, parameters=source))
 
 
 def _from_format_2(spec: Spec) -> Spec:

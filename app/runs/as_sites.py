@@ -57,13 +57,15 @@ def write_sites(
     public |= {v: keys.public_half(secret) for v, secret in secrets.items()}
     arms = list(plan.environment.arm_names)
     shape = {"diameter": plan.world.diameter, "sigma2": plan.world.sigma2}
+    features = spec.recipe.kind.takes_contexts and plan.features
     tables = {
         "aim": spec.general.aim,
+        "ignore": features and features.ignored,
         "algorithm": {"name": spec.learner.reference}
         | _changed(spec.learner.parameters)
         | (shape if spec.learner.name == "fedftrl" else {})
         | ({"mixing": "none"} if spec.algorithm.mixing == "none" else {}),
-        "features": spec.recipe.kind.takes_contexts and plan.features and plan.features.declared,
+        "features": features and features.declared,
         "tickets": _tickets(spec.feedback),
         "messages": _changed(spec.messages, every=spec.recipe.kind.talks_every),
         "privacy": filled(spec.privacy) if spec.privacy.epsilon else _changed(spec.privacy),

@@ -82,16 +82,16 @@ def test_words_are_categories_and_one_wild_value_does_not_set_the_range(table):
 @pytest.mark.parametrize(
     ("text", "keys", "cause"),
     [
-        ("a,c\n1,x\nNA,y\n3,x\n4,y\n", {}, "line 3: a is 'NA'"),
+        ("a,c\n1,x\nmany,y\n3,x\n4,y\n", {}, "line 3: a is 'many'"),
         ("a,c\n1 kg,x\n2 kg,y\n3 kg,x\n4 kg,y\n", {}, "line 2: a is '1 kg'"),
-        ("a,c\n1,x\n2,\n3,y\n4,y\n", {}, "line 3: the label is empty"),
+        ("a,c\n1,NA\n2,\n3,?\n4,y\n", {}, "has 1 different value in 1 row"),
         ("a,c\n1,x\n2,x\n", {}, "has 1 different value"),
         ("a,c\n1,0.5\n2,0.7\n3,0.9\n", {}, "name a column of classes"),
         ("5,7,x\n1,2,y\n3,4,x\n", {}, "needs a header"),
-        ("id,c\n" + "".join(f"u{n},{n % 2}\n" for n in range(50)), {}, "environment.ignore"),
-        ("Id,c\n" + "".join(f"{n + 1},{n // 25}\n" for n in range(50)), {}, "the class away"),
+        ("id,c\n" + "".join(f"u{n},{n % 2}\n" for n in range(50)), {}, "as ids.*'id'"),
+        ("Id,c\n" + "".join(f"{n + 1},{n // 25}\n" for n in range(50)), {}, "as ids.*'Id'"),
         (None, {"split": "sight"}, "environment.split: .* no column 'sight'"),
-        (None, {"label": "kind"}, "expected a header with the column kind"),
+        (None, {"label": "kind"}, "environment.label: .* no column 'kind' among 'size'"),
     ],
 )
 def test_a_table_that_cannot_be_played_is_refused(table, text, keys, cause):

@@ -139,7 +139,7 @@ def test_arrays_and_parquet_are_tables(file):
 @pytest.mark.parametrize(
     ("array", "message"),
     [
-        (np.zeros((4, 2)), "must be rounds × agents × arms"),
+        (np.zeros(4), "must be rounds × agents × arms"),
         (np.full((1, 1, 2), np.nan), r"\[0, 0, 0\] is nan"),
         (np.array([None]), "Python objects"),
     ],

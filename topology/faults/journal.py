@@ -60,6 +60,5 @@ def read_journal(path: Path, graph: Graph, rounds: int) -> Journal:
         ),
         (~first, "this message is listed twice"),
     ):
-        if bad.any():
-            raise body.error(int(bad.argmax()), cause)
+        body.refuse(bad, cause)
     return Journal(entries=numbers.astype(np.int64))

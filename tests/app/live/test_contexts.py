@@ -41,9 +41,9 @@ def learnt(agent):
         ([31, "phone"], "give a value for each"),
         ({"age": 31}, "context.device: this feature is missing"),
         (USER | {"agee": 3}, "no feature 'agee'; did you mean age"),
-        (USER | {"device": "Phone"}, "no category 'Phone'; did you mean phone"),
+        (USER | {"device": "Phony"}, "no category 'Phony'; did you mean phone"),
         (USER | {"device": ["phone"]}, "no category"),
-        *((USER | {"age": bad}, "must be a finite") for bad in (np.nan, "31", None, 10**400)),
+        *((USER | {"age": bad}, "must be a finite") for bad in (np.inf, "old", [31], 10**400)),
     ],
 )
 def test_a_wrong_context_is_refused_and_changes_nothing(start, context, cause):

@@ -125,8 +125,8 @@ def test_a_choice_takes_arms_and_a_user_and_a_report_takes_a_reward(server, agen
 def test_a_choice_takes_a_context(clock):
     site = {"name": "paris", "arms": 2, "features": {"age": [18, 80]}}
     with Agent(site, clock=clock) as agent, in_process(agent) as server:
-        status, answer = server.ask("POST", "/choose", {"context": {"age": float("nan")}})
-        assert (status, answer["error"]) == (400, "context.age: must be a finite number, not nan")
+        status, answer = server.ask("POST", "/choose", {"context": {"age": float("inf")}})
+        assert (status, answer["error"]) == (400, "context.age: must be a finite number, not inf")
         ticket = server.ask("POST", "/choose", {"context": {"age": 31}})[1]["ticket"]
         assert server.ask("POST", "/report", {"ticket": ticket, "loss": 1}) == (200, {})
         assert agent.status()["choices"] == 1
