@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from fedftrl.migrations import checkpoints, specs
 from fedftrl.runs.contents import has_record, stored_spec
 from fedftrl.runs.files import read_run
 from fedftrl.runs.folder import RunFolder, fingerprints
+from fedftrl.runs.given import kept_in
 from fedftrl.runs.locking import locked, mend
 from fedftrl.runs.privacy import SPENT_AGAIN, noised_losses
 from fedftrl.runs.results import Result
@@ -52,15 +53,23 @@ def run(
 ) -> Result:
     """Run a spec: the path of a TOML file, a dict of the same shape, or None for the defaults.
 
-    In a dict, `algorithm.name` and `environment.kind` may be classes, and `topology` a NetworkX
-    graph. With `out`, the run is stored in that folder and can be resumed. `sets` are overrides
-    such as `"topology.agents=25"`, and the `watcher` is told how the run goes.
+    In a dict, `algorithm.name` and `environment.kind` may be classes, `topology` a NetworkX graph,
+    and any table an array or a data frame. With `out`, the run is stored in that folder and can be
+    resumed. `sets` are overrides such as `"topology.agents=25"`, and the `watcher` is told how the
+    run goes.
 
     Raises `InputError` for bad input and `RunError` for a failed run.
     """
     watcher = watcher or Logged()
     watcher.stage("Reading the spec")
     document = Document.read(spec, sets)
+    with nullcontext(document) if out is None else kept_in(Path(out), document) as document:
+        return _run(document, out, overwrite, watcher)
+
+
+def _run(
+    document: Document, out: str | os.PathLike[str] | None, overwrite: bool, watcher: Watcher
+) -> Result:
     setup = resolve(parse(document))
     for table in sorted(document.values.keys() & {"sweep", "tune"}):
         setup.notes.append(f"[{table}] is left aside; `fedftrl {table}` runs it")

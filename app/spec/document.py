@@ -3,18 +3,17 @@
 import copy
 import os
 import re
-import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from fedftrl.base.contents import read_text
 from fedftrl.base.errors import InputError, reworded
 from fedftrl.base.plugins import HELD, hold, names_a_plugin
+from fedftrl.spec.given import FOLDER, GIVEN_FILE, GivenFile, GraphText, as_given
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -42,10 +41,6 @@ _PATH_KEYS = re.compile(
 )
 
 
-class _GraphText(str):
-    """A NetworkX graph as text. It may stand for the whole of `[topology]`."""
-
-
 @dataclass(frozen=True)
 class Document:
     values: dict[str, Any]
@@ -57,7 +52,7 @@ class Document:
     @classmethod
     def read(cls, spec: SpecLike, sets: Iterable[str] = ()) -> "Document":
         if spec is None or isinstance(spec, Mapping):
-            document = cls(anchored("", _plain(spec or {}), Path()))
+            document = cls(anchored("", _plain("", spec or {}), Path()))
         else:
             document = cls(anchored("", _read_toml(Path(spec)), Path(spec).parent), Path(spec))
         for assignment in sets:
@@ -72,7 +67,7 @@ class Document:
         tree = copy.deepcopy(self.values)
         for key, value in values.items():
             with reworded(f"{place} {key}: "):
-                _assign(tree, key, anchored(key, _plain(value), base))
+                _assign(tree, key, anchored(key, _plain(key, value), base))
         overridden = {**self.overridden, **dict.fromkeys(values, place)}
         return replace(self, values=tree, overridden=overridden)
 
@@ -97,12 +92,16 @@ def anchored(key: str, value: Any, base: Path) -> Any:
         return {k: anchored(f"{key}.{k}".lstrip("."), v, base) for k, v in value.items()}
     if isinstance(value, list) and key == "faults":
         return [anchored(f"faults.{n}", fault, base) for n, fault in enumerate(value)]
-    if isinstance(value, _GraphText):
+    if isinstance(value, GraphText):
         return {"graph": str(value)} if key == "topology" else str(value)
+    if isinstance(value, GivenFile):
+        return {"path": str(value)} if key == "environment" else str(value)
     if key in _SELECTORS and str(value).startswith(HELD):  # a class for the whole section
         return {_SELECTORS[key]: value}
     if not isinstance(value, str) or not value or value.startswith(HELD):
         return value
+    if (given := GIVEN_FILE.fullmatch(value)) and not Path(value).exists():
+        return str(base / FOLDER / given[1])  # the run's folder has been moved
     is_path = (
         _PATH_KEYS.fullmatch(key)
         or (key == "topology.weights" and value.lower() not in WEIGHT_RULES)
@@ -144,19 +143,18 @@ def _toml_value(text: str) -> Any:
         return text
 
 
-def _plain(value: Any) -> Any:
-    """What Python callers pass, as TOML would have given it."""
+def _plain(key: str, value: Any) -> Any:
+    """What Python callers pass for a dotted key, as TOML would have given it."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(inner) for key, inner in value.items() if inner is not None}
+        given = {str(step): inner for step, inner in value.items() if inner is not None}
+        return {step: _plain(f"{key}.{step}".lstrip("."), given[step]) for step in given}
     if isinstance(value, list | tuple | range):
-        return [_plain(inner) for inner in value]
+        return [_plain(key, inner) for inner in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, type):
         return hold(value)
-    if (networkx := sys.modules.get("networkx")) and isinstance(value, networkx.Graph):
-        return _GraphText(import_module("fedftrl.topology.graph_formats").as_node_link(value))
-    return value.tolist() if hasattr(value, "tolist") else value
+    return as_given(key, value) or (value.tolist() if hasattr(value, "tolist") else value)
 
 
 def _assign(tree: Any, key: str, value: Any) -> None:

@@ -1,6 +1,7 @@
 """Checks a table of a spec against the dataclasses that own its keys."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -24,6 +25,8 @@ _EXPECTED = {
     "string_too_short": "more than empty text",
     "is_instance_of": "a path in quotes",
     "list_type": "a list",
+    "tuple_type": "a list",
+    "missing": "given",
     "dict_type": "a table",
     "literal_error": "{expected}",
     "greater_than": "more than {gt:,.10g}",
@@ -60,6 +63,8 @@ def refuse_unknown(
     for key in table:
         if key not in known:
             moved = [other for other in elsewhere if other.rpartition(".")[2] == key]
+            if f"{key}s" in known:  # the singular may be a key of another table
+                moved = [f"{key}s"]
             hint = f"did you mean {' or '.join(moved)}?" if moved else suggestion(key, known)
             raise InputError(f"{_join(place, key)}: unknown key; {hint}")
 
@@ -148,19 +153,28 @@ def _check(place: str, owner: type, key: str, value: Any) -> Any:
             return _adapter(owner, key).validate_python(reading)
         except ValidationError as error:
             failures.append(error.errors())
+    if any(problem["type"] == "tuple_type" for problem in failures[0]):
+        try:  # a list may stand for a tuple in JSON, as it must in TOML
+            return _adapter(owner, key).validate_json(json.dumps(value, default=str))
+        except ValidationError as error:
+            failures = [error.errors()]
     # A union fails once for each branch; the branch that got furthest says the most.
     depth = max(len(problem["loc"]) for problem in failures[0])
     problems = [problem for problem in failures[0] if len(problem["loc"]) == depth]
     problems = [problem for problem in problems if "_than" in problem["type"]] or problems
     first = problems[0]
     expected = dict.fromkeys(
-        _EXPECTED[p["type"]].format(**p.get("ctx", {})) if p["type"] in _EXPECTED else p["msg"]
-        for p in problems
-        if p["input"] is first["input"]
+        _expected(problem) for problem in problems if problem["input"] is first["input"]
     )
     inside = "".join(f".{step}" for step in first["loc"] if _is_a_step(step, value))
     wanted = " or ".join(expected)
     raise InputError(f"{place}{inside}: must be {wanted}, not {_shown(first['input'])}")
+
+
+def _expected(problem: Mapping[str, Any]) -> str:
+    if problem["type"] in _EXPECTED:
+        return _EXPECTED[problem["type"]].format(**problem.get("ctx", {}))
+    return str(problem["msg"]).removeprefix("Input should be ")
 
 
 def _is_a_step(step: int | str, value: Any) -> bool:

@@ -1,13 +1,14 @@
 """Names for cases, as they appear in messages, legends and tables."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from fedftrl.base.plugins import HELD
+from fedftrl.spec.given import GIVEN_FILE
 
 SELF_EXPLAINING = ("algorithm.name", "topology.kind", "environment.kind", "faults")
-_LONGEST = 60
 
 
 def case_name(variant: str | None, values: Mapping[str, Any]) -> str:
@@ -40,6 +41,8 @@ def shown(value: Any) -> str:
         return f"[{', '.join(map(shown, value))}]"
     if isinstance(value, str) and value.startswith(HELD):
         return value.rpartition(".")[2]
-    if isinstance(value, str) and value.startswith("{") and len(value) > _LONGEST:  # a whole graph
+    if isinstance(value, str) and (given := GIVEN_FILE.fullmatch(value)):
+        return given[1]
+    if isinstance(value, str) and re.match(r"\{.{60}|.*\n.*\n", value):  # a whole graph
         return f"graph {hashlib.sha256(value.encode()).hexdigest()[:6]}"
     return "none" if value is None else str(value)

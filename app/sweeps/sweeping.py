@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from fedftrl.coordinator.barriers import Watcher
 from fedftrl.migrations.specs import as_asked_then, note_changed_rules
 from fedftrl.runs.files import outputs, read_as, write_csv, write_json
 from fedftrl.runs.folder import refuse_changed
+from fedftrl.runs.given import kept_in
 from fedftrl.runs.locking import locked
 from fedftrl.runs.overwriting import claim
 from fedftrl.runs.privacy import SPENT_AGAIN, noised_losses
@@ -53,9 +54,9 @@ def sweep(
     """
     watcher, folder = watcher or Logged(), Path(out)
     check_jobs(jobs)
-    document = Document.read(spec, sets)
-    record = check(read_design(document), watcher)
-    with locked(folder, watcher.note):
+    with kept_in(folder, Document.read(spec, sets)) as document, ExitStack() as stack:
+        record = check(read_design(document), watcher)
+        stack.enter_context(locked(folder, watcher.note))
         earlier = None
         with suppress(InputError):
             earlier = read_as(Record, folder / RECORD)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from statistics import fmean
@@ -108,6 +108,23 @@ class Search:
     @property
     def runs_per_trial(self) -> int:
         return len(self.problems) * len(self.seeds)
+
+    @property
+    def length(self) -> int:
+        """How many trials there are to be: the budget, or fewer where the ranges hold fewer."""
+        choices = {key: self.choices(key) for key in self.ranges}
+        if not all(choices.values()):
+            return self.budget
+        defaults = self.constants(Trial({}))
+        is_apart = any(key not in defaults or defaults[key] not in choices[key] for key in choices)
+        distinct = math.prod(map(len, choices.values())) + int(self.try_defaults and is_apart)
+        return max(len(self.trials), min(self.budget, distinct))
+
+    def choices(self, key: str) -> Sequence[Any]:
+        """The values that a key can take. There are none to list in a range of real numbers."""
+        if isinstance(space := self.ranges[key], list):
+            return list(dict.fromkeys(space))
+        return range(int(space.low), int(space.high) + 1) if key in self.whole else ()
 
     @property
     def ended(self) -> list[Trial]:

@@ -1,5 +1,6 @@
 """Proposes trials, with Optuna's tree-structured Parzen estimator."""
 
+from itertools import product
 from typing import Any
 
 import optuna
@@ -10,6 +11,7 @@ from fedftrl.base.limits import Range
 from fedftrl.tuning.record import Search, Space, Trial
 
 _DIGITS = 3  # so that a paper can print a constant whole
+_SMALL_BATCH = 5
 
 
 def next_batch(search: Search) -> list[Trial]:
@@ -26,10 +28,28 @@ def next_batch(search: Search) -> list[Trial]:
         if trial.constants  # the defaults may lie outside the ranges
     )
     batch = [Trial({})] if search.try_defaults and not search.trials else []
-    while len(batch) < min(search.batch, search.budget - len(search.trials)):
-        asked = study.ask(space).params
-        batch.append(Trial({key: _rounded(asked[key], own) for key, own in search.ranges.items()}))
+    # A batch learns nothing from itself, so none adds more than half to what is known.
+    size = min(search.batch, max(_SMALL_BATCH, len(search.trials) // 2))
+    while len(batch) < min(size, search.length - len(search.trials)):
+        tried = [search.constants(trial) for trial in search.trials + batch]
+        batch.append(Trial(_untried(search, study.ask(space).params, tried)))
     return batch
+
+
+def _untried(search: Search, asked: dict[str, Any], tried: list[dict[str, Any]]) -> dict[str, Any]:
+    """The constants that were asked for, or else the nearest that no trial has had."""
+    taken = {tuple(map(constants.get, search.ranges)) for constants in tried}
+    axes = [_nearest_first(search, key, asked[key], len(tried)) for key in search.ranges]
+    points = (p for n in range(1, len(tried) + 2) for p in product(*(axis[:n] for axis in axes)))
+    return dict(zip(search.ranges, next(p for p in points if p not in taken), strict=True))
+
+
+def _nearest_first(search: Search, key: str, value: Any, reach: int) -> list[Any]:
+    if not (choices := search.choices(key)):
+        return [_rounded(value, search.ranges[key]), value]
+    own = choices.index(value)
+    near = range(max(0, own - reach), min(len(choices), own + reach + 1))
+    return [choices[place] for place in sorted(near, key=lambda place: abs(place - own))]
 
 
 def _distribution(space: Space, whole: bool) -> distributions.BaseDistribution:

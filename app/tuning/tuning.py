@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
@@ -12,6 +13,7 @@ from fedftrl.coordinator.barriers import Watcher
 from fedftrl.migrations.specs import note_changed_rules
 from fedftrl.runs.files import read_as, write_csv, write_json, write_toml
 from fedftrl.runs.folder import fingerprints, refuse_changed
+from fedftrl.runs.given import kept_in
 from fedftrl.runs.locking import locked
 from fedftrl.runs.overwriting import claim
 from fedftrl.runs.privacy import noised_losses
@@ -45,9 +47,9 @@ def tune(
     """
     watcher, folder = watcher or Logged(), Path(out)
     check_jobs(jobs)
-    document = local_by_default(Document.read(spec, sets))
-    search = _checked(document, watcher)
-    with locked(folder, watcher.note):
+    with kept_in(folder, Document.read(spec, sets)) as document, ExitStack() as stack:
+        search = _checked(local_by_default(document), watcher)
+        stack.enter_context(locked(folder, watcher.note))
         if resume and not overwrite and (folder / RECORD).exists():
             asked, search = search, _reopen(folder, [])
             if search.identity() != asked.as_asked_then(search).identity():
@@ -91,21 +93,25 @@ def _reopen(folder: Path, sets: list[str]) -> Search:
 
 def carry_out(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> Tuned:
     """Makes the runs that `search` does not hold yet, and keeps its folder up to date."""
-    if len(search.ended) < search.budget and any(noised_losses(p.spec) for p in search.problems):
+    if len(search.ended) < search.length and any(noised_losses(p.spec) for p in search.problems):
         watcher.note(
             "every trial draws its own privacy noise for the same losses, and the constants are "
             "chosen by regret, which is not private; tune on data that need no privacy"
         )
-    if len(search.ended) < search.budget:
+    if len(search.ended) < search.length:
         note_changed_rules(search.format, watcher.note)
     watcher.stage(f"Tuning {search.label}")
-    while len(search.ended) < search.budget:
+    while len(search.ended) < search.length:
         try:
             _make_batch(search, folder, pool, watcher)
             _refuse_to_go_on_in_vain(search)
         finally:
             write_json(folder / RECORD, asdict(search))
             write_csv(folder / TRIALS, search.table())
+    if search.length < search.budget:
+        watcher.note(
+            f"{search.label}'s ranges hold only {search.length:,} trials, so all were made"
+        )
     if failures := [trial.failure for trial in search.trials if trial.failure]:
         watcher.note(f"{len(failures):,} of {search.label}'s trials failed: {failures[0]}")
     tuned = search.outcome()
@@ -142,12 +148,12 @@ def _make_batch(search: Search, folder: Path, pool: Pool, watcher: Watcher) -> N
         if time.monotonic() > saved + _SAVE_EVERY_S:
             write_json(folder / RECORD, asdict(search))
             saved = time.monotonic()
-        watcher.ended(done, search.budget * search.runs_per_trial, failed)
+        watcher.ended(done, search.length * search.runs_per_trial, failed)
 
 
 def _refuse_to_go_on_in_vain(search: Search) -> None:
     """Stop if all of the first trials failed, since the constants are then not the cause."""
     failures = [trial.failure for trial in search.trials]
-    if len(failures) >= min(search.budget, _PATIENCE) and all(failures):
+    if len(failures) >= min(search.length, _PATIENCE) and all(failures):
         search.trials.clear()  # so that a resume tries them again
         raise RunError(f"every trial of {search.label} so far has failed: {failures[0]}")

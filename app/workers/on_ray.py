@@ -10,7 +10,7 @@ from typing import Any
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.coordinator.nodes import Node, listed_nodes, survey
 from fedftrl.coordinator.ray_session import ray, ray_session
-from fedftrl.workers.tasks import Ended, Prepare, Task, attempt, make, store
+from fedftrl.workers.tasks import Ended, Prepare, Task, attempt, in_turn, store
 
 _SURVEY_S = 25
 _POLL_S = 5
@@ -26,15 +26,9 @@ def on_ray(
     actors = max(s["topology"]["agents"] / s["engine"]["agents_per_actor"] for s in specs)
     with ray_session(address, math.ceil(actors) if kind == "ray" else 0):
         if kind == "ray":
-            yield _on_actors
+            yield in_turn  # these runs are timed, so none shares the machine with another
         else:
             yield partial(_as_tasks, survey(listed_nodes(), _SURVEY_S), address, most)
-
-
-def _on_actors(tasks: list[Task], prepare: Prepare) -> Generator[Ended]:
-    """These runs are timed, so none shares the machine with another."""
-    for task in tasks:
-        yield task, make(prepare(task), task.folder)
 
 
 def _as_tasks(

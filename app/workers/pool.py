@@ -11,14 +11,24 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from multiprocessing import resource_tracker
+from multiprocessing import current_process, resource_tracker
 from pathlib import Path
 
 from loky import ProcessPoolExecutor, cpu_count
 
 from fedftrl.base.errors import InputError
 from fedftrl.base.system import WINDOWS, free_memory
-from fedftrl.workers.tasks import Ended, Prepare, Ready, Regrets, Task, cause, make, preparer
+from fedftrl.workers.tasks import (
+    Ended,
+    Prepare,
+    Ready,
+    Regrets,
+    Task,
+    cause,
+    in_turn,
+    make,
+    preparer,
+)
 
 _Engine = tuple[str, str | None]
 _PROCESS_BYTES = 300e6
@@ -54,7 +64,9 @@ class Pool(ExitStack):
     def _start(self, engine: _Engine, tasks: list[Task]) -> None:
         self.close()
         self._engine = engine
-        if engine == ("local", None):
+        if engine == ("local", None) and current_process().daemon:  # it may have no children
+            self._make = in_turn
+        elif engine == ("local", None):
             self._make = partial(self.enter_context(closing(Processes())).run, most=self._most)
         else:
             from fedftrl.workers.on_ray import on_ray  # Ray takes a while to load

@@ -1,6 +1,6 @@
 """One run among many: how it is resumed, prepared, made and stored. Only the driver reads data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -108,6 +108,11 @@ def store(outcome: Result | str, folder: Path | None) -> Regrets | str:
 
 def make(ready: Ready | str, folder: Path | None) -> Regrets | str:
     return store(attempt(ready), folder)
+
+
+def in_turn(tasks: list[Task], prepare: Prepare) -> Generator[Ended]:
+    for task in tasks:
+        yield task, make(prepare(task), task.folder)
 
 
 def cause(error: BaseException) -> str:

@@ -96,3 +96,32 @@ def test_the_closing_summary_has_what_only_some_runs_know():
     text = closing_summary(replace(result, summary=summary))
     for part in "(tree)", "Privacy   Nothing is hidden.", "largest 1.5 kB", "Predicted 2.50 s":
         assert part in text
+
+
+class Shaped(fedftrl.Algorithm):
+    @dataclass(frozen=True)
+    class Parameters:
+        turns: tuple[int, int] = (0, 1)
+        spans: list[tuple[float, ...]] | None = None
+
+    def choose(self, t):
+        assert type(self.parameters.turns) is type(self.parameters.spans[0]) is tuple
+        return np.full(len(self.block.agents), self.parameters.turns[t % 2])
+
+    def observe(self, t, arms, losses):
+        pass
+
+
+def test_a_list_is_taken_for_a_tuple(tmp_path):
+    def run(turns, out=None):
+        own = {"name": Shaped, "turns": turns, "spans": [[1, 2.5]]}
+        return fedftrl.run({"rounds": 2, "algorithm": own, "engine": {"kind": "local"}}, out)
+
+    assert run([3, 4], tmp_path).actions[:, 0].tolist() == [4, 3]
+    assert fedftrl.load(tmp_path).spec["algorithm"]["turns"] == [3, 4]
+    for bad, cause in (
+        ([3, "a"], r"turns\.1: must be a whole number, not 'a'"),
+        (3, "be a list, not 3"),
+    ):
+        with pytest.raises(fedftrl.InputError, match=cause):
+            run(bad)

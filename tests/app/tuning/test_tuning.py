@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import tomllib
 
 import numpy as np
@@ -330,7 +331,7 @@ def test_ratios_hold_where_regret_is_zero_or_negative(split, tmp_path, made):
     assert run.summary["regret"]["mean"] < 0
     assert (found.constants, found.ratio) == ({"share": 0.325}, 1)
     assert found.environments["regret"].to_list() == pytest.approx([0, 0], abs=1e-9)
-    assert found.trials["ratio.flat"].to_list() == [1] * 10
+    assert found.trials["ratio.flat"].to_list() == [1, 1]
     # Seven rounds on the wrong arm, against a thousandth of uniform play's twenty.
     assert found.trials["ratio.switching"].max() == pytest.approx(7 / 0.02)
 
@@ -419,13 +420,13 @@ def test_a_bad_environment_is_one_line_and_leaves_no_folder(listed, cause, tmp_p
 def test_a_sweep_tunes_over_the_environments_once_for_cases_that_they_replace(
     split, tmp_path, cli, made
 ):
-    spec, out = split([0.1, 0.9]), tmp_path / "out"
+    spec, out = split([0.1, 0.9], seeds=2), tmp_path / "out"
     sets = ["sweep.tune=every case", "sweep.environment.kind=['gaussian', 'bernoulli']"]
     with pytest.raises(KeyboardInterrupt):
         fedftrl.sweep(spec, out, sets=sets, watcher=Interrupting())
     assert cli("resume", out)[0] == 0
     results = fedftrl.sweep(spec, out, sets=sets, resume=True)
-    assert (results["tuned"].to_list(), len(made)) == (['{"share": 0.5}'] * 2, 22)
+    assert (results["tuned"].to_list(), len(made)) == (['{"share": 0.5}'] * 2, 14)
     assert fedftrl.load(out / "tuning/case-0").ratio == pytest.approx(5)
 
 
@@ -443,3 +444,27 @@ def test_a_tuned_spec_knows_the_seeds_that_flatter_it(spec, tmp_path, cli, made)
     own = {"label": "gaussian", "environment": SMALL["environment"]}
     assert again == {"seeds": [1, 7, 8], "environments": [own]}
     assert "tuned.seeds.0: must be" in cli("run", best, "--set", "tuned.seeds=['one']")[2]
+
+
+@pytest.mark.parametrize(("dials", "count"), [([0.01, 1], 6), ([0.01, 0.1, 0.1], 7)])
+def test_few_values_are_each_tried_once(spec, tmp_path, made, caplog, dials, count):
+    sets = f"tune.ranges.dial={dials}", "tune.ranges.notch={low=0, high=2}", "tune.trials=30"
+    found = fedftrl.tune(spec, tmp_path / "search", sets=sets)
+    assert (
+        found.trials["algorithm.dial", "algorithm.notch"].n_unique() == len(found.trials) == count
+    )
+    assert (found.constants["dial"], len(made)) == (0.01, 2 * count)
+    assert f"only {count} trials" in caplog.text
+
+
+def test_one_large_batch_still_learns_and_repeats_nothing(spec, tmp_path, made):
+    sets = "tune.batch=40", "tune.trials=40", "tune.seeds=1", "algorithm.notch=0"
+    dials = fedftrl.tune(spec, tmp_path / "search", sets=sets).trials["algorithm.dial"]
+    assert dials.n_unique() == 40
+    # Drawn at random, a third would be within a factor of ten of the best.
+    assert (abs(dials[20:].log10() + 2) < 1).mean() >= 0.6
+
+
+def test_a_daemonic_worker_makes_the_runs_itself(spec, tmp_path, monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert fedftrl.tune(spec, tmp_path / "search").trials["regret"].count() > 3

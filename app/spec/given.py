@@ -1,0 +1,92 @@
+"""Arrays, data frames and graphs that a Python caller puts in a spec.
+
+A graph becomes text in the spec. Other data become a file that is named by its hash, so they are
+read as any file is. The file is temporary until a run, sweep or search keeps it in its folder.
+"""
+
+import hashlib
+import io
+import re
+import sys
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from fedftrl.base.errors import InputError
+from fedftrl.base.files import write_whole
+
+FOLDER = "inputs"
+GIVEN_FILE = re.compile(r"(?:.*[/\\])?(given-[0-9a-f]{16}\.(?:csv|npy|json))")
+_GRAPH_KEYS = re.compile(r"(.*\.)?topology(\.graph)?")
+_FILE_KEYS = re.compile(
+    r"(.*\.)?(environment(\.path|\.days)?|topology\.(path|weights)|faults.*matrix)"
+)
+
+
+class GraphText(str):
+    """It may stand for the whole of `[topology]`."""
+
+
+class GivenFile(str):
+    """A path, which may stand for the whole of `[environment]`."""
+
+
+def as_given(key: str, value: Any) -> GraphText | GivenFile | None:
+    """None unless the value is such data, and the dotted key takes it."""
+    if len(getattr(value, "shape", ())) < 2 and not _is_networkx(value):
+        return None
+    if _GRAPH_KEYS.fullmatch(key):
+        return GraphText(_graph_text(key, value))
+    if not _FILE_KEYS.fullmatch(key):
+        return None
+    if _is_networkx(value):
+        suffix, data = "json", _graph_text(key, value).encode()
+    elif hasattr(value, "columns"):
+        suffix, data = "csv", _csv(value).encode()
+    else:
+        np.save(file := io.BytesIO(), _numbers(key, value))
+        suffix, data = "npy", file.getvalue()
+    path = Path(_scratch().name, f"given-{hashlib.sha256(data).hexdigest()[:16]}.{suffix}")
+    if not path.exists():  # a sweep that reads it would take a new time for a change
+        write_whole(path, data)
+    return GivenFile(path)
+
+
+def _graph_text(key: str, value: Any) -> str:
+    """A square array is an adjacency matrix, and any other lists edges."""
+    if hasattr(value, "columns"):
+        return _csv(value)
+    if not _is_networkx(value):
+        if value.shape != (value.shape[0],) * 2:
+            return "".join(",".join(map(str, row)) + "\n" for row in np.asarray(value).tolist())
+        matrix = value if hasattr(value, "toarray") else _numbers(key, value)
+        value = import_module("networkx").DiGraph(matrix)
+    return str(import_module("fedftrl.topology.graph_formats").as_node_link(value))
+
+
+def _is_networkx(value: Any) -> bool:
+    return "networkx" in sys.modules and isinstance(value, sys.modules["networkx"].Graph)
+
+
+def _csv(frame: Any) -> str:
+    """Of Polars or pandas. The latter's index is written if it holds names."""
+    if hasattr(frame, "write_csv"):
+        return str(frame.write_csv())
+    return str(frame.to_csv(index=any(frame.index.names) or frame.index.dtype.kind != "i"))
+
+
+def _numbers(key: str, value: Any) -> Any:
+    array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{key}: the array holds {array.dtype}; give numbers, or a data frame")
+    return array
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """It is removed when the process ends."""
+    return TemporaryDirectory(prefix="fedftrl-")
