@@ -5,6 +5,7 @@ import textwrap
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,13 +68,19 @@ def sweep(
 
 def _print_sweep(folder: Path, results: "pl.DataFrame") -> None:
     from fedftrl.reports.intervals import with_worst
-    from fedftrl.sweeps.results_table import regrets_by_case
+    from fedftrl.runs.files import read_as
+    from fedftrl.sweeps.record import RECORD, Record
+    from fedftrl.sweeps.results_table import summaries_by_case
+    from fedftrl.sweeps.waiting import waits
 
-    regrets = regrets_by_case(folder, results)
-    if len(regrets) <= _MOST_CASES:
+    if len((record := read_as(Record, folder / RECORD)).cases) <= _MOST_CASES:
+        cases = summaries_by_case(folder, record)
+        timed = any(waits(case.spec) for case in record.cases)
         print("The mean agent's regret (its 95% interval over seeds, and the worst seed)")
-        for name, own in regrets.items():
-            print(f"  {printable(name):{max(map(len, regrets))}}  {with_worst(own)}")
+        for name, own in cases.items():
+            regret = with_worst([summary.regret.mean for summary in own])
+            time = f", in {fmean(summary.seconds for summary in own):,.1f} s" if timed else ""
+            print(f"  {printable(name):{max(map(len, cases))}}  {regret}{time}")
     print(f"{quantity(len(results), 'run')} in {printable(folder / 'results.csv')}")
     print(f"`fedftrl report {printable(folder)}` draws the figures and tables.")
 

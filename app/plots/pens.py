@@ -1,7 +1,6 @@
 """An algorithm has one colour in every figure. Lines also differ in dashes and markers."""
 
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import cycle
 from typing import Any
@@ -11,21 +10,22 @@ from matplotlib.artist import Artist
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.lines import Line2D
 
-# From Okabe and Ito's palette and Paul Tol's, which readers who are colour-blind can tell apart.
+# The first four are Okabe and Ito's. No two of all these are within 30 of each other in CIELAB.
 _COLOURS = {
     "fedftrl": "#0072b2",
     "fedexp3": "#d55e00",
     "adaptive": "#009e73",
     "thompson": "#cc79a7",
-    "gossip-ucb": "#e69f00",
-    "drrb": "#8c6d31",
-    "independent": "#333333",
-    "batched": "#56b4e9",
+    "gossip-ucb": "#e6b800",
+    "drrb": "#6b4a1b",
+    "independent": "#222222",
+    "batched": "#33ccee",
     "linear": "#332288",
-    "dislinucb": "#999933",
+    "dislinucb": "#88aa22",
 }
-_SPARE = ("#aa4499", "#44aa99", "#882255", "#117733", "#ee3377", "#6644cc")
-_TINTS = (0, 0.42, -0.55, 0.2, -0.28)  # towards white, or black
+_SPARE = ("#aa22aa", "#999999", "#881133", "#005500", "#ee3366", "#7766ff")
+_TINTS = (0.45, -0.55)  # towards white, or black
+_APART = 0.6
 _MARKERS = "os^DvPX*"
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1.2)), (0, (5, 1, 1, 1, 1, 1)))
 
@@ -39,19 +39,29 @@ def colours(algorithms: Iterable[str], chosen: Mapping[str, str]) -> dict[str, s
     return found
 
 
+def _another(colour: str, taken: list[str]) -> str:
+    """A tint of this colour that is unlike all that are taken, or else a spare one that is."""
+
+    def distance(one: str) -> float:
+        gaps = np.subtract([to_rgb(other) for other in taken], to_rgb(one))
+        return float(np.sqrt(gaps**2 @ [2, 4, 3]).min())  # the eye is keenest for green
+
+    tints = [to_hex(tuple(np.multiply(to_rgb(colour), 1 - abs(t)) + max(t, 0))) for t in _TINTS]
+    return max([*tints, *_SPARE, *_COLOURS.values()], key=lambda one: min(_APART, distance(one)))
+
+
 class Pens:
-    """A line style for each name. Where names share a colour, all but the first get tints of it."""
+    """A line style for each name. Where names share a colour, all but the first get others."""
 
     def __init__(self, names: Iterable[str]) -> None:
         if not isinstance(names, Mapping):
             names = dict(zip(dict.fromkeys(names), cycle(_SPARE), strict=False))
         self._pens: dict[str, dict[str, Any]] = {}
-        used: Counter[str] = Counter()
+        drawn: list[str] = []
         for number, (name, colour) in enumerate(names.items()):
-            tint = _TINTS[used[colour] % len(_TINTS)]
-            used[colour] += 1
+            drawn.append(_another(colour, [*names.values(), *drawn]) if colour in drawn else colour)
             self._pens[name] = {
-                "color": to_hex(tuple(np.multiply(to_rgb(colour), 1 - abs(tint)) + max(tint, 0))),
+                "color": drawn[-1],
                 "marker": _MARKERS[number % len(_MARKERS)],
                 "linestyle": _DASHES[number % len(_DASHES)],
             }

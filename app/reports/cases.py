@@ -44,10 +44,16 @@ class Case:
         return self.named(self.variant, self.values)
 
     def named(self, variant: str | None, values: Mapping[str, Any]) -> Name:
-        """A name made of this variant and these values; without any, the algorithm's name."""
-        own = self.first.algorithm
-        name = self.wording.name(variant, values, self.spec)
-        return name or worded(own, self.wording.value("algorithm.name", own).words)
+        """A name made of this variant and these values. Its words start with the algorithm, unless
+        those name it already, or the variant's label stands for the algorithm's keys."""
+        own, name = self.first.algorithm, self.wording.name(variant, values, self.spec)
+        labelled = variant and any(is_under(key, "algorithm") for key in self.variant_keys)
+        if name and (labelled or values.keys() & {"algorithm", "algorithm.name"}):
+            return name
+        said = self.wording.value("algorithm.name", own).words
+        if said.lower() not in name.words.lower():
+            return worded(name or own, f"{said}, {name.words}" if name else said)
+        return name
 
     @property
     def algorithm(self) -> str:
@@ -247,7 +253,7 @@ def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
     by_tree = any(case.first.records == "tree" for case in cases)
     comparable = []
     for case in cases:
-        spec = stored.with_defaults(case.spec)
+        spec = stored.wherever_kept(stored.with_defaults(case.spec))
         if by_tree and case.first.format == 1 and case.first.traffic.records:
             spec = spec | {"algorithm": spec.get("algorithm", {}) | {"records": "flood"}}
         if version := stored.versions(case.inputs, changed):

@@ -45,9 +45,10 @@ def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
             axes.set_xscale("log")
         else:
             axes.set_xlim(left=0)
-        if curve.column.startswith("regret"):
-            finals = [case.curves(curve.column)[:, -1].mean() for case in panel.cases]
-            spread_out(axes, finals, wording.options.y_scale)
+    if curve.column.startswith("regret"):
+        heights = (_heights(panel, curve) for panel in panels)
+        spread_out(dict(zip(all_axes, heights, strict=True)), wording.options.y_scale)
+    for axes, panel in zip(all_axes, panels, strict=True):
         if curve.uniform:
             _draw_uniform(axes, panel, curve.uniform)
         handles: list[Artist]
@@ -62,6 +63,12 @@ def plot_curves(panels: list[Panel], pens: Pens, curve: Curve) -> Figure:
     label_axes(figure, wording.label(across), up)
     add_legend(figure, keys)
     return figure
+
+
+def _heights(panel: Panel, curve: Curve) -> list[float]:
+    """Where each line ends, or else its lowest point, if a log scale would hide much of it."""
+    means = [case.curves(curve.column).mean(axis=0) for case in panel.cases]
+    return [own.min() if (own <= 0).mean() > 0.1 else own[-1] for own in means]
 
 
 def _draw_lines(axes: Axes, panel: Panel, pens: Pens, curve: Curve) -> None:

@@ -18,6 +18,7 @@ from fedftrl.reports.stored import METRIC
 from fedftrl.reports.style import MOST_LINES, Picture, picture
 from fedftrl.reports.tables import HARMS
 from fedftrl.reports.trade_offs import BYTES, PREDICTED, TradeOffs
+from fedftrl.sweeps.waiting import waits
 
 _MOST_PANELS = 9
 _MOST_FIGURES = 3
@@ -74,11 +75,11 @@ class Exhibits:
 
     def differences(self) -> list[Picture]:
         caption = "Paired differences; left of zero is better than the reference."
-        paired = [
-            panel
-            for panel in self._panels
-            if any(paired_difference(case, panel.lines[0][1]) for _, case in panel.lines[1:])
-        ]
+        paired = []
+        for panel in self._panels:
+            first, *others = panel.lines
+            if others := [(n, case) for n, case in others if paired_difference(case, first[1])]:
+                paired.append(Panel(panel.title, [first, *others]))
         plot = partial(final_plots.plot_differences, pens=self._pens)
         return _figures("differences", caption, plot, paired, keep=1)
 
@@ -91,10 +92,13 @@ class Exhibits:
         lines = all_lines(panels)
         pens = Pens(name for name, _ in lines) if key == "algorithm.name" else Pens.of(lines)
         pictures = []
-        for name, what in ("against", "Final regret"), ("against-bytes", "Payload"):
-            plot = partial(final_plots.plot_against, key=key, points=points, sent=name != "against")
-            caption = f"{what} against {key}."
-            pictures += _figures(name, caption, partial(plot, pens=pens), panels)
+        shown: dict[final_plots.Measure, str] = {"regret": "Final regret", "bytes": "Payload"}
+        if any(waits(case.spec) for case in self._cases):
+            shown["time"] = "Time (as predicted, on the local engine)"
+        for what, words in shown.items():
+            plot = partial(final_plots.plot_against, pens=pens, key=key, points=points, what=what)
+            name = "against" if what == "regret" else f"against-{what}"
+            pictures += _figures(name, f"{words} against {key}.", plot, panels)
         return pictures
 
     def cost(self) -> list[Picture]:

@@ -1,6 +1,6 @@
 """Figures of how runs ended: differences, and regret and bytes against a key."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,10 +19,15 @@ BARS: dict[str, Any] = {"capsize": 2, "elinewidth": 0.8}
 POINTS: dict[str, Any] = BARS | {"linestyle": "none", "markersize": 5}
 _WIDE_RANGE = 20
 _MOST_TICKS = 8
+Measure = Literal["regret", "bytes", "time"]
 
 
 def bytes_of(case: Case) -> Interval:
     return interval(case.finals(lambda summary: summary.traffic.payload_bytes))
+
+
+def seconds_of(case: Case) -> Interval:
+    return interval(case.finals(lambda summary: summary.seconds))
 
 
 def regret_label(case: Case) -> Name:
@@ -56,16 +61,17 @@ def plot_differences(panels: list[Panel], pens: Pens) -> Figure:
 
 
 def plot_against(
-    panels: list[Panel], pens: Pens, key: str, points: dict[Case, list[Case]], sent: bool
+    panels: list[Panel], pens: Pens, key: str, points: dict[Case, list[Case]], what: Measure
 ) -> Figure:
-    """Final regret, or the bytes `sent`, against a key. A line's case stands for its `points`."""
+    """Final regret, bytes or time against a key. A line's case stands for its `points`."""
     figure, all_axes = style.grid([panel.title for panel in panels])
     first = panels[0].cases[0]
-    wording, measure = first.wording, bytes_of if sent else regret_of
+    wording, sent = first.wording, what == "bytes"
+    measure = {"regret": regret_of, "bytes": bytes_of, "time": seconds_of}[what]
     everyone = [case for _, line in all_lines(panels) for case in points[line]]
     places = _key_axis(all_axes, key, [case.value(key) for case in everyone], wording)
+    heights: dict[Axes, list[float]] = {axes: [] for axes in all_axes}
     for axes, panel in zip(all_axes, panels, strict=True):
-        heights: list[float] = []
         for name, line in panel.lines:
             cases = sorted(points[line], key=lambda case: places[shown(case.value(key))])
             across = [places[shown(case.value(key))] for case in cases]
@@ -74,12 +80,14 @@ def plot_against(
             axes.errorbar(across, means, bars(found), **pens[name] | BARS)
             for place, mean, case in zip(across, means, cases, strict=True):
                 axes.plot(place, mean, zorder=3, **pens[name] | (hollow(case) if sent else {}))
-            heights += means
-        if sent:
-            _scale_for_bytes(axes, heights)
-        else:
-            style.spread_out(axes, heights, wording.options.y_scale)
-    up = bytes_label(everyone) if sent else regret_label(first)
+            heights[axes] += means
+    if sent:
+        for axes in all_axes:
+            _scale_for_bytes(axes, [size for own in heights.values() for size in own])
+    else:
+        style.spread_out(heights, wording.options.y_scale if what == "regret" else "linear")
+    waiting = wording.label("time for the rounds (s)")
+    up = bytes_label(everyone) if sent else regret_label(first) if what == "regret" else waiting
     style.label_axes(figure, wording.key(key, first.spec), up)
     style.add_legend(figure, pens.keys(dict(all_lines(panels))))
     return figure

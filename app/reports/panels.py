@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fedftrl.reports.cases import Case, grouped
 
 Line = tuple[str, Case]
+_PROBLEM = {"environment", "topology", "requests", "feedback", "faults", "rounds", "aim"}
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,32 @@ def arrange(cases: list[Case]) -> list[Panel]:
     contenders = [key for key in keys if key.partition(".")[0] == "algorithm"]
     if not contenders and not any(case.variant for case in cases):
         contenders = keys[:1]
-    panels = split(cases, [key for key in keys if key not in contenders])
+    panels = split(
+        cases, [key for key in keys if key not in contenders], variants_are_settings(cases)
+    )
     return panels if len(panels) < len(cases) else split(cases, [])
 
 
-def split(cases: list[Case], setting_keys: Collection[str]) -> list[Panel]:
+def variants_are_settings(cases: list[Case]) -> bool:
+    """They are if they change only the problem, and listed keys change the algorithm."""
+    changed = {key.partition(".")[0] for case in cases for key in case.variant_keys}
+    listed = {key.partition(".")[0] for case in cases for key in case.values}
+    return "algorithm" in listed and bool(changed) and changed <= _PROBLEM
+
+
+def split(
+    cases: list[Case], setting_keys: Collection[str], by_variant: bool = False
+) -> list[Panel]:
     def name(case: Case) -> str:
         own = {key: value for key, value in case.values.items() if key not in setting_keys}
-        return case.named(case.variant, own)
+        return case.named(None if by_variant else case.variant, own)
+
+    def setting(case: Case) -> list[object]:
+        return [by_variant and case.variant, *map(case.values.get, setting_keys)]
 
     return [
-        Panel(title(group[0], setting_keys), [(name(case), case) for case in group])
-        for group in grouped(cases, lambda case: [case.values.get(key) for key in setting_keys])
+        Panel(title(group[0], setting_keys, by_variant), [(name(case), case) for case in group])
+        for group in grouped(cases, setting)
     ]
 
 
@@ -57,8 +72,9 @@ def lines_along(cases: list[Case], key: str) -> dict[Case, list[Case]]:
     return {line_of(group[0]): group for group in groups}
 
 
-def title(case: Case, keys: Collection[str]) -> str:
-    return case.wording.name(None, {key: case.values.get(key) for key in keys}, case.spec)
+def title(case: Case, keys: Collection[str], with_variant: bool = False) -> str:
+    values = {key: case.values.get(key) for key in keys}
+    return case.wording.name(case.variant if with_variant else None, values, case.spec)
 
 
 def all_lines(panels: list[Panel]) -> list[Line]:

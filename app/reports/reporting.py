@@ -16,6 +16,7 @@ from fedftrl.reports import tables
 from fedftrl.reports.cases import TEST, Case, gather, identity, pool_tests
 from fedftrl.reports.exhibits import Exhibits, growth_figures
 from fedftrl.reports.growth import growth_table, growths
+from fedftrl.reports.message_sizes import size_figures, sizes_among
 from fedftrl.reports.page import Section, write_report
 from fedftrl.reports.panels import Panel, arrange
 from fedftrl.reports.style import paper_style
@@ -25,6 +26,7 @@ from fedftrl.runs.files import write_run
 from fedftrl.runs.results import Result
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.report import NAMED, Report, read_report
+from fedftrl.sweeps.waiting import SAME_REGRET, only_waiting_differs
 
 Folder = str | os.PathLike[str]
 _ENOUGH_SEEDS = 30
@@ -70,8 +72,11 @@ def report(
             raise InputError(f"--x {x}: these runs do not sweep this key; {hint}")
         cases = cases if options.x == TEST else pool_tests(cases, notes)
         panels = arrange(cases)
+        across = options.x if options.x in swept else None
+        if not across and only_waiting_differs(case.spec for case in cases):
+            across = min((key for key in swept if key.startswith("faults")), default=None)
         with paper_style(options.width):
-            sections = _sections(cases, panels, options.x if options.x in swept else None)
+            sections = _sections(cases, panels, across)
     if unused := sorted({*options.labels, *options.math} - wording.asked):
         notes.append(f"[report] has labels for what no figure or table names: {', '.join(unused)}.")
     first = stored[0].resolve().name if stored[0] else cases[0].first.algorithm
@@ -124,7 +129,7 @@ def _sections(cases: list[Case], panels: list[Panel], x: str | None) -> list[Sec
         Section(
             "Traffic",
             [],
-            show.cost() + show.graphs(),
+            show.cost() + size_figures(sizes_among(cases)) + show.graphs(),
             [tables.traffic_table(cases, show.traffic.frontier)],
         ),
         Section("Faults", [], show.harm(), [tables.link_table(harmed)]),
@@ -161,7 +166,7 @@ def _caveats(cases: list[Case], panels: list[Panel]) -> list[str]:
     def share(count: int) -> str:
         return "" if count == len(cases) else f" in {count:,} of the {len(cases):,} cases"
 
-    notes = []
+    notes = [SAME_REGRET] if only_waiting_differs(case.spec for case in cases) else []
     if computed := sum(not case.measured for case in cases):
         notes.append(
             f"Traffic was computed, not measured{share(computed)}: the local engine encoded and "

@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +38,7 @@ _SETTINGS: Any = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
 MOST_LINES = 10
+_NEGLIGIBLE = 1e-4
 _KEY_LETTERS = 10  # the width of a line's sample in a legend
 
 
@@ -111,25 +112,30 @@ def label_axes(figure: Figure, across: str, up: str = "") -> None:
         (lone.set_ylabel if lone else figure.supylabel)(wrapped(up, 36))
 
 
-def spread_out(axes: Axes, values: Sequence[float], scale: Scale) -> None:
-    """A log scale, if it is asked for or two of the values would share the bottom quarter.
+def spread_out(panels: Mapping[Axes, Sequence[float]], scale: Scale) -> None:
+    """Give all the panels one kind of scale, on which each one's values are in view.
 
-    Where one is not above zero, the scale is linear from −1 to 1 times a power of ten.
+    It is logarithmic if that is asked for, or if two values would share a panel's bottom quarter.
+    Where any value is not clearly above zero, it is linear from −1 to 1 times a power of ten.
     """
-    sizes = np.abs(values)
-    crowded = (sizes < sizes.max() / 4).sum() > 1 and min(values) > -sizes.max() / 20
-    if scale == "linear" or not sizes.any() or (scale == "auto" and not crowded):
+    shares = [np.divide(own, np.abs(own).max()) for own in panels.values() if np.any(own)]
+    if scale == "linear" or not shares:
         return
-    bottom, top = axes.get_ylim()
-    if (least := min(values)) > 0:
-        axes.set(yscale="log", ylim=(least / 3, 1.2 * top))
-        axes.yaxis.set_major_locator(LogLocator(subs=(1,) if top > 100 * least else (1, 2, 5)))
-    else:
-        linear = 10 ** math.floor(math.log10(sizes.max() / 10))
-        axes.set_yscale("symlog", linthresh=linear)
-        axes.set_ylim(bottom, 1.2 * max(top, linear))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:,.10g}".replace("-", "−")))
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    lowest, crowded = min(map(min, shares)), any((abs(own) < 1 / 4).sum() > 1 for own in shares)
+    if scale == "auto" and (lowest <= -1 / 20 or not crowded):
+        return
+    for axes, values in panels.items():
+        bottom, top = axes.get_ylim()
+        if lowest > _NEGLIGIBLE and len(shares) == len(panels):
+            least, most = min(values), max(top, *values)
+            axes.set(yscale="log", ylim=(least / 3, 1.2 * most))
+            axes.yaxis.set_major_locator(LogLocator(subs=(1,) if most > 100 * least else (1, 2, 5)))
+        else:
+            linear = 10 ** math.floor(math.log10(np.abs(values).max() / 10 or 1))
+            axes.set_yscale("symlog", linthresh=linear)
+            axes.set_ylim(max(bottom, min(values) - linear), 1.2 * max(top, linear))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:,.10g}".replace("-", "−")))
+        axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def level(panels: list[Axes]) -> None:
@@ -138,7 +144,7 @@ def level(panels: list[Axes]) -> None:
     left = sorted(linear, key=lambda axes: np.ptp(axes.get_ylim()))
     while left:
         limits = np.array([axes.get_ylim() for axes in left])
-        alike = limits[np.ptp(limits, axis=1) <= 3 * np.ptp(limits[0])]
+        alike = limits[np.ptp(limits, axis=1) <= 2 * np.ptp(limits[0])]
         for axes in left[: len(alike)]:
             axes.set_ylim(alike.min(), alike.max())
         left = left[len(alike) :]

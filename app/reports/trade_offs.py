@@ -16,7 +16,7 @@ from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import Case, grouped, identity, one_problem
 from fedftrl.reports.final_plots import BARS, bytes_label, bytes_of, hollow, regret_label
 from fedftrl.reports.intervals import Interval, bars, interval, regret_of
-from fedftrl.reports.panels import Panel, all_lines, title
+from fedftrl.reports.panels import Panel, all_lines, split, title, variants_are_settings
 from fedftrl.reports.style import add_legend, grid, label_axes, spread_out, wrapped
 from fedftrl.reports.words import worded
 
@@ -65,9 +65,10 @@ class TradeOffs:
         settings = [
             k for k in rest if not k.startswith("algorithm") and any(k in c.values for c in cases)
         ]
-        groups = grouped(cases, lambda case: [case.values.get(key) for key in settings])
+        by_variant = variants_are_settings(cases) and not self._along
+        groups = [panel.cases for panel in split(cases, settings, by_variant)]
         if cases and len(groups) == len(cases):
-            settings, groups = [], [cases]
+            settings, groups, by_variant = [], [cases], False
         own = [key for key in rest if key not in settings]
         self.lines: dict[Case, list[Case]] = {}
         self.panels: list[Panel] = []
@@ -77,8 +78,8 @@ class TradeOffs:
             lines = grouped(group, lambda case: self._line_of(case, own))
             self.lines |= {line[0]: line for line in lines}
             self._panel_of |= dict.fromkeys(group, group)
-            named = [(_name(line, own), line[0]) for line in lines]
-            self.panels.append(Panel(title(group[0], settings), named))
+            named = [(_name(line, own, by_variant), line[0]) for line in lines]
+            self.panels.append(Panel(title(group[0], settings, by_variant), named))
             if len(group) > 1 and one_problem(group):
                 self.frontier |= set(self._unbeaten([c for c in group if c.mixing != "central"]))
 
@@ -99,12 +100,14 @@ class TradeOffs:
         figure, all_axes = grid([panel.title for panel in panels], height=2.8)
         pens, first = Pens.of(all_lines(self.panels)), panels[0].cases[0]
         wording = first.wording
+        shown = {a: self._panel_of[p.cases[0]] for a, p in zip(all_axes, panels, strict=True)}
         for axes, panel in zip(all_axes, panels, strict=True):
-            cases = self._panel_of[panel.lines[0][1]]
-            self._set_scale(axes, cases)
+            self._set_scale(axes, shown[axes])
             for name, line in panel.lines:
                 self._draw_line(axes, self.lines[line], pens[name])
-            spread_out(axes, [regret_of(case).mean for case in cases], wording.options.y_scale)
+        regrets = {axes: [regret_of(case).mean for case in shown[axes]] for axes in shown}
+        spread_out(regrets, wording.options.y_scale)
+        for axes, cases in shown.items():
             self._draw_frontier(axes, [case for case in cases if case in self.frontier])
         across = bytes_label(list(self._panel_of)) if self.cost is BYTES else self.cost.label
         label_axes(figure, across, regret_label(first))
@@ -122,7 +125,7 @@ class TradeOffs:
         spread = max(costs) / min(costs)
         margin = max(1.5, spread**0.08)
         axes.set(xscale="log", xlim=(min(costs) / margin, max(costs) * margin))
-        steps = (1,) if spread > 12 else (1, 2, 5) if spread > 2.5 else (1, 1.5, 2, 3, 5, 7)
+        steps = (1,) if spread > 100 else (1, 2, 5) if spread > 2.5 else (1, 1.5, 2, 3, 5, 7)
         axes.xaxis.set_major_locator(LogLocator(subs=steps))
         axes.xaxis.set_major_formatter(EngFormatter(self.cost.unit))
         axes.xaxis.set_minor_formatter(NullFormatter())
@@ -199,9 +202,9 @@ def _is_a_graph(key: str) -> bool:
     return key.partition(".")[0] == "topology" and key != "topology.agents"
 
 
-def _name(line: list[Case], keys: list[str]) -> str:
+def _name(line: list[Case], keys: list[str], in_title: bool) -> str:
     """A variant's label names the line only if all its points have it."""
     case, keys = line[0], sorted(keys, key=lambda key: key != "algorithm.name")
     variant = case.variant if all(other.variant == case.variant for other in line) else None
     values = {k: case.values.get(k, case.value(k)) for k in keys if k in case.values or not variant}
-    return case.named(variant, values)
+    return case.named(None if in_title else variant, values)

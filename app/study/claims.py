@@ -12,10 +12,10 @@ from typing import Literal
 
 import numpy as np
 
-from fedftrl.base.arrays import Floats
 from fedftrl.reports.cases import Case
 from fedftrl.reports.growth import Growth, log_log_slope
 from fedftrl.reports.intervals import Interval, paired_difference, regret_of
+from fedftrl.reports.message_sizes import message_sizes
 from fedftrl.study.parts import BASELINES, DATA, FEDFTRL, GRAPHS, INDEPENDENT, WORLDS
 
 Verdict = Literal["holds", "does not hold", "unclear"]
@@ -97,11 +97,6 @@ def sublinear(subject: str, case: Case) -> Check:
     if np.isnan(slope.high):
         return Check(subject, f"regret {regret}, too near 0 for a slope", "unclear")
     return Check(subject, f"slope {slope}", below(slope, SUBLINEAR_SLOPE))
-
-
-def message_sizes(case: Case) -> Floats:
-    """(seeds,) mean bytes a message."""
-    return case.finals(lambda summary: summary.traffic.payload_bytes / summary.traffic.messages)
 
 
 def _comparisons(results: Results) -> Iterator[tuple[str, dict[str, dict[str | None, Case]]]]:

@@ -4,20 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
-
-from fedftrl.plots.pens import Pens
 from fedftrl.reports import tables
-from fedftrl.reports.cases import Case
+from fedftrl.reports.cases import Case, grouped
 from fedftrl.reports.exhibits import Exhibits, growth_figures
 from fedftrl.reports.growth import Growth, growth_table
-from fedftrl.reports.intervals import bars, interval
+from fedftrl.reports.intervals import interval
+from fedftrl.reports.message_sizes import message_sizes, size_figures
 from fedftrl.reports.page import Section, write_report
 from fedftrl.reports.panels import arrange
-from fedftrl.reports.style import Picture, add_legend, grid, paper_style, picture
+from fedftrl.reports.style import Picture, paper_style
 from fedftrl.reports.tables import Table
-from fedftrl.study.claims import CLAIMS, TERMS, Finding, Results, message_sizes
+from fedftrl.study.claims import CLAIMS, TERMS, Finding, Results
 from fedftrl.study.parts import COLUMNS, DATA, GAP, GRAPHS, WIDE_DRRB, WORLDS
 from fedftrl.sweeps.naming import shown
 from fedftrl.tuning.record import Tuned
@@ -164,8 +161,10 @@ def _message_size(columns: Mapping[str, Results]) -> Section:
         ]
         for size in ("arms", "agents")
     )
-    figure = _plot_sizes({"arms": by_arms, "agents": by_agents})
-    caption = "Mean bytes a message, on log-log axes. Bars are 95% intervals over seeds."
+    sizes = {
+        size: {str(own[0].variant): own for own in grouped(cases, lambda case: case.variant)}
+        for size, cases in (("arms", by_arms), ("agents", by_agents))
+    }
     table = Table(
         "size",
         "Mean bytes a message, and its 95% interval.",
@@ -180,30 +179,7 @@ def _message_size(columns: Mapping[str, Results]) -> Section:
         f"{len(by_arms[0].runs)} seeds. The verdicts are on the paper's flood of records; "
         "our tree is shown beside it."
     )
-    return _section("message", "Message size", [text], [picture("size", caption, figure)], [table])
-
-
-def _plot_sizes(by_size: dict[str, list[Case]]) -> Figure:
-    held = f"V = {by_size['arms'][0].first.agents}", f"K = {by_size['agents'][0].first.arms}"
-    figure, all_axes = grid(held, sharey=True)
-    labels = list(dict.fromkeys(str(case.variant) for case in by_size["arms"]))
-    pens = Pens(labels)
-    for axes, (size, cases), symbol in zip(all_axes, by_size.items(), "KV", strict=True):
-        for label in labels:
-            own = [case for case in cases if case.variant == label]
-            across = [getattr(case.first, size) for case in own]
-            found = [interval(message_sizes(case)) for case in own]
-            axes.errorbar(
-                across, [each.mean for each in found], bars(found), capsize=2, **pens[label]
-            )
-        axes.set(xlabel=f"{size}, {symbol}", xscale="log", xticks=across)
-        axes.set_yscale("log", base=2)
-        for axis in axes.xaxis, axes.yaxis:
-            axis.set_major_formatter("{x:,g}")
-            axis.set_minor_locator(NullLocator())
-    figure.supylabel("measured bytes a message")
-    add_legend(figure, pens.keys(labels))
-    return figure
+    return _section("message", "Message size", [text], size_figures(sizes), [table])
 
 
 def _setting(cases: list[Case]) -> list[str]:

@@ -24,6 +24,7 @@ from fedftrl.spec.sections import AnyEnvironment, parse
 from fedftrl.sweeps.design import Design
 from fedftrl.sweeps.record import Case, Record
 from fedftrl.sweeps.searches import Searches
+from fedftrl.sweeps.waiting import SAME_REGRET, only_waiting_differs
 from fedftrl.workers.tasks import memory_needed
 
 _SECTIONS = {"algorithm": ("name", Algorithm), "environment": ("kind", Environment)}
@@ -70,6 +71,8 @@ def check(design: Design, watcher: Watcher) -> Record:
     searches.check(seeds)
     if twins := len(cases) - len(firsts):
         notes[f"{twins:,} cases share another's runs, since no key that they read differs"] = None
+    if only_waiting_differs(case.spec for case in cases):
+        notes[SAME_REGRET] = None
     for note in [*notes, *searches.notes]:
         watcher.note(note)
     inputs = fingerprints(list(files))

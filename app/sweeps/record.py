@@ -161,6 +161,11 @@ class Summary:
     """The SHA-256 of each file that the run read. Format 1 did not store them."""
     format: int = FORMAT
 
+    @property
+    def seconds(self) -> float:
+        """The time of the rounds: as measured on Ray, and as predicted on the local engine."""
+        return self.timing.rounds_s if self.engine == "ray" else self.timing.predicted_s or 0
+
 
 def finished(folder: Path) -> Summary | None:
     """The summary of one of a sweep's runs. A run whose summary is damaged is not finished."""

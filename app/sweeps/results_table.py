@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from fedftrl.runs.files import read_as, value_at
+from fedftrl.runs.files import value_at
 from fedftrl.sweeps.naming import case_name
-from fedftrl.sweeps.record import RECORD, Record, Regret, Timing, Traffic
+from fedftrl.sweeps.record import Record, Regret, Summary, Timing, Traffic
 
 _MEASURES = {
     "requests": "requests",
@@ -45,12 +45,12 @@ def results_table(folder: Path, record: Record) -> pl.DataFrame:
     return pl.DataFrame([column(name, [row.get(name) for row in rows]) for name in names])
 
 
-def regrets_by_case(folder: Path, results: pl.DataFrame) -> dict[str, list[float]]:
-    """Each seed's `regret_mean` in the results of a finished sweep, by the name of its case."""
-    by_place, found = dict(results["folder", "regret_mean"].rows()), defaultdict(list)
-    for job in read_as(Record, folder / RECORD).jobs():
-        name = case_name(job.case.variant, job.case.values) or results["label"][0]
-        found[name].append(by_place[job.place])
+def summaries_by_case(folder: Path, record: Record) -> dict[str, list[Summary]]:
+    """Those of each seed, by the name of their case."""
+    found = defaultdict(list)
+    for job in record.jobs():
+        if summary := job.summary(folder):
+            found[case_name(job.case.variant, job.case.values) or summary.algorithm].append(summary)
     return found
 
 

@@ -2,10 +2,12 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.colors import to_rgb
 from scipy import stats
 
 import fedftrl
@@ -80,9 +82,48 @@ def test_only_the_labels_under_math_hold_mathematics():
 def test_the_best_curves_are_spread_out_and_stay_in_view(finals, asked, scale):
     _, (axes,) = grid([""])
     axes.plot(finals)
-    spread_out(axes, finals, asked)
+    spread_out({axes: finals}, asked)
     assert axes.get_yscale() == scale
     assert axes.get_ylim()[0] < min(finals) <= max(finals) < axes.get_ylim()[1]
+
+
+@pytest.mark.parametrize(
+    ("other", "scale"),
+    [([200, 300], "log"), ([0, 0], "symlog"), ([1e-12, 5], "symlog"), ([-90, 5], "linear")],
+)
+def test_the_panels_of_a_figure_have_one_kind_of_scale_and_none_is_empty(other, scale):
+    panels = dict(zip(grid(["a", "b"])[1], ([10, 46, 380], other), strict=True))
+    for axes, finals in panels.items():
+        axes.plot(finals)
+    spread_out(panels, "auto")
+    for axes, finals in panels.items():
+        assert axes.get_yscale() == scale
+        assert axes.get_ylim()[0] < min(finals) <= max(finals) < axes.get_ylim()[1]
+
+
+def in_cielab(colour):
+    light = np.array(to_rgb(colour))
+    light = np.where(light > 0.04045, ((light + 0.055) / 1.055) ** 2.4, light / 12.92)
+    to_xyz = [[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177, 0.1095, 0.8728]]
+    x, y, z = np.cbrt(to_xyz @ light)
+    return np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
+@pytest.mark.parametrize(
+    ("algorithms", "least"),
+    [([*ALGORITHMS, *"ABCDEF"], 30), *(([name] * 6 + ["batched"], 20) for name in ALGORITHMS)],
+)
+def test_no_two_lines_look_alike(algorithms, least):
+    own = colours(algorithms, {})
+    pens = Pens({str(n): own[name] for n, name in enumerate(algorithms)})
+    drawn = [in_cielab(pens[str(n)]["color"]) for n in range(len(algorithms))]
+    assert min(np.linalg.norm(one - other) for one, other in combinations(drawn, 2)) > least
+
+
+def test_a_label_names_its_algorithm(stored):
+    runs = [stored(f"{n}", "algorithm.name=thompson", f"messages.every={n}") for n in (1, 2)]
+    (name, _), _ = arrange(gather(runs)[0])[0].lines
+    assert (name, name.words) == ("every = 1", "Thompson, rounds between messages = 1")
 
 
 def test_the_best_and_its_paired_ties_are_bold(made_up):

@@ -1,0 +1,27 @@
+"""Cases that differ only in how long agents wait, which cannot move their regret."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+SAME_REGRET = (
+    "Latency, bandwidth and stragglers cost time but cannot move regret here, because agents wait "
+    "for every message. Set engine.deadline_ms to have them go on without the late ones."
+)
+_KINDS = "latency", "bandwidth", "straggler"
+
+
+def waits(spec: Mapping[str, Any]) -> list[Any]:
+    """The faults that make agents wait."""
+    return [fault for fault in spec.get("faults", []) if fault.get("kind") in _KINDS]
+
+
+def only_waiting_differs(specs: Iterable[Mapping[str, Any]]) -> bool:
+    """Whether two of these filled specs have no deadline, and are the same but for such faults."""
+    seen: dict[str, list[Any]] = {}
+    for spec in (spec for spec in specs if "deadline_ms" not in spec.get("engine", {})):
+        others = [fault for fault in spec.get("faults", []) if fault not in waits(spec)]
+        rest = json.dumps({**spec, "faults": others, "seed": None}, sort_keys=True, default=str)
+        if seen.setdefault(rest, waits(spec)) != waits(spec):
+            return True
+    return False
