@@ -32,21 +32,19 @@ class Features:
         self.declared = {name: list(_checked(name, values)) for name, values in declared.items()}
         self._ranges: dict[str, tuple[int, float, float]] = {}
         self._categories: dict[str, dict[str, int]] = {}
+        self._by_value: dict[tuple[str, object], int] = {}
         self.width = 0
         # In order of names, so that two sites need not list their features in one order.
         for name, values in sorted(self.declared.items()):
             if not _is_range(values):
-                places = enumerate(sorted(map(_spelt, values)), self.width)
-                self._categories[name] = {category: place for place, category in places}
+                places = {c: n for n, c in enumerate(sorted(map(_spelt, values)), self.width)}
+                self._categories[name] = places
+                self._by_value |= {(name, value_key(own)): at for own, at in places.items()}
                 self.width += len(values)
             else:
                 low, high = float(values[0]) / 2, float(values[1]) / 2
                 self._ranges[name] = self.width, low + high, high - low or math.inf
                 self.width += 1
-        self._by_value = {
-            name: {value_key(category): place for category, place in places.items()}
-            for name, places in self._categories.items()
-        }
         if self.width > MAX_FEATURES:
             raise InputError(
                 f"features: a context would have {self.width:,} numbers, with one for each "
@@ -122,8 +120,8 @@ class Features:
         places = self._categories[name]
         if isinstance(value, str) and value in places:
             return places[value]
-        place = -1 if value is None else self._by_value[name].get(value_key(value), -1)
-        if place < 0 and not _is_gap(value):
+        place = -1 if value is None else self._by_value.get((name, value_key(value)), -1)
+        if place < 0 and name_key(str(value)) not in GAPS_AMONG_NUMBERS:
             hint = suggestion(str(value), places)
             raise InputError(f"context.{name}: there is no category {value!r:.40}; {hint}")
         return place
@@ -135,17 +133,11 @@ def _spelt(category: object) -> str:
     return str(category).removesuffix(".0") if _is_finite(category) else str(category)
 
 
-def _is_gap(value: object) -> bool:
-    """None, NaN and pandas's NA are all spelt as a table's gaps are."""
-    return name_key(str(value)) in GAPS_AMONG_NUMBERS
-
-
 def _number(name: str, value: Any) -> float | None:
     """A number may come as text, as it does from a column that has gaps."""
-    with suppress(ValueError):
-        if _is_finite(float(value) if isinstance(value, str) else value):
-            return float(value)
-    if _is_gap(value):
+    if _is_finite(number := value_key(value) if isinstance(value, str) else value):
+        return float(number)
+    if name_key(str(value)) in GAPS_AMONG_NUMBERS:  # as None, NaN and pandas's NA are spelt
         return None
     raise InputError(f"context.{name}: must be a finite number, not {reprlib.repr(value)}")
 

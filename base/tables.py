@@ -5,7 +5,7 @@ A file becomes a `Sheet` of text cells that remember their lines, and `headed` f
 
 import io
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,13 +35,11 @@ _MEANT_AS_NUMBER = (
     r"(?i)^([-+−]?[\d.,]+(e[-+]?\d+)?\D*|[-–—?]+|#.*|n/?a|nan|null|-?inf|true|false)$"
 )
 _SAMPLE_CHARACTERS, _HEAD_ROWS = 100_000, 50
-_TOTAL = re.compile(r"(grand |sub)?(totals?( [a-z ]+)?|sum|mean|average):?", re.IGNORECASE)
-_OTHER_FORMATS = {
-    "an ARFF file": re.compile(r"(?im)^[ \t]*@(relation|attribute)[ \t]"),
-    "a LIBSVM file": re.compile(
-        r"\A(?:(?:#.*|[-+\d.,]* *)\n)*+[-+\d.,e]+([ \t]+\w+:[-+\d.eE]+)+\s"
-    ),
-}
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?( [a-z ]+| ?[:(].*)?|sum|mean|average):?")
+_ARFF = r"(?im)^[ \t]*@(relation|attribute)[ \t]"
+_LIBSVM = r"\A(?:(?:#.*|[-+\d.,]* *)\n)*+[-+\d.,e]+([ \t]+\w+:[-+\d.eE]+)+\s"
+_DATE = r"(?:^|\s)(\w+[-/. ]+\w+[-/., ]+\d+)(?:$|[T ,])"
+_ORDERS = "%Y %m %d", "%d %m %Y", "%d %B %Y", "%B %d %Y", "%m %d %Y"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -136,7 +134,7 @@ class Sheet:
         cells = [cell for cell in self.row(-1) if cell] if len(self) > 1 else []
         if not (cells and _TOTAL.fullmatch(cells[0])):
             return self
-        above, words = self.rows(0, -1), [cell for cell in cells if not is_number(cell)]
+        above, words = self.rows(0, -1), [c for c in cells if c.strip("-") and not is_number(c)]
         return self if any(c.is_in(words).any() for c in above.cells) else above.without_totals()
 
     def without_units(self) -> "Sheet":
@@ -172,7 +170,9 @@ class Sheet:
     def outcomes(self, column: int, title: str) -> Floats:
         """(rows,) numbers, with 1 for true, 0 for false and NaN for a gap."""
         cells = self.column(column)
-        digits = cells.str.to_lowercase().replace_strict(TRUTHS, default=cells)
+        digits = cells.str.to_lowercase().replace_strict(
+            TRUTHS | {"y": "1", "n": "0"}, default=cells
+        )
         return replace(self, cells=digits.to_frame()).numbers([0], [title], gaps=True)[:, 0]
 
     def numbers(self, columns: Sequence[int], titles: Sequence[str], gaps: bool = False) -> Floats:
@@ -200,6 +200,24 @@ class Sheet:
         cause = f"{title} {{}} is not a whole number from 1 to {MAX_ROUNDS:,}"
         self.refuse(~are_rounds(rounds), cause, column)
         return rounds.astype(np.int64)
+
+    def days(self, column: int, title: str) -> Floats:
+        """Each row's number or day. Dates such as 01/02/2024 are taken only if the rows have one
+        order whichever number is the month."""
+        cells = self.column(column)
+        if not cells.str.contains(r"\d[-/ :]\w|\d\.\d+\.\d|[a-zA-Z]{3}").any():
+            return self.numbers([column], [title])[:, 0]
+        dates = cells.str.extract(_DATE).str.replace_all(r"[-/., ]+", " ")
+        orders = (
+            _ORDERS[:-1] if cells.str.contains(r"^\d+\.").all() else _ORDERS
+        )  # 1.03. is in March
+        readings = [dates.str.to_date(order, strict=False).cast(pl.Int32) for order in orders]
+        best, *others = sorted(readings, key=pl.Series.null_count)
+        cause = f"{title} is {{}}; write a number, or a date as 2024-01-31"
+        self.refuse(best.is_null(), cause, column)
+        for other in (other for other in others if not other.has_nulls()):
+            self.refuse(other.rank("dense") != best.rank("dense"), cause, column)
+        return best.to_numpy().astype(np.float64)
 
     def names(
         self, column: int, noun: str, limit: int, key: Callable[[str], Hashable] = name_key
@@ -251,15 +269,15 @@ class Headed:
     def heading(self, column: int) -> str:
         return self.header.row(0)[column]
 
-    def listed(self, columns: Iterable[int]) -> str:
-        headings = self.header.row(0)
-        return some([shown(headings[column]) for column in columns], 30)
+    def listed(self, columns: Sequence[int] = ()) -> str:
+        return some([shown(self.header.column(c)[0]) for c in columns or self.columns.values()], 30)
 
-    def column(self, heading: str) -> int:
-        if name_key(heading) not in self.columns:
-            found = self.listed(self.columns.values())
-            raise self.error(f"there is no column {shown(heading)} among {found}")
-        return self.columns[name_key(heading)]
+    def column(self, heading: str, key: str = "") -> int:
+        """`key` is the one under `[environment]` that names the column, if any does."""
+        if _heading(heading) not in self.columns:
+            cause = f"there is no column {shown(heading)} among {self.listed()}"
+            raise self.error(f"{cause}; name one with environment.{key}" if key else cause)
+        return self.columns[_heading(heading)]
 
     def error(self, cause: str) -> InputError:
         return self.header.error(0, cause)
@@ -268,7 +286,7 @@ class Headed:
 def find_header(sheet: Sheet, headings: Sequence[str]) -> int | None:
     """The first row that has all of `headings`. With none, the first that is not a title."""
     rows = [set(map(_heading, cells)) - {""} for cells in sheet.head()]
-    wanted = set(map(name_key, headings))
+    wanted = set(map(_heading, headings))
     least = 0 if wanted else min(2, max(map(len, rows)))
     return next((row for row, own in enumerate(rows) if wanted <= own and len(own) >= least), None)
 
@@ -316,8 +334,8 @@ def as_sheet(path: Path, data: bytes) -> Sheet:
         cells = pl.DataFrame(array, orient="row").cast(pl.String)
         return Sheet(path, cells, np.arange(1, len(array) + 1), "in NumPy's format", "row")
     text = as_text(path, data)
-    for name, pattern in _OTHER_FORMATS.items():
-        if pattern.search(text[:_SAMPLE_CHARACTERS]):
+    for name, pattern in ("an ARFF file", _ARFF), ("a LIBSVM file", _LIBSVM):
+        if re.search(pattern, text[:_SAMPLE_CHARACTERS]):
             raise InputError(f"{path}: this is {name}; save it as CSV, with a header")
     return parse_sheet(path, text, _separator(path, text))
 

@@ -8,23 +8,24 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import product
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from fedftrl.base.arrays import Bools, Floats, Ints
 from fedftrl.base.contents import refuse_unless_room, stamp
-from fedftrl.base.errors import InputError, quantity, reworded, shown, some, suggestion
+from fedftrl.base.errors import InputError, quantity, shown, some, suggestion
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS
-from fedftrl.base.names import name_key
-from fedftrl.base.tables import Headed, find_header, headed, read_sheet
+from fedftrl.base.names import name_key, value_key
+from fedftrl.base.tables import Headed, Sheet, find_header, headed, read_sheet
 from fedftrl.environments.environment import DataSizes, LossModel
-from fedftrl.environments.periods import days_of, periods_of, pooled_rates
 from fedftrl.environments.stochastic import BernoulliLosses
 
-_MOST_TESTS, _TESTS_LISTED = 1_000_000, 8
+_MOST_TESTS, _TESTS_LISTED, _MOST_PERIODS = 1_000_000, 8, 1000
+_CLOCK = r"(?i)(\d\d?):(\d\d)(?:[:.\d]* ?([ap])m)?"
 _TIMES = "timestamp", "datetime", "date", "day", "time"
 
 
@@ -39,23 +40,14 @@ class Clicks:
     time: str | Literal[False] | None = None
 
     def sizes(self) -> DataSizes:
-        return _read(self, stamp(self.path)).sizes
+        return _read(self, stamp(self.path))[0]
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
-        log = _read(self, stamp(self.path))
-        refuse_unless_room(self.path, 24 * len(order) * log.rates[:, 0].size)
-        means = 1 - log.rates[:, order if log.sizes.agents else np.zeros_like(order)]
-        period = partial(bisect_left, (log.ends[:-1] * rounds).round().tolist())
-        return BernoulliLosses(means, period, rounds, seed, log.arms)
-
-
-class _Log(NamedTuple):
-    rates: Floats
-    """(periods, agents or 1, K)"""
-    ends: Floats
-    """(periods,) the share of all impressions that have come by the end of each."""
-    arms: tuple[str, ...]
-    sizes: DataSizes
+        sizes, arms, rates, ends = _read(self, stamp(self.path))
+        refuse_unless_room(self.path, 24 * len(order) * rates[:, 0].size)
+        means = 1 - rates[:, order if sizes.agents else np.zeros_like(order)]
+        period = partial(bisect_left, (ends[:-1] * rounds).round().tolist())
+        return BernoulliLosses(means, period, rounds, seed, arms)
 
 
 @lru_cache(maxsize=1)
@@ -64,11 +56,8 @@ def _table(keys: Clicks, version: object) -> tuple[Headed, dict[str, int], Float
     A sweep over the tests of one file parses it once."""
     sheet, wanted = read_sheet(keys.path), [keys.arm, keys.clicks]
     table = headed(sheet, () if find_header(sheet, wanted) is None else wanted)
-    columns = {}
-    for key in "arm", "clicks", "impressions", "agent", "time":
-        if heading := getattr(keys, key):
-            with reworded(after=f"; name the right one with environment.{key}"):
-                columns[key] = table.column(heading)
+    named = ((key, getattr(keys, key)) for key in ("arm", "clicks", "impressions", "agent", "time"))
+    columns = {key: table.column(heading, key) for key, heading in named if heading}
     free = {name: c for name, c in table.columns.items() if c not in columns.values()}
     for key, usual in {"impressions": ["impressions"], "agent": ["agent"], "time": _TIMES}.items():
         if getattr(keys, key) is None and (found := [free[name] for name in usual if name in free]):
@@ -77,17 +66,16 @@ def _table(keys: Clicks, version: object) -> tuple[Headed, dict[str, int], Float
     if "impressions" in columns:
         return table, columns, _counts(table, columns["impressions"], outcome, gaps=True)
     clicks = body.outcomes(outcome, table.heading(outcome))
-    cause = (
-        f"{{}} is not 0 or 1; name one of {table.listed(free.values())} as environment.impressions"
-    )
+    cause = f"{{}} is not 0 or 1; name one of {table.listed()} with environment.impressions"
     body.refuse((clicks < 0) | (clicks > 1) | (clicks % 1 > 0), cause, outcome)
     body.refuse(np.isnan(clicks) & clicks.all(), "no row has 0, so a blank may mean 0; write it")
     return table, columns, np.column_stack([np.ones(len(clicks)), clicks])
 
 
 @lru_cache(maxsize=2)
-def _read(keys: Clicks, version: object) -> _Log:
-    """Rows of one period, agent and arm add up."""
+def _read(keys: Clicks, version: object) -> tuple[DataSizes, tuple[str, ...], Floats, Floats]:
+    """The sizes, the arms, the (periods, agents or 1, K) rates, and the share of all impressions
+    that have come by the end of each period. Rows of one period, agent and arm add up."""
     table, columns, counts = _table(replace(keys, test=None), version)
     of_test = _rows_of_test(table, None if keys.test is None else str(keys.test), "test")
     chosen, path = of_test & ~np.isnan(counts[:, 1]), keys.path
@@ -96,15 +84,15 @@ def _read(keys: Clicks, version: object) -> _Log:
     def named(key: str, limit: int) -> tuple[tuple[str, ...], Ints]:
         if key not in columns:
             return (), np.zeros(len(body), dtype=np.int64)
-        return body.names(columns[key], key, limit)
+        return body.names(columns[key], key, limit, value_key if key == "arm" else name_key)
 
     (arms, places), (agents, rows) = named("arm", MAX_ARMS), named("agent", MAX_AGENTS)
     if len(arms) < 2:
         raise InputError(f"{path}: it counts {quantity(len(arms), 'arm')}; a bandit needs two")
-    if len(arms) * len(agents) > len(rows):
-        seen = np.bincount(rows).argmin()
-        raise InputError(f"{path}: agent {shown(agents[seen])} lacks a row for some of the arms")
-    periods = _periods(replace(table, body=body), columns.get("time"), keys, counts[:, 0])
+    is_total = body.column(columns["arm"]).str.contains(r"(?i)\b(totals?|all|overall|sum)\b")
+    is_total &= pl.Series((2 * counts == counts.sum(axis=0)).all(axis=1) & (len(arms) > 2))
+    body.refuse(is_total, "{} seems to be the total of the other rows; remove it", columns["arm"])
+    periods, timing = _periods(replace(table, body=body), columns.get("time"), keys, counts[:, 0])
     shape = max(1, len(agents)), len(arms), int(periods.max()) + 1
     refuse_unless_room(path, 32 * math.prod(shape))
     np.add.at(totals := np.zeros((*shape, 2)), (rows, places, periods), counts)
@@ -114,33 +102,56 @@ def _read(keys: Clicks, version: object) -> _Log:
         raise InputError(f"{path}: arm {shown(arms[arm])} has no impressions{where}")
     # Of n single visitors, pools of n^(2/3) balance the noise of a rate against its blur.
     power = 2 / 3 if counts[:, 0].max() == 1 else 0
-    rates = np.array([[pooled_rates(own, own[:, 0].sum() ** power) for own in v] for v in totals])
+    rates = np.array([[_pooled(own, own[:, 0].sum() ** power) for own in v] for v in totals])
     overall = zip(arms, totals.sum(axis=(0, 2)), strict=True)
     listed = some([f"{shown(name)} {own[1] / own[0]:.2%}" for name, own in overall], 12)
     reading = f"clicks on {len(arms):,} arms ({listed})"
-    if agents:
-        reading += f" at {len(agents):,} agents"
-    if periods.any():
-        reading += f"; the rates change with {shown(table.heading(columns['time']))}"
+    reading += f" at {len(agents):,} agents{timing}" if agents else timing
     if blank := of_test.sum() - len(body):
         reading += f"; left out as blank: {quantity(blank, 'row')}"
     ends = totals[..., 0].sum(axis=(0, 1)).cumsum() / counts[:, 0].sum()
     sizes = DataSizes(len(arms), len(agents) or None, agents or None, None, str(path), reading)
-    return _Log(rates.transpose(2, 0, 1), ends, arms, sizes)
+    return sizes, arms, rates.transpose(2, 0, 1), ends
 
 
-def _periods(table: Headed, column: int | None, keys: Clicks, impressions: Floats) -> Ints:
-    """Unless a key names it, a column of words alone, such as weekdays, is not the time."""
-    if column is None or not (keys.time or table.body.column(column).str.contains(r"\d").any()):
-        return np.zeros(len(impressions), dtype=np.int64)
+def _periods(table: Headed, column: int | None, keys: Clicks, tries: Floats) -> tuple[Ints, str]:
+    """Each row's period, and what to say of it. Only a column that a key names must hold times."""
+    if column is None:
+        return np.zeros(len(tries), dtype=np.int64), ""
     numbers = table.body.column(column).cast(pl.Float64, strict=False).to_numpy()
-    with reworded(after="; environment.time names the column of time, or is false for none"):
-        of_visitors = (
-            not keys.time and table.columns.get("time") == column and max(impressions) == 1
-        )
-        if of_visitors and (np.diff(numbers) < 0).any():
-            raise table.error("time may be when a visitor came, or for how long")
-        return periods_of(table.body, column, impressions)
+    heading, may_be_lengths = shown(table.heading(column)), max(tries) == 1 or any(numbers % 1 > 0)
+    try:
+        if table.columns.get("time") == column and may_be_lengths and any(np.diff(numbers) < 0):
+            raise InputError(f"{heading} may hold lengths of time; if not, set environment.time")
+        periods = _in_order_of_time(table.body, column, tries)
+    except InputError as error:
+        if keys.time:
+            raise
+        return np.zeros(len(tries), dtype=np.int64), f"; the rates are constant, since {error}"
+    return periods, f"; the rates follow {heading}, unless environment.time = false"
+
+
+def _in_order_of_time(body: Sheet, column: int, impressions: Floats) -> Ints:
+    """Each row's period, from 0. Minutes share one if they hold too few of all the impressions."""
+    *clock, half = body.column(column).str.extract_groups(_CLOCK).struct.unnest()
+    hour, minute = (part.cast(pl.Float64).fill_null(0).to_numpy() for part in clock)
+    hour = np.where(half.is_null(), hour, hour % 12 + np.where(half.is_in(["p", "P"]), 12, 0))
+    times = body.days(column, "the time") + (hour + minute / 60) / 24
+    places = np.unique(times, return_inverse=True)[1]
+    sizes = np.bincount(places, impressions)
+    periods = (sizes.cumsum() - sizes) * _MOST_PERIODS // max(1, sizes.sum())
+    return np.unique(periods, return_inverse=True)[1][places]
+
+
+def _pooled(counts: Floats, least: float) -> Floats:
+    """(periods,) from one arm's (periods, 2) impressions and clicks. Periods are pooled until
+    they hold about `least` impressions, so one that has none takes the rate of the next."""
+    before = counts[:, 0].cumsum() - counts[:, 0]
+    last = before[before + least <= counts[:, 0].sum()].max(initial=0)
+    pools = np.unique(np.minimum(before, last) // least, return_inverse=True)[1]
+    impressions, clicks = (np.bincount(pools, column) for column in counts.T)
+    rates: Floats = (clicks / impressions)[pools]
+    return rates
 
 
 @lru_cache(maxsize=2)
@@ -150,7 +161,7 @@ def daily_rates(path: Path, version: object, test: str | None) -> Floats:
     counts = _counts(table, table.column("visits"), table.column("conversions"))
     days = np.arange(len(counts), dtype=np.float64)
     if heading := next((h for h in ("day", "date") if h in table.columns), None):
-        days = days_of(table.body, table.column(heading), f"the {heading}")
+        days = table.body.days(table.column(heading), f"the {heading}")
     rows = np.flatnonzero(_rows_of_test(table, test, "days_test"))
     _, firsts, places = np.unique(days[rows], return_index=True, return_inverse=True)
     visits, conversions = (np.bincount(places, column) for column in counts[rows].T)
@@ -168,10 +179,11 @@ def _counts(table: Headed, tries: int, successes: int, gaps: bool = False) -> Fl
     titles = list(map(table.heading, columns))
     # 20.000 is 20 only if every count was written with three decimals.
     if not all(body.column(column).str.contains(r"\.000$").all() for column in columns):
-        for column in columns:
-            grouped = body.column(column).str.contains(r"^[1-9]\d{0,2}(\.\d{3})+$")
-            cause = "{} seems to have a point between thousands; write counts without separators"
-            body.refuse(grouped, cause, column)
+        for column, (mark, name) in product(columns, {".": "a point", ",": "a comma"}.items()):
+            grouped = body.column(column).str.contains(rf"^[1-9]\d{{0,2}}([{mark}]\d{{3}})+$")
+            body.refuse(
+                grouped, f"{{}} seems to have {name} between thousands; remove them", column
+            )
     counts = body.numbers(columns, titles, gaps)
     body.refuse(np.isnan(counts[:, 0]) ^ np.isnan(counts[:, 1]), "a count is missing")
     beyond = (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])

@@ -15,7 +15,7 @@ from fedftrl.base.draws import agent_keys, generator
 from fedftrl.base.errors import InputError, quantity, reworded, shown, some
 from fedftrl.base.features import Features
 from fedftrl.base.limits import MAX_AGENTS, MAX_ARMS, MAX_FEATURES
-from fedftrl.base.names import GAPS, is_number, value_key
+from fedftrl.base.names import GAPS, GAPS_AMONG_NUMBERS, is_number, value_key
 from fedftrl.base.tables import Headed, are_gaps, find_header, headed, is_counting, read_sheet
 from fedftrl.environments.environment import EVERYONE, Among, DataSizes, LossModel
 from fedftrl.environments.traffic import Arrivals
@@ -23,7 +23,10 @@ from fedftrl.environments.traffic import Arrivals
 _DEALS = ("even", "skewed")
 _NUMBER = r"^[-+−]?[\d.,]+([eE][-+]?\d+)?$"
 _AMOUNT = r"^[-+−]?\p{Sc}?\s?[\d.,]+\s?[^\d\s]*$"
-_ID = re.compile(r"(?i:(.*[\W_])?(id|index|no|nr|number|key|row)\W*|unnamed: 0|#)|.*[a-z](Id|ID)")
+_ID = re.compile(
+    r"(?i:(.*[\W_])?(id|index|no|nr|number|key|row|sample)\W*|(user|customer|visitor|[pu])id"
+    r"|unnamed: 0|#)|.*[a-z](Id|ID)"
+)
 _FEW = 20
 _OUTLIERS = 0.001
 """The share of values clipped at each end of a feature, lest one outlier squeeze all the others."""
@@ -42,12 +45,11 @@ class Labelled:
 
     def sizes(self) -> DataSizes:
         rows = _read(self, stamp(self.path))
-        count, agents = len(rows.labels), rows.agents or None
+        agents = len(rows.agents) or None
         most = None if self.repeat or not agents else int(np.bincount(rows.owners).max())
-        arms, features = len(rows.classes), rows.features
-        origin = str(self.path)
-        sizes = DataSizes(arms, len(rows.agents) or None, agents, most, origin, rows.reading)
-        return replace(sizes, rows=None if self.repeat or agents else count, features=features)
+        sizes = DataSizes(len(rows.classes), agents, rows.agents or None, most, str(self.path))
+        dealt = None if self.repeat or agents else len(rows.labels)
+        return replace(sizes, reading=rows.reading, rows=dealt, features=rows.features)
 
     def build(self, order: Ints, rounds: int, seed: int) -> LossModel:
         rows, dice = _read(self, stamp(self.path)), generator(seed, "deal")
@@ -137,11 +139,12 @@ class _Hands:
 @lru_cache(maxsize=2)
 def _read(keys: Labelled, version: object) -> _Rows:
     whole = _with_header(keys)
-    owner = None if keys.split in _DEALS else _column(whole, "split", keys.split)
-    aside = {owner, *(_column(whole, "ignore", name) for name in keys.ignore)}
+    owner = None if keys.split in _DEALS else whole.column(keys.split, "split")
+    aside = {owner, *(whole.column(name, "ignore") for name in keys.ignore)}
     columns = [column for column in whole.columns.values() if column not in aside]
-    target = _column(whole, "label", keys.label) if keys.label else max(columns, default=0)
-    body = whole.body.where(~are_gaps(whole.body.column(target), GAPS))
+    target = whole.column(keys.label, "label") if keys.label else max(columns, default=0)
+    cells = whole.body.column(target)
+    body = whole.body.where(~are_gaps(cells, GAPS if _of_words(cells) else GAPS_AMONG_NUMBERS))
     table, label = replace(whole, body=body), shown(whole.heading(target))
     classes, labels = body.names(target, "label", MAX_ARMS, value_key)
     if not 2 <= len(classes) <= max(2, len(body) // 2):
@@ -151,25 +154,28 @@ def _read(keys: Labelled, version: object) -> _Rows:
         )
     if len(columns := [column for column in columns if column != target]) > MAX_FEATURES:
         raise table.error(f"there are {len(columns):,} features; the limit is {MAX_FEATURES:,}")
-    named = {_column(table, "categories", name) for name in keys.categories}
+    named = {table.column(name, "categories") for name in keys.categories}
     words = {column for column in columns if column in named or _of_words(body.column(column))}
     in_blocks = int(np.count_nonzero(np.diff(labels))) < max(len(classes), len(body) // _FEW)
-    kept = {_column(table, "keep", name) for name in keys.keep}
-    ids = [c for c in columns if c not in kept and _is_id(whole, c, c in words, in_blocks)]
-    left_out = f"; left out as ids, unless in environment.keep: {table.listed(ids)}" if ids else ""
-    columns = [c for c in columns if c not in ids and not are_gaps(body.column(c), GAPS).all()]
+    kept = {table.column(name, "keep") for name in keys.keep}
+    ids = [c for c in columns if c not in kept and _tells_nothing(whole, c, c in words, in_blocks)]
+    columns = [column for column in columns if column not in ids]
+    left_out = f"; left out as ids or constants (see environment.keep): {table.listed(ids)}"
     if not columns:
-        raise table.error(f"the table needs at least one feature beside {label}{left_out}")
+        raise table.error(
+            f"the table needs at least one feature beside {label}{left_out if ids else ''}"
+        )
     declared, values = _features(table, columns, words)
     with reworded(f"{keys.path}: ", "; leave columns out with environment.ignore"):
         others = [table.heading(c) for c in table.columns.values() if c not in columns]
-        features = Features(declared, others)
+        features = Features(declared, others if table.heading(0) else [*others, "", "Unnamed: 0"])
     refuse_unless_room(keys.path, 24 * len(body) * features.width)
     agents, owners = ((), labels[:0]) if owner is None else body.names(owner, "agent", MAX_AGENTS)
+    spelt = (body.column(target).filter(labels == n).unique().sort() for n in range(len(classes)))
+    listed = some([" = ".join(map(shown, own[:3])) for own in spelt], 12)
     reading = (
-        f"{len(body):,} rows; the label is {label}, with {len(classes):,} classes "
-        f"({_spellings(body.column(target), labels)}); {quantity(len(columns), 'feature')} "
-        f"({table.listed(columns)}){left_out}"
+        f"{len(body):,} rows; the label is {label}, with {len(classes):,} classes ({listed}); "
+        f"{quantity(len(columns), 'feature')} ({table.listed(columns)}){left_out if ids else ''}"
     )
     if unlabelled := len(whole.body) - len(body):
         reading += f"; left out with no label: {quantity(unlabelled, 'row')}"
@@ -178,53 +184,42 @@ def _read(keys: Labelled, version: object) -> _Rows:
 
 
 def _with_header(keys: Labelled) -> Headed:
-    """A first row is no header if its cells are mostly numbers, or occur again below."""
-    sheet = read_sheet(keys.path)
-    rows = sheet.rows(find_header(sheet, ()) or 0)
+    """A first row may be data if it is mostly numbers, or its words occur again below. One such
+    word is enough, unless another stands above numbers."""
+    sheet, wanted = read_sheet(keys.path), [keys.label] if keys.label else []
+    rows = sheet.rows(find_header(sheet, () if find_header(sheet, wanted) is None else wanted) or 0)
     if keys.header is False:
         own = pl.DataFrame({name: [f"c{n}"] for n, name in enumerate(rows.cells.columns, 1)})
         return headed(replace(rows, cells=own.vstack(rows.cells), lines=np.append(0, rows.lines)))
-    if keys.label and (start := find_header(sheet, [keys.label])) is not None:
-        return headed(sheet.rows(start), [keys.label])
     first = [column for column in rows.cells if column[0]]
-    numbers = 0 if is_counting([c[0] for c in first[:-1]]) else sum(is_number(c[0]) for c in first)
-    again = sum((column[1:] == column[0]).any() for column in first)
-    if not keys.header and len(first) > 1 and max(2 * numbers, 2 * again - 1) >= len(first):
+    words = [column for column in first if not is_number(column[0])]
+    numbered = wanted or is_counting([column[0] for column in first[:-1]])
+    again = sum((column[1:] == column[0]).any() for column in words)
+    repeats = 2 * again > len(first) or (again and all(_of_words(own[1:]) for own in words))
+    if keys.header is None and (repeats or (2 * len(words) <= len(first) and not numbered)):
         raise rows.error(
             0,
-            "this looks like a row of data, and the table needs a header; with "
-            "environment.header = false, its columns are called c1, c2 and so on",
+            "this looks like a row of data, and the table needs a header; set environment.header "
+            "to false to call the columns c1, c2 and so on, or to true if this is the header",
         )
-    return headed(sheet)
-
-
-def _column(table: Headed, key: str, heading: str) -> int:
-    with reworded(f"environment.{key}: "):
-        return table.column(heading)
-
-
-def _spellings(cells: pl.Series, labels: Ints) -> str:
-    """The classes, each with all the ways in which it is written."""
-    by_class = (
-        pl.DataFrame({"label": labels, "cell": cells}).unique().sort("cell").group_by("label")
-    )
-    return some([" = ".join(map(shown, own[:3])) for _, own in sorted(by_class.all().rows())], 12)
+    return headed(rows)
 
 
 def _of_words(cells: pl.Series) -> bool:
     """Whether a column is categorical. Numbers with units are not, and are refused."""
-    cells = cells.filter(~are_gaps(cells))
-    return not (cells.str.contains(_NUMBER).any() or cells.str.contains(_AMOUNT).all())
+    known = cells.filter(~are_gaps(cells))
+    is_flag = known.n_unique() == 1 and len(known) < len(cells)
+    return is_flag or not (known.str.contains(_NUMBER).any() or known.str.contains(_AMOUNT).all())
 
 
-def _is_id(table: Headed, column: int, of_words: bool, in_blocks: bool) -> bool:
-    """Its cells mostly differ, and are words or have a heading such as "id". Or else it numbers
-    rows that were shuffled since, or whose classes come `in_blocks`."""
+def _tells_nothing(table: Headed, column: int, of_words: bool, in_blocks: bool) -> bool:
+    """Whether it is a constant, or an id: one of words that mostly differ, one with a heading such
+    as "id", or one that numbers rows which were shuffled since or have classes `in_blocks`."""
     cells = table.body.column(column)
-    if cells.n_unique() <= max(_FEW, len(cells) // 2):
-        return False
-    named = bool(_ID.fullmatch(table.heading(column))) and not cells.str.contains(r"[.,]").any()
-    numbers = cells.cast(pl.Int64, strict=False)
+    if (count := cells.n_unique()) <= max(_FEW, len(cells) * (0.5 if of_words else 0.85)):
+        return count == 1 or are_gaps(cells, GAPS).all()
+    numbers = cells.cast(pl.Float64, strict=False)
+    named = bool(_ID.fullmatch(table.heading(column))) and not (numbers % 1 > 0).any()
     counts = numbers.sort().diff().tail(-1).eq_missing(1).all()
     return of_words or named or (counts and (in_blocks or not numbers.is_sorted()))
 
@@ -235,7 +230,7 @@ def _features(
     """Each feature's range or categories, and its column of values."""
     body, numeric = table.body, [column for column in columns if column not in words]
     titles = [table.heading(column) for column in numeric]
-    with reworded(after="; a column of categories goes in environment.categories"):
+    with reworded(after="; name such a column in environment.categories or environment.ignore"):
         numbers = body.numbers(numeric, titles, gaps=True).T if numeric else ()
     declared: dict[str, Any] = {}
     values: dict[str, Any] = {}

@@ -79,7 +79,7 @@ def _print_sweep(folder: Path, results: "pl.DataFrame") -> None:
         print("The mean agent's regret (its 95% interval over seeds, and the worst seed)")
         for name, own in cases.items():
             regret = with_worst([summary.regret.mean for summary in own])
-            time = f", in {fmean(summary.seconds for summary in own):,.1f} s" if timed else ""
+            time = f", in {fmean(summary.seconds for summary in own):,.2f} s" if timed else ""
             print(f"  {printable(name):{max(map(len, cases))}}  {regret}{time}")
     print(f"{quantity(len(results), 'run')} in {printable(folder / 'results.csv')}")
     print(f"`fedftrl report {printable(folder)}` draws the figures and tables.")
@@ -107,8 +107,9 @@ def _print_search(folder: Path, found: "Tuned") -> None:
 
     regret = f"{found.regret:.4g} (worst {found.regret_worst_seed:.4g})"
     score = regret if found.ratio is None else f"{found.ratio:.3g} at worst,"
+    constants = ", ".join(f"{key} = {shown(value)}" for key, value in found.constants.items())
     rows = {
-        "Best": ", ".join(f"{key} = {shown(value)}" for key, value in found.constants.items()),
+        "Best": constants or "the defaults",
         "Regret" if found.ratio is None else "Ratio": (
             f"{score} on the search's own seeds, which flatter it; report others"
         ),

@@ -63,7 +63,7 @@ def _table(sheet: Sheet) -> tuple[Headed, dict[str, int]]:
     arms, values = sheet.column(found["arm"]), sheet.column(value)
     values = values.set((values == "") & (arms != "") & arms.is_duplicated(), "NA")
     sheet = replace(sheet, cells=sheet.cells.with_columns(values))
-    table = headed(sheet, [cells[found["arm"]].removeprefix("#"), cells[value].removeprefix("#")])
+    table = headed(sheet, [cells[found["arm"]], cells[value]])
     found = _roles(table.header.row(0))
     if table.columns.keys() >= {"arm", "name", "loss", "id", "available"}:
         raise table.error("this decision log was saved again; give the file that the site wrote")
@@ -151,6 +151,6 @@ def _feature(body: Sheet, column: int) -> pl.Series:
     if (words := cells.str.to_lowercase()).is_in(["true", "false"]).all():
         return words == "true"
     with suppress(InputError):
-        if not words.is_in(["yes", "no"]).any():
+        if not words.is_in(["yes", "no", "y", "n"]).any():
             return _numbers(body, column, "")
     return cells

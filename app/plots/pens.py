@@ -59,7 +59,9 @@ class Pens:
         self._pens: dict[str, dict[str, Any]] = {}
         drawn: list[str] = []
         for number, (name, colour) in enumerate(names.items()):
-            drawn.append(_another(colour, [*names.values(), *drawn]) if colour in drawn else colour)
+            drawn.append(
+                _another(colour, ["white", *names.values(), *drawn]) if colour in drawn else colour
+            )
             self._pens[name] = {
                 "color": drawn[-1],
                 "marker": _MARKERS[number % len(_MARKERS)],

@@ -86,7 +86,8 @@ def plot_against(
             _scale_for_bytes(axes, [size for own in heights.values() for size in own])
     else:
         style.spread_out(heights, wording.options.y_scale if what == "regret" else "linear")
-    waiting = wording.label("time for the rounds (s)")
+    predicted = any(case.first.engine == "local" for case in everyone)
+    waiting = wording.label("predicted time (s)" if predicted else "wall time (s)")
     up = bytes_label(everyone) if sent else regret_label(first) if what == "regret" else waiting
     style.label_axes(figure, wording.key(key, first.spec), up)
     style.add_legend(figure, pens.keys(dict(all_lines(panels))))

@@ -45,7 +45,7 @@ def size_figures(sizes: Sizes) -> list[Picture]:
     names = list(dict.fromkeys(name for lines in sizes.values() for name in lines))
     caption = (
         "Mean bytes a message, on log-log axes, with 95% intervals over seeds. A size of O(K) is "
-        "no steeper than the guide against K, and level against V. Hollow points were computed."
+        "no steeper than the guide against K, and level against V."
     )
     if len(names) > MOST_LINES:
         caption += f" These are the first {MOST_LINES} of {len(names):,} lines."
@@ -77,7 +77,8 @@ def _plot(sizes: Sizes, names: list[str]) -> Figure:
             axis.set_minor_locator(NullLocator())
     bottom, top = all_axes[0].get_ylim()
     all_axes[0].set_ylim(bottom / 1.5, top * 1.5)  # level lines still get two ticks
-    figure.supylabel(wrapped(wording.label("bytes a message"), 36))
+    note = "" if all(case.measured for case in firsts.values()) else " (hollow: computed)"
+    figure.supylabel(wrapped(wording.label("bytes a message", f"bytes a message{note}"), 20))
     add_legend(figure, keys)
     return figure
 

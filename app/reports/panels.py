@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from fedftrl.reports.cases import Case, grouped
+from fedftrl.reports.cases import Case, grouped, identity
 
 Line = tuple[str, Case]
 _PROBLEM = {"environment", "topology", "requests", "feedback", "faults", "rounds", "aim"}
@@ -26,10 +26,18 @@ def arrange(cases: list[Case]) -> list[Panel]:
     contenders = [key for key in keys if key.partition(".")[0] == "algorithm"]
     if not contenders and not any(case.variant for case in cases):
         contenders = keys[:1]
-    panels = split(
-        cases, [key for key in keys if key not in contenders], variants_are_settings(cases)
-    )
+    settings = [key for key in keys if key not in contenders] + environments_of_variants(cases)
+    panels = split(cases, settings, variants_are_settings(cases))
     return panels if len(panels) < len(cases) else split(cases, [])
+
+
+def environments_of_variants(cases: list[Case]) -> list[str]:
+    """Where variants set the algorithm too, the keys in which their environments differ."""
+    keys = dict.fromkeys(key for case in cases if case.variant for key in case.variant_keys)
+    if not any(key.startswith("algorithm") for key in keys):
+        return []
+    own = (key for key in keys if key.startswith("environment"))
+    return [key for key in own if len({identity(case.value(key)) for case in cases}) > 1]
 
 
 def variants_are_settings(cases: list[Case]) -> bool:
@@ -47,7 +55,7 @@ def split(
         return case.named(None if by_variant else case.variant, own)
 
     def setting(case: Case) -> list[object]:
-        return [by_variant and case.variant, *map(case.values.get, setting_keys)]
+        return [by_variant and case.variant, *map(case.value, setting_keys)]
 
     return [
         Panel(title(group[0], setting_keys, by_variant), [(name(case), case) for case in group])
@@ -73,7 +81,7 @@ def lines_along(cases: list[Case], key: str) -> dict[Case, list[Case]]:
 
 
 def title(case: Case, keys: Collection[str], with_variant: bool = False) -> str:
-    values = {key: case.values.get(key) for key in keys}
+    values = {key: case.value(key) for key in keys}
     return case.wording.name(case.variant if with_variant else None, values, case.spec)
 
 

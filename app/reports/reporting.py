@@ -26,7 +26,7 @@ from fedftrl.runs.files import write_run
 from fedftrl.runs.results import Result
 from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.report import NAMED, Report, read_report
-from fedftrl.sweeps.waiting import SAME_REGRET, only_waiting_differs
+from fedftrl.sweeps.waiting import SAME_REGRET, is_about_waiting, only_waiting_differs
 
 Folder = str | os.PathLike[str]
 _ENOUGH_SEEDS = 30
@@ -74,7 +74,9 @@ def report(
         panels = arrange(cases)
         across = options.x if options.x in swept else None
         if not across and only_waiting_differs(case.spec for case in cases):
-            across = min((key for key in swept if key.startswith("faults")), default=None)
+            across = min(
+                (key for key in swept if is_about_waiting(key, cases[0].spec)), default=None
+            )
         with paper_style(options.width):
             sections = _sections(cases, panels, across)
     if unused := sorted({*options.labels, *options.math} - wording.asked):

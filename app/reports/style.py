@@ -160,7 +160,8 @@ def wrapped(text: str, width: int) -> str:
     text = MATH.join(parts[::2])
     if len(parts) == 1 and len(text) > 2.4 * width:
         text = f"{text[: round(1.2 * width)]}…{text[-round(1.2 * width) :]}"
-    parts[::2] = textwrap.fill(text, width).replace("$", r"\$").split(MATH)
+    text = textwrap.fill(text.replace(" = ", "\0=\0"), width).replace("\0", " ")
+    parts[::2] = text.replace("$", r"\$").split(MATH)
     return "$".join(parts)
 
 

@@ -16,7 +16,14 @@ from fedftrl.plots.pens import Pens
 from fedftrl.reports.cases import Case, grouped, identity, one_problem
 from fedftrl.reports.final_plots import BARS, bytes_label, bytes_of, hollow, regret_label
 from fedftrl.reports.intervals import Interval, bars, interval, regret_of
-from fedftrl.reports.panels import Panel, all_lines, split, title, variants_are_settings
+from fedftrl.reports.panels import (
+    Panel,
+    all_lines,
+    environments_of_variants,
+    split,
+    title,
+    variants_are_settings,
+)
 from fedftrl.reports.style import add_legend, grid, label_axes, spread_out, wrapped
 from fedftrl.reports.words import worded
 
@@ -30,6 +37,8 @@ _RINGS: dict[str, Any] = {
 }
 _LABELS: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "top", "size": 6}
 _MOST_LABELS = 10
+_TICKS = {40: (1,), 6: (1, 3), 2.5: (1, 2, 5), 0: (1, 1.5, 2, 3, 5, 7)}
+"""The ticks in each power of ten, for costs that span at least this factor."""
 _BUDGETS = ("algorithm.records", "algorithm.threshold")
 
 
@@ -65,6 +74,7 @@ class TradeOffs:
         settings = [
             k for k in rest if not k.startswith("algorithm") and any(k in c.values for c in cases)
         ]
+        settings += environments_of_variants(cases)
         by_variant = variants_are_settings(cases) and not self._along
         groups = [panel.cases for panel in split(cases, settings, by_variant)]
         if cases and len(groups) == len(cases):
@@ -125,7 +135,7 @@ class TradeOffs:
         spread = max(costs) / min(costs)
         margin = max(1.5, spread**0.08)
         axes.set(xscale="log", xlim=(min(costs) / margin, max(costs) * margin))
-        steps = (1,) if spread > 100 else (1, 2, 5) if spread > 2.5 else (1, 1.5, 2, 3, 5, 7)
+        steps = next(own for least, own in _TICKS.items() if spread >= least)
         axes.xaxis.set_major_locator(LogLocator(subs=steps))
         axes.xaxis.set_major_formatter(EngFormatter(self.cost.unit))
         axes.xaxis.set_minor_formatter(NullFormatter())

@@ -19,6 +19,7 @@ from fedftrl.migrations import checkpoints, specs
 from fedftrl.runs.contents import has_record, stored_spec
 from fedftrl.runs.files import read_run
 from fedftrl.runs.folder import RunFolder, fingerprints
+from fedftrl.runs.forks import refuse_stuck_fork
 from fedftrl.runs.given import kept_in
 from fedftrl.runs.locking import locked, mend
 from fedftrl.runs.privacy import SPENT_AGAIN, noised_losses
@@ -61,6 +62,7 @@ def run(
     Raises `InputError` for bad input and `RunError` for a failed run.
     """
     watcher = watcher or Logged()
+    refuse_stuck_fork()
     watcher.stage("Reading the spec")
     document = Document.read(spec, sets)
     with nullcontext(document) if out is None else kept_in(Path(out), document) as document:

@@ -101,7 +101,8 @@ def anchored(key: str, value: Any, base: Path) -> Any:
     if not isinstance(value, str) or not value or value.startswith(HELD):
         return value
     if (given := GIVEN_FILE.fullmatch(value)) and not Path(value).exists():
-        return str(base / FOLDER / given[1])  # the run's folder has been moved
+        kept = (up / FOLDER / given[1] for up in (base, *base.absolute().parents))
+        return str(next(filter(Path.exists, kept), value))  # its folder has been moved
     is_path = (
         _PATH_KEYS.fullmatch(key)
         or (key == "topology.weights" and value.lower() not in WEIGHT_RULES)

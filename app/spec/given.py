@@ -57,15 +57,30 @@ def as_given(key: str, value: Any) -> GraphText | GivenFile | None:
 
 
 def _graph_text(key: str, value: Any) -> str:
-    """A square array is an adjacency matrix, and any other lists edges."""
-    if hasattr(value, "columns"):
+    """A square array is an adjacency matrix, unless it may as well be a few edges. The reader of
+    graph files decides about those, and about all else."""
+    if hasattr(value, "columns") and list(value.columns) != list(range(value.shape[1])):
         return _csv(value)
     if not _is_networkx(value):
-        if value.shape != (value.shape[0],) * 2:
-            return "".join(",".join(map(str, row)) + "\n" for row in np.asarray(value).tolist())
-        matrix = value if hasattr(value, "toarray") else _numbers(key, value)
+        array = value if hasattr(value, "toarray") else np.asarray(value)
+        size = array.shape[0]
+        if array.shape != (size, size) or (size <= 4 and _may_be_edges(array)):
+            return "".join(",".join(map(str, row)) + "\n" for row in _dense(array).tolist())
+        matrix = array if hasattr(array, "toarray") else _numbers(key, array)
         value = import_module("networkx").DiGraph(matrix)
     return str(import_module("fedftrl.topology.graph_formats").as_node_link(value))
+
+
+def _may_be_edges(array: Any) -> bool:
+    array = _dense(array)
+    return bool(array.diagonal().any() and (array != array.T).any())
+
+
+def _dense(value: Any) -> Any:
+    """A masked number becomes NaN, which every reader knows."""
+    if np.ma.is_masked(value):
+        return value.astype(np.float64).filled(np.nan)
+    return np.asarray(value.toarray() if hasattr(value, "toarray") else value)
 
 
 def _is_networkx(value: Any) -> bool:
@@ -73,14 +88,14 @@ def _is_networkx(value: Any) -> bool:
 
 
 def _csv(frame: Any) -> str:
-    """Of Polars or pandas. The latter's index is written if it holds names."""
+    """Of Polars or pandas. The latter's index is left out if it holds only numbers."""
     if hasattr(frame, "write_csv"):
         return str(frame.write_csv())
-    return str(frame.to_csv(index=any(frame.index.names) or frame.index.dtype.kind != "i"))
+    return str(frame.to_csv(index=frame.index.dtype.kind not in "iuf"))
 
 
 def _numbers(key: str, value: Any) -> Any:
-    array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    array = _dense(value)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{key}: the array holds {array.dtype}; give numbers, or a data frame")
     return array

@@ -18,6 +18,7 @@ from fedftrl.coordinator.barriers import Watcher
 from fedftrl.migrations.specs import as_asked_then, note_changed_rules
 from fedftrl.runs.files import outputs, read_as, write_csv, write_json
 from fedftrl.runs.folder import refuse_changed
+from fedftrl.runs.forks import refuse_stuck_fork
 from fedftrl.runs.given import kept_in
 from fedftrl.runs.locking import locked
 from fedftrl.runs.overwriting import claim
@@ -53,6 +54,7 @@ def sweep(
     finished. Raises `InputError` for bad input, and `RunError` at the end if any run failed.
     """
     watcher, folder = watcher or Logged(), Path(out)
+    refuse_stuck_fork()
     check_jobs(jobs)
     with kept_in(folder, Document.read(spec, sets)) as document, ExitStack() as stack:
         record = check(read_design(document), watcher)

@@ -13,6 +13,7 @@ from fedftrl.coordinator.barriers import Watcher
 from fedftrl.migrations.specs import note_changed_rules
 from fedftrl.runs.files import read_as, write_csv, write_json, write_toml
 from fedftrl.runs.folder import fingerprints, refuse_changed
+from fedftrl.runs.forks import refuse_stuck_fork
 from fedftrl.runs.given import kept_in
 from fedftrl.runs.locking import locked
 from fedftrl.runs.overwriting import claim
@@ -46,6 +47,7 @@ def tune(
     trial can be run.
     """
     watcher, folder = watcher or Logged(), Path(out)
+    refuse_stuck_fork()
     check_jobs(jobs)
     with kept_in(folder, Document.read(spec, sets)) as document, ExitStack() as stack:
         search = _checked(local_by_default(document), watcher)

@@ -26,8 +26,9 @@ EDGES = {"source": [0, 1, 2], "target": [1, 2, 3]}
         pl.DataFrame(WIDE),
         {"kind": "table", "path": pd.DataFrame(WIDE)},
         pd.DataFrame(WIDE).set_index(["round", "agent"]),
+        {"path": pd.DataFrame(WIDE).rename_axis("hour")},
     ],
-    ids=["array", "rows", "Polars", "pandas", "indexed"],
+    ids=["array", "rows", "Polars", "pandas", "indexed", "numbered"],
 )
 def test_a_table_of_losses_is_taken(environment):
     result = local({"environment": environment, "topology": {"agents": 4}})
@@ -46,6 +47,8 @@ def test_a_table_of_losses_is_taken(environment):
         pl.DataFrame(EDGES),
         pd.DataFrame(EDGES),
         pd.DataFrame(PATH),
+        pd.DataFrame([[1, 2], [2, 3], [3, 4]]),
+        np.array([[0, 1, 1], [1, 2, 1], [2, 3, 1]]),
         pd.DataFrame(PATH, list("abcd"), list("abcd")),
     ],
     ids=lambda value: type(value).__name__,
@@ -79,3 +82,8 @@ def test_a_refused_run_leaves_no_data_behind(tmp_path):
     with pytest.raises(fedftrl.InputError, match=r"\[0, 0, 0\] is 2.* must lie in"):
         local({"environment": LOSSES + 2}, tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_masked_loss_is_not_played():
+    with pytest.raises(fedftrl.InputError, match="is nan"):
+        local({"environment": np.ma.masked_greater(LOSSES, 0.9)})

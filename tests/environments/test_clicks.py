@@ -39,7 +39,11 @@ def test_agents_have_their_own_rates_and_rows_of_one_cell_add_up(plan):
         ("arm,impressions,clicks\nx,10,0.1\ny,10,2\n", {}, "line 2: .* whole numbers"),
         ("arm,impressions,clicks\nx,0,0\ny,1,1\n", {}, "arm 'x' has no impressions"),
         ("arm,impressions,clicks\nx,5,0\n", {}, "a bandit needs two"),
-        ("agent,arm,impressions,clicks\na,x,5,0\na,y,5,0\nb,x,5,0\n", {}, "agent 'b' lacks a row"),
+        (
+            "agent,arm,impressions,clicks\na,x,5,0\na,y,5,0\nb,x,5,0\n",
+            {},
+            "'y' has no impressions at agent 'b'",
+        ),
     ],
 )
 def test_a_table_that_cannot_be_played_is_refused_with_the_place(plan, text, keys, words):

@@ -90,8 +90,8 @@ def test_words_are_categories_and_one_wild_value_does_not_set_the_range(table):
         ("5,7,x\n1,2,y\n3,4,x\n", {}, "needs a header"),
         ("id,c\n" + "".join(f"u{n},{n % 2}\n" for n in range(50)), {}, "as ids.*'id'"),
         ("Id,c\n" + "".join(f"{n + 1},{n // 25}\n" for n in range(50)), {}, "as ids.*'Id'"),
-        (None, {"split": "sight"}, "environment.split: .* no column 'sight'"),
-        (None, {"label": "kind"}, "environment.label: .* no column 'kind' among 'size'"),
+        (None, {"split": "sight"}, "no column 'sight' .* environment.split"),
+        (None, {"label": "kind"}, "no column 'kind' among 'size'.* environment.label"),
     ],
 )
 def test_a_table_that_cannot_be_played_is_refused(table, text, keys, cause):

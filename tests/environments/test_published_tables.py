@@ -68,7 +68,7 @@ def test_the_label_is_named_with_its_classes():
 def test_an_id_does_not_give_the_class_away():
     summary = local(labelled("shuffled-id.csv")).summary
     assert 0.4 < summary["wrong_choices"] < 0.6
-    assert summary["notes"][0].endswith("left out as ids, unless in environment.keep: 'Id'")
+    assert summary["notes"][0].endswith("left out as ids or constants (see environment.keep): 'Id'")
     assert len(Labelled(INPUTS / "shuffled-id.csv", keep=["id"]).sizes().features) == 2
 
 
@@ -77,6 +77,10 @@ def test_an_id_does_not_give_the_class_away():
     [
         ("PassengerId", lambda n: 7 * n, True),
         ("Sample code number", lambda n: 7 * (n // 9 * 8 + n % 8), True),
+        ("userid", lambda n: 7.0 * n, True),
+        ("remarks", lambda n: "checked", True),
+        ("flag", lambda n: "1" if n % 3 else "", False),
+        ("price index", lambda n: n % 60, False),
         ("case", lambda n: 37 * n % 100, True),
         ("name", lambda n: f"parcel {n}th", True),
         ("body mass index", lambda n: 20 + n / 8, False),
@@ -92,10 +96,11 @@ def test_ids_are_told_from_features(saved, heading, cell, is_id):
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
-        ("no-header.csv", "line 1: .* needs a header; with environment.header = false"),
+        ("no-header.csv", "line 1: .* needs a header; set environment.header to false"),
         ("sparse.libsvm", "this is a LIBSVM file"),
         ("weka.arff", "this is an ARFF file"),
         (["p,x,p", "e,x,e", "p,y,e", "e,y,p"], "needs a header"),
+        (["anna,oslo,y", "bo,rome,x", "cai,lima,y", "dag,bern,x"], "needs a header"),
         (["# made up", "0", "1 qid:3 1:0.5 # first"], "LIBSVM"),
         (["a,b;c", "x,y;z", "u,v;w"], "may be split at semicolons or at commas"),
     ],
@@ -192,6 +197,36 @@ def test_rates_change_as_the_logs_do_and_periods_last_as_their_impressions(saved
     np.testing.assert_allclose(rates(path, 4, time=False)["a"], 0.2)
 
 
+@pytest.mark.parametrize(
+    ("heading", "times", "said"),
+    [
+        ("date", ("1/2/2024", "2/1/2024"), "line 2: the time is '1/2/2024'"),
+        ("day", ("Mon", "Tue"), "line 2: the time is 'Mon'"),
+        ("time", ("84.7", "13.4"), "lengths of time; if not, set environment.time"),
+    ],
+)
+def test_a_column_that_is_not_surely_the_time_leaves_the_rates_constant(
+    saved, heading, times, said
+):
+    rows = (f"{time},{arm},10,{4 * n}" for n, time in enumerate(times) for arm in "ab")
+    path = saved(f"{heading},arm,impressions,clicks", *rows)
+    np.testing.assert_allclose(rates(path, 4)["a"], 0.2)
+    assert said in Clicks(path).sizes().reading.partition("the rates are constant, since")[2]
+
+
+def test_an_export_has_its_own_headings_spellings_and_totals(saved):
+    rows = "Ad,# of Views,# of Clicks", "1,10,1", "1.0,10,3", "old,10,0", "old.,10,2"
+    path = saved(*rows, "Total: Account,40,6")
+    found = rates(path, arm="Ad", impressions="# of Views", clicks="# of Clicks")
+    np.testing.assert_allclose(list(found.values()), [[0.2], [0.1]])
+
+
+def test_a_site_takes_row_numbers_and_decimal_commas(saved):
+    features = Labelled(saved(";x;class", "1;0,5;1", "2;2,5;0", "3;1;-", "4;1;0")).sizes().features
+    rows = {"": "1", "x": "2,5", "class": "0"}, {"Unnamed: 0": 1, "x": "1,5"}
+    assert list(map(features.one, rows)) == [[1], [0]]
+
+
 def test_single_visitors_are_pooled_into_rates(saved):
     dice, times = np.random.default_rng(0), np.arange(8000)
     clicks = dice.random(8000) < np.where((times < 4000) == (times % 2 == 0), 0.6, 0.2)
@@ -206,11 +241,12 @@ def test_single_visitors_are_pooled_into_rates(saved):
     [
         ("thousands.csv", {}, "line 2: '20.000' seems to have a point between thousands"),
         ("visitors.csv", {}, "'userid', 'version', 'visits', 'came_back'; .* environment.arm"),
-        ("campaign-days.csv", {"arm": "Campaign", "clicks": "Site Clicks"}, "'Views' as env"),
+        ("campaign-days.csv", {"arm": "Campaign", "clicks": "Site Clicks"}, "'Views' with env"),
         (["arm,clicks", "a,1", "a,", "b,1"], {}, "line 3: no row has 0"),
         (["arm,impressions,clicks", "a,9,", "b,9,1"], {}, "line 2: a count is missing"),
-        (["date,arm,clicks", "1/2/2024,a,1", "2/1/2024,b,0"], {}, "line 2: .* environment.time"),
-        (["time,arm,clicks", "31,a,1", "4,b,0"], {}, "or for how long; environment.time"),
+        (["at,arm,clicks", "1/2/2024,a,1", "2/1/2024,b,0"], {"time": "at"}, "line 2: .*2024-01-31"),
+        (["arm,impressions,clicks", "All,18,3", "a,9,1", "b,9,2"], {}, "line 2: 'All' .* total"),
+        (["arm,impressions,clicks", 'a,"2,889",1', "b,9,2"], {}, "a comma between thousands"),
     ],
 )
 def test_a_log_that_is_unclear_is_refused_with_the_cure(saved, file, keys, cause):

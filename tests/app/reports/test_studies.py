@@ -41,10 +41,12 @@ def test_six_algorithms_in_two_variants_get_a_panel_for_each_variant(tmp_path, f
     assert [len(own) for own in (show.regret(), show.differences(), show.cost())] == [1, 1, 1]
     for figure in figures.values():
         assert [axes.get_title() for axes in figure.axes] == ["K is 3", "K is 5"]
-    # Variants that set the algorithm too are twelve lines, of which six have no difference.
-    lines = [replace(case, variant=case.name, values={}) for case in cases]
+    # As twelve lines, six have no difference from the first. Told their keys, they part again.
+    lines = [replace(case, variant=case.name, values={}, variant_keys=[]) for case in cases]
     assert len(exhibits.Exhibits(arrange(lines)).differences()) == 1
     assert len(figures["differences"].axes[0].get_yticks()) == 5
+    lines = [replace(case, variant_keys=["algorithm.name", "environment.arms"]) for case in lines]
+    assert [len(panel.lines) for panel in arrange(lines)] == [6, 6]
 
 
 def test_a_sweep_of_latency_shows_the_time_and_says_why_regret_stays(
@@ -55,7 +57,7 @@ def test_a_sweep_of_latency_shows_the_time_and_says_why_regret_stays(
         '[sweep]\n"faults.0.ms" = [10, 100]'
     )
     said = str(cli("sweep", tmp_path / "spec.toml", "--out", tmp_path / "sweep"))
-    assert all(part in said for part in (", in 0.3 s", ", in 3.0 s", "Set engine.deadline_ms"))
+    assert all(part in said for part in (", in 0.30 s", ", in 3.00 s", "Set engine.deadline_ms"))
     monkeypatch.setattr(exhibits.Exhibits, "_curves", lambda *_: [])
     assert SAME_REGRET in reporting.report(tmp_path / "sweep").read_text()
     assert list(figures["against-time"].axes[0].lines[0].get_ydata()) == pytest.approx([0.3, 3])

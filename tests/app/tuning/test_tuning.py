@@ -1,5 +1,7 @@
 import json
 import multiprocessing
+import subprocess
+import sys
 import tomllib
 
 import numpy as np
@@ -468,3 +470,33 @@ def test_one_large_batch_still_learns_and_repeats_nothing(spec, tmp_path, made):
 def test_a_daemonic_worker_makes_the_runs_itself(spec, tmp_path, monkeypatch):
     monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
     assert fedftrl.tune(spec, tmp_path / "search").trials["regret"].count() > 3
+
+
+FORKING = """
+import multiprocessing, sys, fedftrl, fedftrl.runs.forks as forks
+
+def search(out):
+    return len(fedftrl.tune(sys.argv[1], out, sets=["tune.trials=1"]).trials)
+
+for out in "before", "after":
+    with multiprocessing.get_context("fork").Pool(1) as workers:
+        try:
+            print(workers.apply_async(search, [out]).get(100))
+        except fedftrl.RunError as error:
+            print(error)
+    forks._PATIENCE_S = 0.3
+    fedftrl.run(sys.argv[1], sets=["engine.kind=local"])
+"""
+
+
+def test_a_forked_worker_searches_or_says_why_it_would_hang(spec, tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", FORKING, spec],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    before, after = done.stdout.splitlines()
+    assert before == "1"
+    assert 'get_context("spawn")' in after
