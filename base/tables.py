@@ -208,9 +208,8 @@ class Sheet:
         if not cells.str.contains(r"\d[-/ :]\w|\d\.\d+\.\d|[a-zA-Z]{3}").any():
             return self.numbers([column], [title])[:, 0]
         dates = cells.str.extract(_DATE).str.replace_all(r"[-/., ]+", " ")
-        orders = (
-            _ORDERS[:-1] if cells.str.contains(r"^\d+\.").all() else _ORDERS
-        )  # 1.03. is in March
+        dotted = cells.str.contains(r"^\d+\.").all()  # 1.03.2026 is always in March
+        orders = _ORDERS[:-1] if dotted else _ORDERS
         readings = [dates.str.to_date(order, strict=False).cast(pl.Int32) for order in orders]
         best, *others = sorted(readings, key=pl.Series.null_count)
         cause = f"{title} is {{}}; write a number, or a date as 2024-01-31"

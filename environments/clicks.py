@@ -102,7 +102,9 @@ def _read(keys: Clicks, version: object) -> tuple[DataSizes, tuple[str, ...], Fl
         raise InputError(f"{path}: arm {shown(arms[arm])} has no impressions{where}")
     # Of n single visitors, pools of n^(2/3) balance the noise of a rate against its blur.
     power = 2 / 3 if counts[:, 0].max() == 1 else 0
-    rates = np.array([[_pooled(own, own[:, 0].sum() ** power) for own in v] for v in totals])
+    rates = totals[..., 1] / totals[..., 0].clip(1)
+    for cell in np.ndindex(shape[:2]) if periods.any() else ():
+        rates[cell] = _pooled(totals[cell], totals[cell][:, 0].sum() ** power)
     overall = zip(arms, totals.sum(axis=(0, 2)), strict=True)
     listed = some([f"{shown(name)} {own[1] / own[0]:.2%}" for name, own in overall], 12)
     reading = f"clicks on {len(arms):,} arms ({listed})"
@@ -181,9 +183,8 @@ def _counts(table: Headed, tries: int, successes: int, gaps: bool = False) -> Fl
     if not all(body.column(column).str.contains(r"\.000$").all() for column in columns):
         for column, (mark, name) in product(columns, {".": "a point", ",": "a comma"}.items()):
             grouped = body.column(column).str.contains(rf"^[1-9]\d{{0,2}}([{mark}]\d{{3}})+$")
-            body.refuse(
-                grouped, f"{{}} seems to have {name} between thousands; remove them", column
-            )
+            cause = f"{{}} seems to have {name} between thousands; write counts without separators"
+            body.refuse(grouped, cause, column)
     counts = body.numbers(columns, titles, gaps)
     body.refuse(np.isnan(counts[:, 0]) ^ np.isnan(counts[:, 1]), "a count is missing")
     beyond = (counts[:, 1] < 0) | (counts[:, 1] > counts[:, 0])

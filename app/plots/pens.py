@@ -51,27 +51,26 @@ def _another(colour: str, taken: list[str]) -> str:
 
 
 class Pens:
-    """A line style for each name. Where names share a colour, all but the first get others."""
+    """A line style for each name. Where a panel's names share a colour, all but one get others."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        if not isinstance(names, Mapping):
-            names = dict(zip(dict.fromkeys(names), cycle(_SPARE), strict=False))
+    def __init__(self, *panels: Iterable[str]) -> None:
+        """Each panel lists its names, or maps them to colours. A name has one style in all."""
         self._pens: dict[str, dict[str, Any]] = {}
-        drawn: list[str] = []
-        for number, (name, colour) in enumerate(names.items()):
-            drawn.append(
-                _another(colour, ["white", *names.values(), *drawn]) if colour in drawn else colour
-            )
-            self._pens[name] = {
-                "color": drawn[-1],
-                "marker": _MARKERS[number % len(_MARKERS)],
-                "linestyle": _DASHES[number % len(_DASHES)],
-            }
+        for names in panels:
+            own = names if isinstance(names, Mapping) else dict(zip(names, cycle(_SPARE)))
+            for name in (name for name in own if name not in self._pens):
+                drawn = [self._pens[other]["color"] for other in own if other in self._pens]
+                taken, number = ["white", *own.values(), *drawn], len(self._pens)
+                self._pens[name] = {
+                    "color": _another(own[name], taken) if own[name] in drawn else own[name],
+                    "marker": _MARKERS[number % len(_MARKERS)],
+                    "linestyle": _DASHES[number % len(_DASHES)],
+                }
 
     @classmethod
-    def of(cls, lines: Iterable[tuple[str, Any]]) -> "Pens":
-        """For pairs of a name and its case."""
-        return cls({name: case.colour for name, case in lines})
+    def of(cls, *panels: Iterable[tuple[str, Any]]) -> "Pens":
+        """For panels of pairs: a name and its case."""
+        return cls(*({name: case.colour for name, case in lines} for lines in panels))
 
     def __getitem__(self, name: str) -> dict[str, Any]:
         return self._pens[name]

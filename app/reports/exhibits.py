@@ -30,7 +30,7 @@ class Exhibits:
     def __init__(self, panels: list[Panel]) -> None:
         self._panels = panels
         self._cases = [case for _, case in all_lines(panels)]
-        self._pens = Pens.of(all_lines(panels))
+        self._pens = Pens.of(*(panel.lines for panel in panels))
         self._totalled = self._cases[0].measure == "total"
         self._regret = curve_plots.TOTAL if self._totalled else curve_plots.REGRET
         self.traffic = TradeOffs(self._cases, BYTES)

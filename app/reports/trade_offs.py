@@ -108,7 +108,7 @@ class TradeOffs:
 
     def plot(self, panels: list[Panel]) -> Figure:
         figure, all_axes = grid([panel.title for panel in panels], height=2.8)
-        pens, first = Pens.of(all_lines(self.panels)), panels[0].cases[0]
+        pens, first = Pens.of(*(panel.lines for panel in self.panels)), panels[0].cases[0]
         wording = first.wording
         shown = {a: self._panel_of[p.cases[0]] for a, p in zip(all_axes, panels, strict=True)}
         for axes, panel in zip(all_axes, panels, strict=True):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import fedftrl
+from fedftrl.plots.pens import Pens
 from fedftrl.reports import exhibits, reporting
 from fedftrl.reports.cases import gather
 from fedftrl.reports.message_sizes import message_sizes, size_figures, sizes_among
@@ -47,6 +48,8 @@ def test_six_algorithms_in_two_variants_get_a_panel_for_each_variant(tmp_path, f
     assert len(figures["differences"].axes[0].get_yticks()) == 5
     lines = [replace(case, variant_keys=["algorithm.name", "environment.arms"]) for case in lines]
     assert [len(panel.lines) for panel in arrange(lines)] == [6, 6]
+    pens = Pens.of(*(panel.lines for panel in arrange(lines)))
+    assert [pens[case.name]["color"] for case in lines] == [case.colour for case in lines]
 
 
 def test_a_sweep_of_latency_shows_the_time_and_says_why_regret_stays(
