@@ -35,7 +35,7 @@ test-long: $(VENV)/.test
 test-lowest: $(VENV)/.test
 	$(INSTALL) uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e '.[serve]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e '.[serve]' 'pandas>=2.2.2'
 	$(BIN)/uv pip install --quiet --python $(LOWEST) -c constraints.txt $(TEST_TOOLS)
 	$(LOWEST)/bin/pytest $(WORKERS) $(ARGS)
 
