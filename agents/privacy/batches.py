@@ -56,14 +56,10 @@ class BatchNoise:
 
     def hide(self, t: int, feedback: Feedback) -> Feedback:
         """The batches that these outcomes fill. A probability is the harmonic mean of a batch's."""
-        held, released, place = self._held, [], 0
-        while (place := _fill(held, place, *feedback[:4])) < len(feedback.rows):
-            row, arm = feedback.rows[place], feedback.arms[place]
-            if held[row, _SIZE, arm]:
-                released.append(self._release(row, arm))
-                place += 1
-            else:
-                held[row, _SIZE, arm] = self._size(row, arm)
+        given = self._held, self._totals, self.variance, self._epsilon, *feedback[:4]
+        released, place = [], -1
+        while (place := _fill(place + 1, *given)) < len(feedback.rows):
+            released.append(self._release(feedback.rows.item(place), feedback.arms.item(place)))
         return self._as_feedback(released)
 
     def hold_late(self, late: Feedback) -> None:
@@ -104,8 +100,8 @@ class BatchNoise:
 
     def _noisy(self, row: int, count: float, grains: float) -> float:
         # One dose on two different sums would show their difference, so the sum picks the dose.
-        label = struct.pack("<3d", self._totals[row, 0], count, grains)
-        self._totals[row, 0] += 1
+        label = struct.pack("<3d", doses := self._totals.item(row, 0), count, grains)
+        self._totals[row, 0] = doses + 1
         return (grains + laplace(self._secrets[row], label, self._epsilon / GRAINS)) / GRAINS
 
     def close(self) -> Feedback:
@@ -122,25 +118,12 @@ class BatchNoise:
         return Feedback(*places, chances, means, counts=counts, noise=self.variance, held=waiting)
 
     def _release(self, row: int, arm: int) -> tuple[float, ...]:
-        batch, totals = self._held[row, :, arm], self._totals[row]
-        count, grains, inverse_chances = batch[:_SIZE].tolist()
-        late = self._late[row, :, arm]
-        total = self._noisy(row, count, grains + late[_HIDDEN]) + late[_SHOWN]
-        batch[:_RELEASED] = 0
-        batch[_RELEASED] += count
-        totals += 0, count, total
-        outcomes = totals[1] + self._held[row, _COUNT].sum()
-        patience = self.first_look * self._held.shape[2] * self._size(row, arm)
-        late[:] = 0, 0, 0, outcomes, outcomes + patience
+        held, late, totals = self._held, self._late, self._totals
+        count, grains, inverse_chances = held[row, :_SIZE, arm].tolist()
+        total = self._noisy(row, count, grains + late.item(row, _HIDDEN, arm))
+        total += late.item(row, _SHOWN, arm)
+        _reopen(held, late, totals, row, arm, total, self.variance, self._epsilon, self.first_look)
         return row, arm, count / inverse_chances, total / count, count
-
-    def _size(self, row: int, arm: int) -> int:
-        """A third of the arm's pulls so far, and enough that the dose is within sampling error."""
-        batches, count, total = self._totals[row].tolist()
-        doubt = min(0.5, math.sqrt(self.variance * (batches + 1) + 1) / (count + 1))
-        mean = min(1 - doubt, max(doubt, total / max(1, count)))
-        wanted = max(self.variance / (mean * (1 - mean)), self._held[row, _RELEASED, arm] / 3)
-        return max(1, math.ceil(min(wanted, _REWARD_IN_A_BATCH / (self._epsilon * (1 - mean)))))
 
     def memory(self) -> Memory:
         late = {} if self._silence is None else {"late": self._late}
@@ -148,15 +131,44 @@ class BatchNoise:
 
 
 @kernel
-def _fill(held: Floats, first: int, rows: Ints, arms: Ints, chances: Floats, losses: Floats) -> int:
-    """Stops before an outcome whose batch has no size yet, or at one that has filled its batch."""
+def _fill(
+    first: int, held: Floats, totals: Floats, variance: float, epsilon: float,
+    rows: Ints, arms: Ints, chances: Floats, losses: Floats,
+) -> int:  # fmt: skip
+    """Stops at an outcome that has filled its batch."""
     for i in range(first, len(rows)):
         batch = held[rows[i], :, arms[i]]
         if not batch[_SIZE]:
-            return i
+            batch[_SIZE] = _size(totals[rows[i]], batch[_RELEASED], variance, epsilon)
         batch[_COUNT] += 1
         batch[_SUM] += np.rint(losses[i] * GRAINS)
         batch[_INVERSE_CHANCES] += 1 / chances[i]
         if batch[_COUNT] >= batch[_SIZE]:
             return i
     return len(rows)
+
+
+@kernel
+def _reopen(
+    held: Floats, late: Floats, totals: Floats, row: int, arm: int, noisy_sum: float,
+    variance: float, epsilon: float, first_look: int,
+) -> None:  # fmt: skip
+    """Count a batch as released, and begin the arm's next."""
+    batch, own = held[row, :, arm], late[row, :, arm]
+    totals[row, 1] += batch[_COUNT]
+    totals[row, 2] += noisy_sum
+    batch[_RELEASED] += batch[_COUNT]
+    batch[:_RELEASED] = own[:_OPENED] = 0
+    own[_OPENED] = totals[row, 1] + held[row, _COUNT].sum()
+    size = _size(totals[row], batch[_RELEASED], variance, epsilon)
+    own[_NEXT_LOOK] = own[_OPENED] + first_look * held.shape[2] * size
+
+
+@kernel
+def _size(totals: Floats, pulls: float, variance: float, epsilon: float) -> int:
+    """A third of the arm's pulls so far, and enough that the dose is within sampling error."""
+    batches, count, total = totals
+    doubt = min(0.5, math.sqrt(variance * (batches + 1) + 1) / (count + 1))
+    mean = min(1 - doubt, max(doubt, total / max(1, count)))
+    wanted = max(variance / (mean * (1 - mean)), pulls / 3)
+    return max(1, math.ceil(min(wanted, _REWARD_IN_A_BATCH / (epsilon * (1 - mean)))))

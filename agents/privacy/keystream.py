@@ -25,18 +25,25 @@ def laplace(secret: bytes, label: bytes, rate: float) -> int:
 
     It works in whole numbers, so that no rounding cuts the tails or bends the guarantee.
     """
-    draws = itertools.count()
+    draws, seeded = itertools.count(), hashlib.shake_256(secret + label)
 
     def below(limit: int) -> int:
         bits = (limit - 1).bit_length()
         while True:
-            stream = hashlib.shake_256(secret + label + next(draws).to_bytes(8))
+            draw = next(draws)
+            if limit == 1:
+                return 0
+            stream = seeded.copy()
+            stream.update(draw.to_bytes(8))
             if (number := int.from_bytes(stream.digest(bits // 8 + 1)) % (1 << bits)) < limit:
                 return number
 
     def survives(numerator: int, denominator: int) -> bool:
         """True with the chance e^(−fraction), for a fraction of at most 1."""
-        return next(k for k in itertools.count(1) if below(denominator * k) >= numerator) % 2 == 1
+        k = 1
+        while below(denominator * k) < numerator:
+            k += 1
+        return k % 2 == 1
 
     numerator, denominator = rate.as_integer_ratio()
     while True:
