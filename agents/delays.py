@@ -49,8 +49,8 @@ class Delays:
 
     def note(self, now: float, chosen: Ints, reported: Ints, delays: Floats) -> None:
         """Take the rows of this round's choices and of its reports, and move `waits`."""
-        bins = self._edges[:-1].searchsorted(delays)
-        np.add.at(self._reports, (reported, bins), 1)
+        places = reported * _BINS + self._edges[:-1].searchsorted(delays)
+        np.add.at(self._reports.reshape(-1), places, 1.0)
         own, before = self._choices.T
         own += np.bincount(chosen, minlength=len(own))
         windows = (before / 2).clip(max(_SHORTEST_WINDOW, 4 * self._least), _LONGEST_WINDOW)

@@ -12,6 +12,7 @@ from fedftrl.agents.algorithm import Block, Feedback
 from fedftrl.agents.delays import Delays
 from fedftrl.agents.host import Noise
 from fedftrl.base.arrays import Bools, Floats, Ints
+from fedftrl.base.kernels import kernel
 from fedftrl.base.packing import Memory, Resizable
 
 ROW, TIME, ARM, PROBABILITY, LOSS, REPORTED, REST = range(7)
@@ -76,7 +77,7 @@ class Waiting:
     ) -> tuple[Floats, Floats]:
         """The outcomes that are due, and the late reports. Rows that are `down` go on waiting."""
         if self.delays:
-            news = reports.table[reports.table[:, LOSS] != 0]
+            news = reports.table.compress(reports.table[:, LOSS] != 0, axis=0)
             chosen, reported = (table[:, ROW].astype(np.int64) for table in (choices.table, news))
             self.delays.note(now, chosen, reported, news[:, TIME])
         return self._due(now, choices, reports, down)
@@ -88,20 +89,10 @@ class Waiting:
             return choices.table, reports.table
         numbers = np.concatenate([self._numbers.array, choices.numbers])
         table = np.concatenate([self._table.array, choices.table])
-        places = numbers.searchsorted(reports.numbers)
-        found = np.append(numbers, -1)[places] == reports.numbers
-        for column in LOSS, REPORTED:
-            np.add.at(table[:, column], places[found], reports.table[:, column][found])
-        rows, order = table[:, ROW].astype(np.int64), np.arange(len(table))
-        due = table[:, TIME] <= now - self.waits[rows]
-        due[: -MOST * self._rows] = True
-        if not self._private:
-            # Outcomes keep the order of their choices, or quick rewards would overtake silence.
-            open_, first = ~due & (table[:, REPORTED] < 0.999), np.full(self._rows, len(table))
-            np.minimum.at(first, rows[open_], order[open_])
-            due = order < first[rows]
+        found = _enter(numbers, table, *reports)
+        due = _are_due(table, now - self.waits, MOST * self._rows, self._private)
         if down is not None:
-            due &= ~down[rows]
+            due &= ~down[table[:, ROW].astype(np.int64)]
         # `compress` picks rows several times as fast as a mask does.
         self._numbers.array, self._table.array = numbers[~due], table.compress(~due, axis=0)
         outcomes, late = table.compress(due, axis=0), reports.table[~found]
@@ -128,3 +119,29 @@ class Waiting:
     def memory(self) -> Memory:
         delays = {"delays": self.delays.memory()} if self.delays else {}
         return {"numbers": self._numbers, "table": self._table} | delays
+
+
+@kernel
+def _enter(numbers: Ints, table: Floats, reported: Ints, reports: Floats) -> Bools:
+    """Add each report to its choice. It returns which of them found theirs still waiting."""
+    found = np.zeros(len(reported), dtype=np.bool_)
+    for i, place in enumerate(np.searchsorted(numbers, reported)):
+        found[i] = place < len(numbers) and numbers[place] == reported[i]
+        if found[i]:
+            table[place, LOSS] += reports[i, LOSS]
+            table[place, REPORTED] += reports[i, REPORTED]
+    return found
+
+
+@kernel
+def _are_due(table: Floats, latest: Floats, most: int, private: bool) -> Bools:
+    """`latest` is the time, for each row, of the last choice whose wait is over."""
+    due, blocked = np.empty(len(table), dtype=np.bool_), np.zeros(len(latest), dtype=np.bool_)
+    for i in range(len(table)):
+        row = int(table[i, ROW])
+        due[i] = table[i, TIME] <= latest[row] or i < len(table) - most
+        if not private:
+            # Outcomes keep the order of their choices, or quick rewards would overtake silence.
+            blocked[row] |= not due[i] and table[i, REPORTED] < 0.999
+            due[i] = not blocked[row]
+    return due
