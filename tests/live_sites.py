@@ -10,6 +10,7 @@ from unittest.mock import patch
 import pytest
 
 import fedftrl
+from fedftrl.live.journal import Events
 
 TICK = 0.1
 OPEN = {"privacy": {"epsilon": False}}
@@ -29,6 +30,12 @@ def full_disk(room=0):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def untaken(agent):
+    """The choices and reports that wait for the next tick."""
+    state = agent._worker.report_queue.state()
+    return Events.of(agent._worker.site.learnt_features, state["choices"], state["reports"])
 
 
 def kill(agent, clock):

@@ -4,7 +4,6 @@ import atexit
 import threading
 import time
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self, SupportsFloat
@@ -13,7 +12,7 @@ import numpy as np
 
 from fedftrl.base.errors import RunError
 from fedftrl.base.system import in_a_forked_child
-from fedftrl.live.arms import KEY_BITS
+from fedftrl.live.arms import KEY_BITS, without_groups
 from fedftrl.live.estimates import holdout_gain, own_beliefs, standings
 from fedftrl.live.neighbourhood import Link
 from fedftrl.live.site import SiteFile
@@ -70,8 +69,6 @@ class Agent:
         sockets: Callable[[SiteFile, int], Sockets] = SiteSockets,
     ) -> None:
         self._closing = threading.Lock()
-        self._choices: dict[int, int] = defaultdict(int)
-        """By the arm's key."""
         self._unusable: str | None = None
         """Why it can no longer choose, if so."""
         in_a_forked_child(self, Agent._disown)
@@ -110,7 +107,7 @@ class Agent:
         if self._unusable:
             raise RunError(self._unusable)
         worker = self._worker
-        policy, tickets, queue = worker.policy, worker.tickets, worker.report_queue
+        policy = worker.policy
         hashed = None if user is None else worker.salt.user(user)
         distribution = policy.overall if arms is None else policy.among(arms)
         numbers: Sequence[float] = ()
@@ -120,23 +117,18 @@ class Agent:
                 numbers, distribution = checked, policy.given(checked, distribution)
         if user is None and not policy.holdout:
             arm, group = bisect_right(distribution.bounds, worker.dice.random()), 0
-            probability = distribution.probabilities[arm]
+            probability, key = distribution.probabilities[arm], policy.arms.keys[arm]
         else:
             arm, probability, group = policy.assign(distribution, hashed, worker.dice.random)
-        key, now = policy.arms.keys[arm], self._time()
-        marked = key | group << KEY_BITS
-        with queue.choosing:
-            self._choices[key] += 1
-            serial = tickets.next
-            tickets.next = serial + 1
-            queue.waiting.choices.append(queue.choice(serial, marked, probability, now, *numbers))
+            key = policy.arms.keys[arm] | group << KEY_BITS
+        now = self._time()
+        serial, ticket = worker.tickets.issue(key, probability, now, numbers)
         if worker.decisions:
             who = "" if user is None else worker.salt.pseudonym(user)
             asked = None if context is None else self._features.plain(context)
             choice = policy.arms, arm, probability, now, distribution, asked
             held_out = "true" if group > BUCKETS else ""
             worker.decisions.unwritten[serial] = *choice, f"{who},{held_out}"
-        ticket = tickets.write(serial, marked, probability, now, numbers)
         return tuple.__new__(Choice, (arm, policy.arms.names[arm], probability, ticket))
 
     def report(
@@ -159,9 +151,10 @@ class Agent:
         worker = self._worker
         site, host, neighbourhood = worker.site, worker.host, worker.neighbourhood
         policy, symptoms, scale = worker.policy, worker.report_queue.symptoms, site.scale
-        reports, keys = symptoms.reports.copy(), policy.arms.keys
+        choices, reports = without_groups(worker.tickets.by_arm), without_groups(symptoms.reports)
+        keys = policy.arms.keys
         probabilities = policy.probabilities().tolist()
-        if self._learns_from_contexts and any(made := [self._choices.get(k, 0) for k in keys]):
+        if self._learns_from_contexts and any(made := [choices[key] for key in keys]):
             probabilities = (np.array(made) / sum(made)).tolist()
         size = site.noise and site.noise.on_contexts
         shared, control = policy.beliefs(host.tally), policy.control or 0
@@ -186,8 +179,8 @@ class Agent:
             "control": policy.arms.names[control],
             "winner": None if winner is None else policy.arms.names[winner],
             "arms": [
-                {"name": name, "probability": p, "choices": self._choices.get(key, 0)}
-                | {"reports": reports.get(key, 0), **estimate}
+                {"name": name, "probability": p, "choices": choices[key]}
+                | {"reports": reports[key], **estimate}
                 for name, key, p, estimate in arms
             ],
             "choices": worker.tickets.issued,

@@ -1,5 +1,6 @@
 """Arms are known by name. Tickets, journals and frames bear a hash of it: the arm's *key*."""
 
+from collections import Counter
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -19,6 +20,14 @@ KEY_MASK = 2**KEY_BITS - 1
 def arm_key(name: str) -> int:
     """Of 52 bits, which a float holds exactly."""
     return derive_key("arm", name_key(name)) >> (64 - KEY_BITS)
+
+
+def without_groups(counts: dict[int, int]) -> Counter[int]:
+    """By the arm's key alone. Another thread may be counting meanwhile."""
+    totals: Counter[int] = Counter()
+    for key, count in counts.copy().items():
+        totals[key & KEY_MASK] += count
+    return totals
 
 
 class Arms:

@@ -3,15 +3,19 @@
 import os
 import struct
 import zlib
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fedftrl.base.system import write_at
 
 OUTCOME, TICK, CHANGE = 1, 2, 16
 """A report is a `CHANGE`, plus its event's number, or an `OUTCOME` if its choice is uncounted."""
 END = b"\0end"
-_BODY = struct.Struct("<BQQdd")
+_HEAD = struct.Struct("<BQQddd")
 _BINARY = getattr(os, "O_BINARY", 0)  # Windows would otherwise change line endings
 
 
@@ -24,13 +28,48 @@ class Entry(NamedTuple):
     probability: float
     value: float
     """An outcome's loss, a change to the loss of silence, or the time of a tick."""
+    delay: float = 0.0
+    """The seconds from a choice to its report."""
     rest: bytes = b""
     """A report's context as float64, or a tick's choices as `Events` holds them."""
 
 
-def packed(kind: int, number: int, arm: int, chance: float, value: float, rest: bytes) -> bytes:
-    body = _BODY.pack(kind, number, arm, chance, value) + rest
+Reader = Callable[[bytes], tuple[list[Entry], str | None]]
+
+
+def packed(
+    kind: int, number: int, arm: int, chance: float, value: float, delay: float, rest: bytes
+) -> bytes:
+    body = _HEAD.pack(kind, number, arm, chance, value, delay) + rest
     return body + zlib.crc32(body).to_bytes(4)
+
+
+def as_entries(outcomes: Iterable[Sequence[float]]) -> bytes:
+    """Each outcome is an arm's key, its probability, the loss and a context."""
+    return b"".join(
+        packed(OUTCOME, 0, int(arm), chance, loss, 0, struct.pack(f"<{len(context)}d", *context))
+        for arm, chance, loss, *context in outcomes
+    )
+
+
+class Events(NamedTuple):
+    """Of one tick. They are many, so they stay in the bytes that tickets and entries are made of.
+    An arm is a key with a group."""
+
+    choices: NDArray[np.void]
+    """In the order of their serials."""
+    reports: NDArray[np.void]
+    """Entries of the kind `CHANGE` or `OUTCOME`."""
+
+    @classmethod
+    def of(cls, features: int, choices: bytes = b"", reports: bytes = b"") -> "Events":
+        choice = {"number": ">i8", "arm": ">i8", "probability": ">f8", "time": ">f8"}
+        report = dict(zip(Entry._fields, ("u1", "<i8", "<i8", "<f8", "<f8", "<f8"), strict=False))
+        context = "context", "<f8", (features,)
+        return cls(
+            np.frombuffer(choices, [*choice.items(), context]),
+            np.frombuffer(reports, [*report.items(), context, ("checksum", "V4")]),
+        )
 
 
 class Journal:
@@ -62,16 +101,18 @@ class Journal:
         os.close(self._file)
 
 
-def read(data: bytes, features: int = 0) -> tuple[list[Entry], str | None]:
+def read(
+    data: bytes, features: int = 0, head: struct.Struct = _HEAD
+) -> tuple[list[Entry], str | None]:
     """The entries that are sound, and what is wrong with the rest."""
     entries, place, unsound = [], 0, len(data) - len(END)
     while place < len(data):
         choices = int.from_bytes(data[place + 9 : place + 17], "little")
         numbers = choices * (4 + features) if data[place] == TICK else features
-        end = place + _BODY.size + 8 * numbers + 4
+        end = place + head.size + 8 * numbers + 4
         body = data[place : end - 4] if end <= len(data) else b""
         if body and zlib.crc32(body).to_bytes(4) == data[end - 4 : end]:
-            entries.append(Entry._make((*_BODY.unpack_from(body), body[_BODY.size :])))
+            entries.append(Entry(*head.unpack_from(body))._replace(rest=body[head.size :]))
             place, unsound = end, unsound - (end - place)
         else:
             place += 1

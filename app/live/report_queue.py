@@ -13,12 +13,11 @@ import numpy as np
 from fedftrl.base.errors import RunError
 from fedftrl.live import journal
 from fedftrl.live.decisions import DecisionLog
-from fedftrl.live.journal import CHANGE, OUTCOME, TICK, Entry
+from fedftrl.live.journal import CHANGE, OUTCOME, TICK, Entry, Events
 from fedftrl.live.site import SiteFile
 from fedftrl.live.store import Store
 from fedftrl.live.symptoms import Symptoms, Troubles
 from fedftrl.live.tickets import TicketError, Tickets
-from fedftrl.live.ticks import Events, packer
 
 
 class ReportQueue:
@@ -32,44 +31,42 @@ class ReportQueue:
     ) -> None:
         self._tickets, self._store, self._decisions = tickets, store, decisions
         self._scale, self._troubles = site.scale, troubles
-        self._no_context = (0.0,) * site.learnt_features
-        self.choice, self._report = (packer(site.learnt_features + more) for more in (2, 3))
-        self._context = struct.Struct(f"<{site.learnt_features}d").pack
+        self._features = site.learnt_features
         self._exact = not site.noise
         self.symptoms = Symptoms(site)
         self.lock = threading.Lock()
-        self.choosing = threading.Lock()
-        """Never held for more than a count and an append."""
         self.open = True
-        self.waiting = Events([], [], [])
+        self._reports = bytearray()
+        """Their entries, since the last tick."""
+
+    def resume(self, waiting: Events) -> None:
+        self._tickets.choices[:], self._reports[:] = (part.tobytes() for part in waiting)
 
     def report(self, text: str, loss: Any, reward: Any, event: Any, now: float) -> None:
-        scale = self._scale
+        scale, tickets = self._scale, self._tickets
         number, value, clipped, change = scale.read(loss, reward, event)
         with self.lock:
             if not self.open:
                 raise RunError("this agent is closed")
             try:
-                ticket = self._tickets.read(text, number, now)
+                ticket = tickets.read(text, number, now)
             except TicketError as error:
                 self.symptoms.refused(error)
                 raise
             serial, arm, probability, chosen_at, context = ticket
-            kind, taught, era = CHANGE + number, change, self._tickets.era(serial)
-            if era == "void" or len(context) != len(self._no_context):
-                arm, taught, context = 0, 0.0, self._no_context
+            kind, taught, delay = CHANGE + number, change, now - chosen_at
+            era = "counted" if serial >= tickets.first else tickets.era(serial)
+            if era == "void" or len(context) != self._features:
+                arm, taught, context = 0, 0.0, [0.0] * self._features
             elif era == "uncounted" and not event:
                 kind, taught = OUTCOME, change + (scale.silent_loss or 0)
+            rest = struct.pack(f"<{len(context)}d", *context) if context else b""
+            entry = journal.packed(kind, serial, arm, probability, taught, delay, rest)
             if self._store:
-                rest = self._context(*context) if context else b""
-                self._store.note(journal.packed(kind, serial, arm, probability, taught, rest))
-            self._tickets.spend(serial, number)
-            if kind == OUTCOME:
-                self.waiting.outcomes.append((arm, probability, taught, *context))
-            else:
-                report = self._report(serial, arm, probability, now - chosen_at, taught, *context)
-                self.waiting.reports.append(report)
-            self.symptoms.reported(ticket[1], value, change, now - chosen_at, clipped, loss is None)
+                self._store.note(entry)
+            tickets.spend(serial, number)
+            self._reports += entry
+            self.symptoms.reported(ticket[1], value, change, delay, clipped, loss is None)
             if self._decisions:
                 try:
                     self._decisions.reported(ticket, value, event)
@@ -79,59 +76,51 @@ class ReportQueue:
     def hand_over(self, tick: int, now: float) -> Events:
         """All that has come for this tick."""
         with self.lock:
-            with self.choosing:
-                taken, self.waiting = self.waiting, Events([], [], [])
-            # Under noise, a tick that brought only reports is not written. A restart goes on from
+            choices, reports = self._tickets.take_choices(), bytes(self._reports)
+            taken, self._reports = Events.of(self._features, choices, reports), bytearray()
+            # Under noise, a tick that brought only changes is not written. A restart goes on from
             # the last tick in the journal, and would otherwise show that a report had come.
-            if self._store and (taken.choices or taken.outcomes or (taken.reports and self._exact)):
-                count, choices = len(taken.choices), b"".join(taken.choices)
+            shows = choices or (reports and self._exact) or OUTCOME in taken.reports["kind"]
+            if self._store and shows:
+                entry = journal.packed(TICK, tick, len(taken.choices), 0, now, 0, choices)
                 try:
-                    self._store.note(journal.packed(TICK, tick, count, 0, now, choices))
+                    self._store.note(entry)
                 except RunError as error:
                     self._troubles.note("state", error)
         return taken
 
     def state(self) -> dict[str, Any]:
         """Call it with `lock`."""
-        tickets = self._tickets.state()  # it compresses pages, for which no choice should wait
-        with self.choosing:
-            choices, reports, outcomes = (own.copy() for own in self.waiting)
-            tickets["next"] = self._tickets.next
-        return {"choices": choices, "reports": reports, "waiting": outcomes, "tickets": tickets}
+        return self._tickets.state() | {"reports": bytes(self._reports)}
 
 
 def replayed(
-    saved: dict[str, Any], entries: Iterable[Entry], tickets: Tickets
+    saved: dict[str, Any], entries: Iterable[Entry], tickets: Tickets, features: int
 ) -> Iterable[tuple[int | None, float, Events]]:
     """What came after a save: the number, the time and the events of each tick, and then, with no
-    number, what no tick has taken. It spends the tickets that were reported."""
-    choices, reports = (saved.get(name, []) for name in ("choices", "reports"))
-    outcomes, counted = [*map(tuple, saved.get("waiting", []))], saved["tickets"]["next"]
+    number, what no tick has taken."""
+    choices, reports, counted = saved["choices"], [saved["reports"]], saved["tickets"]["next"]
 
-    def completed() -> list[bytes]:
+    def completed() -> Events:
         """A kill or damage may lose a tick's choices. Those that were reported still count."""
         nonlocal counted
-        lost = [one[:32] + one[40:] for one in reports if serial_of(one) >= counted]
-        by_serial = {serial_of(choice): choice for choice in [*lost, *choices]}
-        counted = max(counted, max(by_serial, default=0) + 1)
-        return sorted(by_serial.values())
+        kept, reported = Events.of(features, choices, b"".join(reports))
+        lost = reported[(reported["number"] >= counted) & (reported["kind"] != OUTCOME)]
+        remade = np.zeros(len(lost), kept.dtype)
+        for field in "number", "arm", "probability", "context":
+            remade[field] = lost[field]
+        both = np.concatenate([kept, remade], dtype=kept.dtype)
+        serials, firsts = np.unique(both["number"], return_index=True)
+        counted = max(counted, int(serials.max(initial=0)) + 1)
+        return Events(both[firsts], reported)
 
-    for kind, number, arm, probability, value, rest in entries:
-        if kind == TICK:  # its choices include any that the save holds
-            choices = np.frombuffer(rest, f"V{len(rest) // arm}").tolist() if rest else choices
-            yield number, value, Events(completed(), reports, outcomes)
-            choices, reports, outcomes = [], [], []
-            continue
-        context = np.frombuffer(rest, "<f8").tolist()
-        tickets.spend(number, 0 if kind == OUTCOME else kind - CHANGE)
-        if kind == OUTCOME:
-            outcomes.append((arm, probability, value, *context))
+    for entry in entries:
+        if entry.kind == TICK:  # its choices include any that the save holds
+            choices = entry.rest or choices
+            yield entry.number, entry.value, completed()
+            choices, reports = b"", []
         else:
-            reports.append(packer(3 + len(context))(number, arm, probability, 0, value, *context))
-    last = Events(completed(), reports, outcomes)
+            reports.append(journal.packed(*entry))
+    last = completed()
     tickets.begin(counted, "uncounted")
     yield None, 0.0, last
-
-
-def serial_of(event: bytes) -> int:
-    return int.from_bytes(event[:8])

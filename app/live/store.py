@@ -7,7 +7,7 @@ entry in just one of the two.
 
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import filelock
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.base.files import trying_to, write_whole
 from fedftrl.base.packing import pack_in_place, unpack
-from fedftrl.live.journal import Entry, Journal
+from fedftrl.live.journal import Entry, Journal, Reader
 
 FORMAT = 3
 _BOOT_S = 5
@@ -80,9 +80,7 @@ class Store:
             seal.touch(0o600)
             return [self._seals + 1, *_marks(seal), _booted()]
 
-    def entries(
-        self, saved: dict[str, Any], read: Callable[[bytes], tuple[list[Entry], str | None]]
-    ) -> Iterator[Entry]:
+    def entries(self, saved: dict[str, Any], read: Reader) -> Iterator[Entry]:
         """What came after that save, as far as it is sound. The rest is named in `damage`."""
         first, there = saved["journal"], self._journals().keys()
         # Of a run of missing journals, as after a backup was copied in, only the first is named.

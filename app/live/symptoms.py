@@ -5,7 +5,6 @@ from collections import defaultdict
 
 from fedftrl.base.errors import InputError, RunError
 from fedftrl.live import log
-from fedftrl.live.arms import KEY_MASK
 from fedftrl.live.site import SiteFile
 from fedftrl.live.tickets import TicketError
 
@@ -35,7 +34,7 @@ class Symptoms:
     def __init__(self, site: SiteFile) -> None:
         self._site = site
         self.reports: dict[int, int] = defaultdict(int)
-        """By the arm's key."""
+        """By the arm's key with the group."""
         self.total = self._delays = 0.0
         """Of the reports' values, and of their delays in seconds."""
         self.expired = self.clipped = self._as_silence = self._as_losses = 0
@@ -44,7 +43,7 @@ class Symptoms:
     def reported(
         self, arm: int, value: float, change: float, delay: float, clipped: bool, reward: bool
     ) -> None:
-        self.reports[arm & KEY_MASK] += 1
+        self.reports[arm] += 1
         self.total += value
         self._delays += delay
         if clipped:
@@ -52,7 +51,7 @@ class Symptoms:
         if not change:
             self._as_silence += 1
             return
-        if not reward and change > -1:
+        if not reward and change > -1.0:
             self._as_losses += 1
         if change < self._lowest:
             self._lowest = change

@@ -10,9 +10,11 @@ import hashlib
 import hmac
 import secrets
 import struct
+import threading
 import time
 import zlib
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -56,9 +58,9 @@ class Tickets:
         self._mac = hashlib.blake2b(key=self._secret, digest_size=_MAC_BYTES)
         self._cipher = AESSIV(hashlib.blake2b(key=self._secret, person=b"contexts").digest())
         self.start: int = saved["start"] + 1
-        self._first = time.time_ns()
-        if self._first < saved["next"]:  # the clock has been set back
-            self._first = saved["next"] + 2**_LEAP_BITS + secrets.randbits(_LEAP_BITS)
+        self.first = time.time_ns()
+        if self.first < saved["next"]:  # the clock has been set back
+            self.first = saved["next"] + 2**_LEAP_BITS + secrets.randbits(_LEAP_BITS)
         self._numbered: list[int] = saved.get("numbered", [])
         """The arms' keys, for tickets of format 1."""
         self._floor: int = saved["floor"]
@@ -69,13 +71,19 @@ class Tickets:
         """The first serial of each, and its kind."""
         self._recent: dict[str, Ticket] = {}
         """Tickets that have yet to come back. Most do soon, and then need no check of their MAC."""
-        self.next = self._first
-        """The next serial. Whoever issues a ticket counts it."""
+        self._issuing = threading.Lock()
+        """Never held for long, since every choice needs it."""
+        self.next = self.first
+        """The next serial."""
+        self.choices = bytearray()
+        """Those since the last tick, as `Events` holds them."""
+        self.by_arm: dict[int, int] = defaultdict(int)
+        """The choices since this start."""
 
     @property
     def issued(self) -> int:
         """Since this start."""
-        return self.next - self._first
+        return self.next - self.first
 
     def begin(self, first: int, era: Era) -> None:
         """Tickets from that serial on, up to those of this start, are of this kind."""
@@ -83,16 +91,22 @@ class Tickets:
         self._eras = [*kept, [first, era]]
 
     def era(self, serial: int) -> Era:
-        if serial >= self._first:
-            return "counted"
+        """Of a ticket from an earlier start."""
         place = bisect_right(self._eras, serial, key=lambda one: one[0])
         era: Era = self._eras[place - 1][1] if place else "counted"
         return era
 
-    def write(
-        self, serial: int, arm: int, probability: float, now: float, context: Sequence[float] = ()
-    ) -> str:
-        body = _BODY.pack(serial, arm, probability, now)
+    def issue(
+        self, arm: int, probability: float, now: float, context: Sequence[float]
+    ) -> tuple[int, str]:
+        """Count a choice. It returns the serial and the ticket."""
+        numbers = struct.pack(f"<{len(context)}d", *context) if context else b""
+        with self._issuing:
+            serial = self.next
+            body = _BODY.pack(serial, arm, probability, now)
+            self.next = serial + 1
+            self.choices += body + numbers
+            self.by_arm[arm] += 1
         if context:
             body += self._cipher.encrypt(struct.pack(f"<{len(context)}f", *context), [body])
         mac = self._mac.copy()
@@ -101,7 +115,12 @@ class Tickets:
         if len(self._recent) >= _RECENT:
             self._recent.clear()
         self._recent[text] = serial, arm, probability, now, context
-        return text
+        return serial, text
+
+    def take_choices(self) -> bytes:
+        with self._issuing:
+            taken, self.choices = bytes(self.choices), bytearray()
+        return taken
 
     def read(self, text: str, event: int, now: float) -> Ticket:
         """The ticket, if it may be reported."""
@@ -160,7 +179,7 @@ class Tickets:
 
     def _lowest(self) -> int:
         oldest = self.next - self._limits.pending
-        return oldest if oldest > self._first and oldest > self._floor else self._floor
+        return oldest if oldest > self.first and oldest > self._floor else self._floor
 
     def _drop_old_pages(self) -> None:
         self._floor = self._lowest()
@@ -177,13 +196,17 @@ class Tickets:
         self._pages = {}
 
     def state(self) -> dict[str, Any]:
+        """Its own, and the choices that no tick has taken."""
         self._pack()
-        return {
+        with self._issuing:
+            choices, next_ = bytes(self.choices), self.next
+        own = {
             "secret": self._secret,
             "start": self.start,
-            "next": self.next,
+            "next": next_,
             "numbered": self._numbered,
             "floor": self._lowest(),
             "packed": self._packed.copy(),
-            "eras": [*self._eras, [self._first, "counted"]],
+            "eras": [*self._eras, [self.first, "counted"]],
         }
+        return {"tickets": own, "choices": choices}

@@ -8,10 +8,9 @@
 """
 
 import random
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +25,7 @@ from fedftrl.base.draws import Dice, Law, derive_key
 from fedftrl.base.packing import restore
 from fedftrl.live.arms import KEY_BITS, KEY_MASK, Arms
 from fedftrl.live.holdings import Columns, Holdings, Move
+from fedftrl.live.journal import OUTCOME, Events
 from fedftrl.live.pace import Pace
 from fedftrl.live.site import SiteFile
 from fedftrl.live.tally import Tally
@@ -35,22 +35,6 @@ _MOST_MISSED = 1000
 _SHORTEST_WAIT_S = 0.5
 _GROUP = REST
 """The column of a table that comes before its context."""
-
-
-class Events(NamedTuple):
-    """Of one tick. Each ends with its context, and an arm is a key with a group. Choices and
-    reports are many, so each is a row of bytes from a `packer`, which sorts by serial."""
-
-    choices: list[bytes]
-    """The serial, the arm, the probability and the time."""
-    reports: list[bytes]
-    """The serial, the arm, the probability, the delay, and the change to the loss of silence."""
-    outcomes: list[tuple[Any, ...]]
-    """Of choices that were never counted: the arm, the probability and the loss."""
-
-
-def packer(floats: int) -> Callable[..., bytes]:
-    return struct.Struct(f">2Q{floats}d").pack
 
 
 class _TickDice(Dice):
@@ -145,30 +129,30 @@ class Ticks(Host[Holdings]):
 
     def _take(self, events: Events, now: float, ticks: int) -> Feedback:
         """The outcomes that are due. Late reports are put by, for later rounds."""
-        choices = self._numbered(events.choices, [PROBABILITY, TIME])
-        reports = self._numbered(events.reports, [PROBABILITY, TIME, LOSS])
-        ago = ((now - choices.table[:, TIME]) / self._tick_s).clip(0, ticks)
+        choices, reports = map(self._numbered, events)
+        ago = ((now - events.choices["time"]) / self._tick_s).clip(0, ticks)
         choices.table[:, TIME] = self.ticks + ticks - ago.round(3)
         # A report that takes just the wait comes after the tick that ends it.
-        reports.table[:, TIME] = reports.table[:, TIME] / self._tick_s + 0.01
+        reports.table[:, TIME] = events.reports["delay"] / self._tick_s + 0.01
+        reports.table[:, LOSS] = events.reports["value"]
         reports.table[:, REPORTED] = 1 / len(self._site.scale.events)
+        # The report of a choice that was never counted is a whole outcome by itself.
+        uncounted = reports.table[whole := events.reports["kind"] == OUTCOME]
+        if len(uncounted):
+            reports = waiting.Numbered(reports.numbers[~whole], reports.table[~whole])
         due, late = self.waiting.trade(self.ticks + ticks, choices, reports)
-        if events.outcomes:
-            whole = [packer(2 + self._width)(0, *outcome) for outcome in events.outcomes]
-            due = np.concatenate([due, self._numbered(whole, [PROBABILITY, LOSS]).table])
+        due = np.concatenate([due, uncounted])
         if len(late):
             self.hold_late(self._feedback(late, late=True))
         self.outcomes += len(due)
         return self._feedback(due, late=False)._replace(unseen=self.waiting.unseen())
 
-    def _numbered(self, events: list[bytes], columns: list[int]) -> waiting.Numbered:
-        """Each event has a serial, an arm, those columns and a context."""
+    def _numbered(self, events: NDArray[np.void]) -> waiting.Numbered:
+        """With the columns that choices and reports both have."""
         table = np.zeros((len(events), REST + 1 + self._width))
-        columns = [*columns, *range(_GROUP + 1, table.shape[1])]
-        words = np.frombuffer(b"".join(events), ">i8").reshape(len(events), 2 + len(columns))
-        table[:, ARM], table[:, _GROUP] = words[:, 1] & KEY_MASK, words[:, 1] >> KEY_BITS
-        table[:, columns] = words.view(">f8")[:, 2:]
-        return waiting.Numbered(words[:, 0].astype(np.int64), table)
+        table[:, ARM], table[:, _GROUP] = events["arm"] & KEY_MASK, events["arm"] >> KEY_BITS
+        table[:, PROBABILITY], table[:, _GROUP + 1 :] = events["probability"], events["context"]
+        return waiting.Numbered(events["number"].astype(np.int64), table)
 
     def _feedback(self, table: Floats, late: bool) -> Feedback:
         feedback = waiting.as_feedback(np.delete(table, _GROUP, axis=1), self._width)

@@ -11,8 +11,9 @@ from fedftrl.base.errors import InputError, printable
 from fedftrl.live import log
 from fedftrl.live.arms import arm_key
 from fedftrl.live.decisions import FIRST_LINE, HEADER
+from fedftrl.live.journal import Events, as_entries
 from fedftrl.live.site import SiteFile
-from fedftrl.live.ticks import Events, Ticks
+from fedftrl.live.ticks import Ticks
 
 _IN_A_ROUND, _MOST_ROUNDS = 20, 2000
 _UNPACKED = 20
@@ -66,5 +67,5 @@ def _learn(host: Ticks, site: SiteFile, paths: list[Path]) -> None:
     rounds = min(_MOST_ROUNDS, 1 + len(outcomes) // _IN_A_ROUND)
     for part in np.array_split(outcomes, rounds):
         host.chances()
-        host.pass_ticks(Events([], [], [(int(k), *rest) for k, *rest in part.tolist()]), 0, 1, 0)
+        host.pass_ticks(Events.of(site.learnt_features, b"", as_entries(part.tolist())), 0, 1, 0)
     log.info("%s has learnt from %s of %s rows", site.name, len(outcomes), len(rows))

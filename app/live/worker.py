@@ -9,7 +9,6 @@ import random
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,14 +16,15 @@ import numpy as np
 from fedftrl.agents.maths import ridge
 from fedftrl.base.contents import stamp
 from fedftrl.base.errors import InputError, RunError, reworded
-from fedftrl.live import journal, log, protocol
+from fedftrl.live import log, protocol
 from fedftrl.live.arms import Arms
 from fedftrl.live.decisions import DecisionLog
 from fedftrl.live.estimates import own_beliefs, standings
 from fedftrl.live.identity import identity, least_epsilon, reconciled, stronger_promise
+from fedftrl.live.journal import CHANGE, OUTCOME, TICK, Events, packed
 from fedftrl.live.neighbourhood import Neighbourhood
 from fedftrl.live.policy import Policy
-from fedftrl.live.report_queue import ReportQueue, replayed, serial_of
+from fedftrl.live.report_queue import ReportQueue, replayed
 from fedftrl.live.session import load_kernels
 from fedftrl.live.site import SiteFile
 from fedftrl.live.site_reader import SiteLike, read_site
@@ -32,10 +32,10 @@ from fedftrl.live.sockets import Sockets
 from fedftrl.live.store import Store
 from fedftrl.live.symptoms import Troubles
 from fedftrl.live.tickets import Tickets
-from fedftrl.live.ticks import Events, Ticks, packer
+from fedftrl.live.ticks import Ticks
 from fedftrl.live.users import Salt
 from fedftrl.live.warm_start import warm_up
-from fedftrl.migrations.sites import read_journal
+from fedftrl.migrations.sites import journal_reader
 
 _REREAD_S = 1.0
 _FRAMES_AT_ONCE = 1000
@@ -114,13 +114,14 @@ class Worker:
         """
         assert self._store is not None
         tickets, width = self.tickets, saved["identity"].get("width", self.site.learnt_features)
-        read = partial(journal.read, features=width)
-        if saved["format"] == 1:
-            read = partial(read_journal, keys=saved["tickets"]["numbered"])
-        ticks = list(replayed(saved, self._store.entries(saved, read), tickets))
+        entries = list(self._store.entries(saved, journal_reader(saved, width)))
+        for kind, serial, *_ in entries:
+            if kind != TICK:
+                tickets.spend(serial, 0 if kind == OUTCOME else kind - CHANGE)
         if "host" not in saved:
             tickets.begin(0, "void")
             return
+        ticks = list(replayed(saved, entries, tickets, width))
         host, promised = self.host, stronger_promise(self.site, saved)
         old = Ticks(replace(self.site, noise=promised), host.arms) if promised else host
         with reworded(f"{self._store.file}: "):
@@ -133,14 +134,14 @@ class Worker:
             self._publish()
         if old.noise and self._store.is_a_copy(saved):
             log.warning(_COPY, self.site.name)
-            unticked = map(serial_of, saved["choices"])
+            unticked = Events.of(width, saved["choices"]).choices["number"].tolist()
             dropped = [*old.waiting.numbers[:1].tolist(), *unticked, saved["tickets"]["next"]]
             tickets.begin(min(dropped), "void")
             old.drop_waiting()
-            ticks = [(None, 0.0, Events([], [], []))]
+            ticks = [(None, 0.0, Events.of(width))]
         for number, now, events in ticks:
             if number is None and not promised:
-                self.report_queue.waiting = events
+                self.report_queue.resume(events)
             else:
                 old.chances()
                 passed = max(1, (number or 0) - old.ticks)
@@ -157,11 +158,11 @@ class Worker:
         spare, count = Ticks(self.site, self.host.arms), len(self.site.arms)
         spare.chances()
         spare.chances(np.ones(count, dtype=bool))
-        context = [0.0] * self.site.learnt_features
-        key = spare.arms.keys[0]
-        late = packer(3 + len(context))(0, key, 1.0, 0.0, -0.5, *context)
-        spare.pass_ticks(Events([], [late], [(key, 1.0, 0.5, *context)]), 0, 1, 0)
-        if context:
+        key, width = spare.arms.keys[0], self.site.learnt_features
+        reports = (packed(kind, 0, key, 1, 0.5, 0, bytes(8 * width)) for kind in (CHANGE, OUTCOME))
+        spare.pass_ticks(Events.of(width, b"", b"".join(reports)), 0, 1, 0)
+        spare.close_batches()
+        if width:
             ridge.load_kernels()
         standings(own_beliefs(spare.tally), 0, 0, self.site.scale)
         if self.site.listen:

@@ -1,13 +1,16 @@
 """The state folders, tickets and decision logs of sites.
 
 Format 1 had arms by number, journals without checksums, and no aim. In format 2, `thompson` offered
-mean losses and not effects. Both counted a tick without reports as a round.
+mean losses and not effects, and a journal had no delays. Both counted a tick without reports as a
+round.
 """
 
 import ast
 import csv
 import struct
+import zlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,13 +20,15 @@ import numpy as np
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError
 from fedftrl.base.files import replacing
+from fedftrl.base.limits import MAX_FEATURES
 from fedftrl.live.arms import arm_key
-from fedftrl.live.journal import END, OUTCOME, TICK, Entry
+from fedftrl.live.journal import END, OUTCOME, TICK, Entry, Reader, as_entries, read
 from fedftrl.live.site import SiteFile
 from fedftrl.migrations.thompson import is_thompson, with_effects
 
 NUMBERED_TICKET = struct.Struct(">QHdd")
 _ENTRY = struct.Struct("<BQHdd")
+_HEAD_WITHOUT_DELAY = struct.Struct("<BQQdd")
 _COUNT_BITS = 42
 _CHANNELS = "losses", "says", "variances", "spread"
 
@@ -43,9 +48,10 @@ def began_with(state: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded(state: dict[str, Any], site: SiteFile) -> dict[str, Any]:
     """Its "format" stays, since the journals beside it are still of that format."""
-    if state["format"] == 1:
-        return _from_format_1(state, site)
-    return _from_format_2(state) if state["format"] == 2 else state
+    if state["format"] > 2:
+        return state
+    state = _from_format_1(state, site) if state["format"] == 1 else _from_format_2(state)
+    return state | {"choices": b"", "reports": as_entries(state["waiting"])}
 
 
 def _from_format_1(state: dict[str, Any], site: SiteFile) -> dict[str, Any]:
@@ -106,8 +112,25 @@ def _as_effects(
     return [losses - mean * says, says, variance * errors, spread, says.max() * np.array([mean, 1])]
 
 
-def read_journal(data: bytes, keys: list[int]) -> tuple[list[Entry], str | None]:
-    """Of format 1."""
+def journal_reader(state: dict[str, Any], features: int) -> Reader:
+    if state["format"] == 1:
+        return partial(_read_format_1, keys=state["tickets"]["numbered"])
+    return partial(_read_format_2 if state["format"] == 2 else read, features=features)
+
+
+def _read_format_2(data: bytes, features: int) -> tuple[list[Entry], str | None]:
+    """Its state does not give the size of a context, which may differ from today's `features`. The
+    place of the first report's checksum does."""
+    head = _HEAD_WITHOUT_DELAY.size
+    start = next((at for at in range(0, len(data), head + 4) if data[at] != TICK), 0)
+    for width in range(MAX_FEATURES + 1):
+        end = start + head + 8 * width
+        if zlib.crc32(data[start:end]).to_bytes(4) == data[end : end + 4]:
+            features = width
+    return read(data, features, _HEAD_WITHOUT_DELAY)
+
+
+def _read_format_1(data: bytes, keys: list[int]) -> tuple[list[Entry], str | None]:
     data = b"" if data == END else data  # begun by an upgrade that was killed before it had saved
     entries = [
         Entry(kind, number, keys[arm], probability, loss)

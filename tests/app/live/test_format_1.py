@@ -10,7 +10,8 @@ import pytest
 
 from fedftrl import InputError, read_decisions
 from fedftrl.base.packing import unpack
-from live_sites import OPEN, Network, odds, reason
+from fedftrl.live.journal import OUTCOME
+from live_sites import OPEN, Network, odds, reason, untaken
 
 FOLDER = Path(__file__).with_name("format-1")
 ARMS = ["north", "central", "south"]
@@ -54,7 +55,7 @@ def test_a_state_folder_opens_whole_with_its_journal_and_tickets(case, tmp_path)
         )
         noise = {"noise": "local", "epsilon": 3} if "epsilon" in case else BATCHES
         assert agent.status()["privacy"] == noise
-        assert len(agent._worker.report_queue.waiting.outcomes) == 1
+        assert untaken(agent).reports["kind"].tolist() == [OUTCOME]
         assert reason(agent, expected["spent"]) == "repeated"
         if start:
             agent.report(expected["kept"]["ticket"], 0.5)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fedftrl import read_decisions
-from live_sites import Network, odds, reason
+from live_sites import Network, odds, reason, untaken
 
 ARMS = ["north", "central", "south"]
 
@@ -50,3 +50,30 @@ def test_its_arms_may_change_in_the_same_start(upgraded):
     network, files, _ = upgraded
     status = network.start(0, [1], **files, arms=["south", "central"]).status()
     assert status["arms"][1]["probability"] > 0.9
+
+
+@pytest.fixture
+def with_contexts(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format-2") / "contexts", tmp_path / "s0")
+    expected = json.loads((folder / "expected.json").read_text())
+    files = {"state": folder / "state", "log": folder / "decisions.csv"}
+    return expected["keys"] | files, expected["tickets"]
+
+
+def test_reports_keep_their_contexts_from_the_save_and_from_the_journal(with_contexts):
+    keys, (*spent, kept) = with_contexts
+    agent = Network().start(0, **keys)
+    assert [reason(agent, ticket) for ticket in spent] == ["repeated"] * 5
+    agent.report(kept, 0.5)
+    reports = untaken(agent).reports
+    assert reports["value"].tolist() == pytest.approx([0, 0.1, 0.2, 0.3, 0.4, 0.5])
+    assert reports["context"][:, 0] == pytest.approx([age / 49.5 - 1 for age in range(0, 60, 10)])
+    assert agent.status()["troubles"] == []
+
+
+def test_its_features_may_change_in_the_same_start_if_it_relearns_from_its_log(with_contexts):
+    keys, tickets = with_contexts
+    keys |= {"features": {"age": [0, 99], "visits": [0, 9]}, "warm_start": [keys["log"]]}
+    agent = Network().start(0, **keys)
+    assert [reason(agent, ticket) for ticket in tickets[:5]] == ["repeated"] * 5
+    assert agent.status()["troubles"] == []

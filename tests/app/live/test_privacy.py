@@ -10,7 +10,7 @@ import pytest
 from fedftrl import Agent, InputError, ManualClock, TicketError
 from fedftrl.agents.privacy.batches import BatchNoise
 from fedftrl.live import store
-from live_sites import NO_WAIT, OPEN, Network, full_disk, kill, odds
+from live_sites import NO_WAIT, OPEN, Network, full_disk, kill, odds, untaken
 
 
 @pytest.fixture
@@ -198,7 +198,7 @@ def test_a_snapshot_of_a_running_sites_disk_is_known_by_the_boot(tmp_path, monke
     report(agent, [0])
     kill(agent, network.clock)
     monkeypatch.setattr(store, "_booted", lambda: 0)
-    assert not any(network.start(0)._worker.report_queue.waiting)
+    assert not any(map(len, untaken(network.start(0))))
 
 
 def test_the_late_rewards_of_choices_that_a_copy_drops_are_dropped_too(tmp_path):

@@ -1,6 +1,7 @@
 """The state folder through kills, damage, backups and a full disk."""
 
 import shutil
+import struct
 
 import pytest
 from hypothesis import given
@@ -11,8 +12,7 @@ from fedftrl.live import journal, tickets
 from fedftrl.live.report_queue import replayed
 from fedftrl.live.site import TicketLimits
 from fedftrl.live.tickets import Tickets
-from fedftrl.live.ticks import packer
-from live_sites import ADAPTIVE, OPEN, SITE, Network, full_disk, odds, play, reason
+from live_sites import ADAPTIVE, OPEN, SITE, Network, full_disk, odds, play, reason, untaken
 
 
 def start(folder, clock=None, **keys):
@@ -54,10 +54,11 @@ def test_a_restart_loses_nothing(tmp_path, closed, name):
         agent.close()
     again = start(killed(tmp_path / "own"), clock, **keys)
     assert odds(again) == pytest.approx(odds(agent))
-    before, after = (one._worker.report_queue.waiting for one in (agent, again))
-    (report,) = after.reports
-    assert (report[:24], report[32:]) == (before.reports[0][:24], before.reports[0][32:])
-    assert [one[:24] for one in after.choices] == [c[:24] for c in before.choices][: 1 + closed]
+    before, after = (untaken(one) for one in (agent, again))
+    assert len(after.reports) == 1
+    assert after.reports.tobytes() == before.reports.tobytes()
+    chosen = ["number", "arm", "probability"]
+    assert after.choices[chosen].tolist() == before.choices[chosen].tolist()[: 1 + closed]
     assert reason(again, used.ticket) == "repeated"
     again.report(again.choose().ticket, 0.1)
     again.report(kept.ticket, 0.1)
@@ -65,16 +66,16 @@ def test_a_restart_loses_nothing(tmp_path, closed, name):
 
 
 def flip(data):
-    data[5 * 37 + 31] ^= 0x40
+    data[5 * 45 + 31] ^= 0x40
     return data
 
 
 @pytest.mark.parametrize(
     ("harm", "named", "kept"),
     [
-        (flip, "journal-1 is damaged in 37 bytes", 19),
+        (flip, "journal-1 is damaged in 45 bytes", 19),
         (lambda data: data[:50] + data[60:], "journal-1 is damaged", 19),
-        (lambda data: data[: 8 * 37], "journal-1 has lost its end", 8),
+        (lambda data: data[: 8 * 45], "journal-1 has lost its end", 8),
         (lambda data: data[:100], "journal-1 has lost its end", 2),
         (lambda data: b"", "journal-1 has lost its end", 0),
         (lambda data: None, "journal-1 is missing", 0),
@@ -110,7 +111,7 @@ def test_any_change_to_a_journal_is_noticed_and_invents_no_entry(tmp_path):
         found, damage = journal.read(whole[:place] + rest)
         assert damage
         assert set(found) <= set(entries)
-        assert len(found) == min(9, place // 37) if cut else len(found) >= 8
+        assert len(found) == min(9, place // 45) if cut else len(found) >= 8
 
     check()
 
@@ -249,9 +250,9 @@ def test_state_that_is_damaged_or_anothers_is_refused_and_kept(tmp_path):
 
 
 def test_a_tick_holds_its_choices_and_damage_to_them_costs_no_report():
-    choices = b"".join(packer(3)(serial, 7, 0.5, 1e9, -1.0) for serial in range(3))
-    tick, report = journal.Entry(journal.TICK, 4, 3, 0, 1e9, choices), journal.Entry(16, 1, 7, 1, 0)
-    report = report._replace(rest=bytes(8))
+    choices = b"".join(struct.pack(">2q3d", serial, 7, 0.5, 1e9, -1.0) for serial in range(3))
+    tick = journal.Entry(journal.TICK, 4, 3, 0, 1e9, rest=choices)
+    report = journal.Entry(16, 1, 7, 1, 0, delay=2.5, rest=bytes(8))
     whole = journal.packed(*tick) + journal.packed(*report) + journal.END
     assert journal.read(whole, features=1) == ([tick, report], None)
     for place in 12, 60:  # the number of choices, and one of them
@@ -260,8 +261,11 @@ def test_a_tick_holds_its_choices_and_damage_to_them_costs_no_report():
 
 
 def test_the_reported_choices_of_a_damaged_tick_still_count():
-    tickets, saved = Tickets(TicketLimits(), None), {"tickets": {"next": 10}}
-    later = packer(2)(12, 7, 0.5, 1e9)
-    entries = [journal.Entry(16, 11, 7, 0.25, -1), journal.Entry(journal.TICK, 2, 1, 0, 1e9, later)]
-    (_, _, events), _ = replayed(saved, entries, tickets)
-    assert events.choices == [packer(2)(11, 7, 0.25, 0), later]
+    saved = {"tickets": {"next": 10}, "choices": b"", "reports": b""}
+    tick = journal.Entry(journal.TICK, 2, 1, 0, 1e9, rest=struct.pack(">2q2d", 12, 7, 0.5, 1e9))
+    entries = [journal.Entry(16, 11, 7, 0.25, -1, delay=3), tick]
+    (_, _, events), _ = replayed(saved, entries, Tickets(TicketLimits(), None), 0)
+    assert [choice[:4] for choice in events.choices.tolist()] == [
+        (11, 7, 0.25, 0),
+        (12, 7, 0.5, 1e9),
+    ]

@@ -34,3 +34,16 @@ for case, keys in CASES.items():
     expected |= {"kept": kept._asdict(), "age": again.status()["age"]}
     expected["arms"] = again.status()["arms"]
     (out / "expected.json").write_text(json.dumps(expected) + "\n")
+
+# A lone site with contexts. Three reports wait in its save, and two are in its journal.
+out, own = Path(__file__).with_name("contexts"), tempfile.mkdtemp()
+keys = {"arms": ARMS, "features": {"age": [0, 99]}}
+agent = Network(1).start(0, **keys, **files(own))
+choices = [agent.choose(context={"age": 10 * number}) for number in range(6)]
+for number, choice in enumerate(choices[:5]):
+    agent.report(choice.ticket, number / 10)
+    if number == 2:
+        agent._worker.save()
+shutil.copytree(own, out, ignore=shutil.ignore_patterns(".lock"))
+expected = {"keys": keys, "tickets": [choice.ticket for choice in choices]}
+(out / "expected.json").write_text(json.dumps(expected) + "\n")
