@@ -18,6 +18,7 @@ from fedftrl.reports.words import Name, Wording, worded
 from fedftrl.runs import contents
 from fedftrl.runs.files import checked_as, is_under, read_as, read_toml, value_at
 from fedftrl.runs.locking import in_use, mend, why_no_result
+from fedftrl.spec.given import with_given_files
 from fedftrl.sweeps.record import RECORD, Record, Summary, Window
 
 TEST = "environment.test"
@@ -253,7 +254,8 @@ def _comparable(cases: list[Case], notes: list[str]) -> list[Case]:
     by_tree = any(case.first.records == "tree" for case in cases)
     comparable = []
     for case in cases:
-        spec = stored.wherever_kept(stored.with_defaults(case.spec))
+        # Data that were given from Python are known by their hash, whichever folder has the copy.
+        spec = with_given_files(stored.with_defaults(case.spec), lambda _, name: f"/{name}")
         if by_tree and case.first.format == 1 and case.first.traffic.records:
             spec = spec | {"algorithm": spec.get("algorithm", {}) | {"records": "flood"}}
         if version := stored.versions(case.inputs, changed):

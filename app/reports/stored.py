@@ -18,7 +18,6 @@ from fedftrl.base.contents import unreadable
 from fedftrl.base.errors import InputError
 from fedftrl.base.plugins import names_a_plugin
 from fedftrl.spec.document import Document
-from fedftrl.spec.given import GIVEN_FILE
 from fedftrl.spec.sections import parse
 from fedftrl.sweeps.record import Summary
 
@@ -114,16 +113,6 @@ def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
         tables = {name: own for name, own in today.items() if isinstance(own, dict)}
         return spec | today | {name: own | spec.get(name, {}) for name, own in tables.items()}
     return spec
-
-
-def wherever_kept(spec: Any) -> Any:
-    """Data that were given from Python are known by their hash, whichever folder has the copy."""
-    if isinstance(spec, dict):
-        return {key: wherever_kept(value) for key, value in spec.items()}
-    if isinstance(spec, list):
-        return list(map(wherever_kept, spec))
-    given = isinstance(spec, str) and GIVEN_FILE.fullmatch(spec)
-    return f"/{given[1]}" if given else spec
 
 
 def files_named(spec: Any) -> list[str]:

@@ -8,6 +8,7 @@ import hashlib
 import io
 import re
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -54,6 +55,16 @@ def as_given(key: str, value: Any) -> GraphText | GivenFile | None:
     if not path.exists():  # a sweep that reads it would take a new time for a change
         write_whole(path, data)
     return GivenFile(path)
+
+
+def with_given_files(value: Any, path_of: Callable[[str, str], object]) -> Any:
+    """A spec in which each such file has the path that `path_of` gives for its path and name."""
+    if isinstance(value, dict):
+        return {key: with_given_files(inner, path_of) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [with_given_files(inner, path_of) for inner in value]
+    given = isinstance(value, str) and GIVEN_FILE.fullmatch(value)
+    return type(value)(path_of(value, given[1])) if given else value
 
 
 def _graph_text(key: str, value: Any) -> str:
