@@ -31,7 +31,7 @@ def laplace(secret: bytes, label: bytes, rate: float) -> int:
         bits = (limit - 1).bit_length()
         while True:
             draw = next(draws)
-            if limit == 1:
+            if limit == 1:  # it uses up a draw, but needs no hash
                 return 0
             stream = seeded.copy()
             stream.update(draw.to_bytes(8))

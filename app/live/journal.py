@@ -53,22 +53,21 @@ def as_entries(outcomes: Iterable[Sequence[float]]) -> bytes:
 
 
 class Events(NamedTuple):
-    """Of one tick. They are many, so they stay in the bytes that tickets and entries are made of.
-    An arm is a key with a group."""
+    """Of one tick. They are many, so they are read in place. An arm is a key with a group."""
 
     choices: NDArray[np.void]
-    """In the order of their serials."""
+    """The bodies of their tickets, each with its context, in the order of their serials."""
     reports: NDArray[np.void]
-    """Entries of the kind `CHANGE` or `OUTCOME`."""
+    """Their entries, as `packed` makes them."""
 
     @classmethod
     def of(cls, features: int, choices: bytes = b"", reports: bytes = b"") -> "Events":
-        choice = {"number": ">i8", "arm": ">i8", "probability": ">f8", "time": ">f8"}
-        report = dict(zip(Entry._fields, ("u1", "<i8", "<i8", "<f8", "<f8", "<f8"), strict=False))
+        body = [("number", ">q"), ("arm", ">q"), ("probability", ">d"), ("time", ">d")]
+        head = zip(Entry._fields[:-1], ("B", "<q", "<q", "<d", "<d", "<d"), strict=True)
         context = "context", "<f8", (features,)
         return cls(
-            np.frombuffer(choices, [*choice.items(), context]),
-            np.frombuffer(reports, [*report.items(), context, ("checksum", "V4")]),
+            np.frombuffer(choices, [*body, context]),
+            np.frombuffer(reports, [*head, context, ("checksum", "V4")]),
         )
 
 

@@ -1,4 +1,4 @@
-"""Where choices and reports are taken, from any thread, until the next tick.
+"""Takes reports from any thread, and hands them to the next tick with the choices of `Tickets`.
 
 A report is in the journal before it counts. Choices go there at the tick.
 """
@@ -55,7 +55,7 @@ class ReportQueue:
                 raise
             serial, arm, probability, chosen_at, context = ticket
             kind, taught, delay = CHANGE + number, change, now - chosen_at
-            era = "counted" if serial >= tickets.first else tickets.era(serial)
+            era = "counted" if serial >= tickets.first else tickets.past_era(serial)
             if era == "void" or len(context) != self._features:
                 arm, taught, context = 0, 0.0, [0.0] * self._features
             elif era == "uncounted" and not event:

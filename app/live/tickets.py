@@ -2,8 +2,8 @@
 A context travels in its ticket too, encrypted by AES-SIV under a key that the site's state holds.
 
 Serials count up from the nanosecond of the agent's start, so that not even a start from a restored
-backup repeats one. Only reports are remembered, one bit each, and every serial below `floor` has
-expired.
+backup repeats one. A choice is held here only until the next tick. A report is remembered by one
+bit, and every serial below `floor` has expired.
 """
 
 import hashlib
@@ -74,7 +74,7 @@ class Tickets:
         self._issuing = threading.Lock()
         """Never held for long, since every choice needs it."""
         self.next = self.first
-        """The next serial."""
+        """`first` is the first serial of this start."""
         self.choices = bytearray()
         """Those since the last tick, as `Events` holds them."""
         self.by_arm: dict[int, int] = defaultdict(int)
@@ -90,8 +90,8 @@ class Tickets:
         kept = [one for one in self._eras[-_MOST_ERAS:] if one[0] < first]
         self._eras = [*kept, [first, era]]
 
-    def era(self, serial: int) -> Era:
-        """Of a ticket from an earlier start."""
+    def past_era(self, serial: int) -> Era:
+        """For a serial below `first`."""
         place = bisect_right(self._eras, serial, key=lambda one: one[0])
         era: Era = self._eras[place - 1][1] if place else "counted"
         return era
@@ -196,7 +196,7 @@ class Tickets:
         self._pages = {}
 
     def state(self) -> dict[str, Any]:
-        """Its own, and the choices that no tick has taken."""
+        """Its parts of a save. Under "tickets" is what `saved` takes."""
         self._pack()
         with self._issuing:
             choices, next_ = bytes(self.choices), self.next

@@ -154,7 +154,8 @@ class Worker:
         self.policy.resume(saved.get("steady"), host.chances())
 
     def _compile(self) -> None:
-        """Kernels load on their first call, which would hold up every thread of the process."""
+        """Kernels load on their first call, which would hold up every thread of the process. So a
+        spare host first does all that the real one may do."""
         spare, count = Ticks(self.site, self.host.arms), len(self.site.arms)
         spare.chances()
         spare.chances(np.ones(count, dtype=bool))

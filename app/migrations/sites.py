@@ -11,7 +11,7 @@ import struct
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -120,13 +120,12 @@ def journal_reader(state: dict[str, Any], features: int) -> Reader:
 
 def _read_format_2(data: bytes, features: int) -> tuple[list[Entry], str | None]:
     """Its state does not give the size of a context, which may differ from today's `features`. The
-    place of the first report's checksum does."""
-    head = _HEAD_WITHOUT_DELAY.size
-    start = next((at for at in range(0, len(data), head + 4) if data[at] != TICK), 0)
-    for width in range(MAX_FEATURES + 1):
-        end = start + head + 8 * width
+    place of the checksum in the first sound report does."""
+    starts = islice((place for place, kind in enumerate(data) if kind == OUTCOME), 100)
+    for start, width in product(starts, range(MAX_FEATURES + 1)):
+        end = start + _HEAD_WITHOUT_DELAY.size + 8 * width
         if zlib.crc32(data[start:end]).to_bytes(4) == data[end : end + 4]:
-            features = width
+            return read(data, width, _HEAD_WITHOUT_DELAY)
     return read(data, features, _HEAD_WITHOUT_DELAY)
 
 

@@ -71,9 +71,14 @@ def test_reports_keep_their_contexts_from_the_save_and_from_the_journal(with_con
     assert agent.status()["troubles"] == []
 
 
-def test_its_features_may_change_in_the_same_start_if_it_relearns_from_its_log(with_contexts):
+@pytest.mark.parametrize("damaged", [False, True])
+def test_its_features_may_change_at_once_if_it_relearns_from_its_log(with_contexts, damaged):
     keys, tickets = with_contexts
+    if damaged:
+        journal = keys["state"] / "journal-2"
+        journal.write_bytes(b"\1\0\0" + journal.read_bytes()[3:])
+        del tickets[3]
     keys |= {"features": {"age": [0, 99], "visits": [0, 9]}, "warm_start": [keys["log"]]}
     agent = Network().start(0, **keys)
-    assert [reason(agent, ticket) for ticket in tickets[:5]] == ["repeated"] * 5
-    assert agent.status()["troubles"] == []
+    assert [reason(agent, ticket) for ticket in tickets[:-1]] == ["repeated"] * (5 - damaged)
+    assert len(agent.status()["troubles"]) == damaged

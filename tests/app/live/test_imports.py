@@ -29,6 +29,20 @@ with fedftrl.Agent({"name": "a", "arms": ["old", "new"]}) as agent:
     agent.report(agent.choose().ticket, loss=0.3)
     agent.status()
 """
+BUSY_SITE = """
+import gc, fedftrl
+from numba.core.dispatcher import Dispatcher
+def count_kernels():
+    print(sum(len(one.signatures) for one in gc.get_objects() if isinstance(one, Dispatcher)))
+site = {"name": "a", "arms": 2, "features": features, "privacy": {"epsilon": 1}}
+agent = fedftrl.Agent(site, clock=(clock := fedftrl.ManualClock()))
+count_kernels()
+for number in range(2000):
+    agent.report(agent.choose(context={"age": 30} if features else None).ticket, number % 2)
+    clock.advance(0.01)
+count_kernels()
+print(agent._worker.host.outcomes)
+"""
 
 
 def python(script, *arguments, without=()):
@@ -60,6 +74,16 @@ def test_an_agent_loads_no_simulation_and_no_heavy_library():
     # Numba itself loads scipy.linalg, where SciPy is installed.
     assert not loaded & {"scipy.optimize", "scipy.sparse", "scipy.special", "scipy.stats"}
     assert sum(name.startswith("fedftrl") for name in loaded) <= 135
+
+
+@pytest.mark.parametrize("features", [{}, {"age": [0, 99]}])
+def test_no_kernel_loads_once_a_site_has_started(features):
+    """Loading one would hold up every request."""
+    done = python(f"features = {features}" + BUSY_SITE)
+    assert done.returncode == 0, done.stderr
+    at_the_start, at_the_end, outcomes = map(int, done.stdout.split())
+    assert at_the_start == at_the_end > 0
+    assert outcomes > 1000
 
 
 def test_a_site_and_its_service_need_only_the_libraries_of_the_image():
