@@ -9,10 +9,10 @@ from fedftrl.base.arrays import Ints
 _PARTS_LISTED = 6
 
 
-def part_labels(size: int, pairs: Ints) -> Ints:
-    """(V,) the number of each agent's part."""
+def part_labels(size: int, pairs: Ints, directed: bool = False) -> Ints:
+    """(V,) the number of each agent's part. If `directed`, all in a part reach each other."""
     adjacency = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(size, size))
-    return connected_components(adjacency, directed=False)[1].astype(np.int64)
+    return connected_components(adjacency, directed, connection="strong")[1].astype(np.int64)
 
 
 def part_sizes(size: int, pairs: Ints) -> list[int]:
@@ -22,8 +22,7 @@ def part_sizes(size: int, pairs: Ints) -> list[int]:
 
 def unreached(size: int, arcs: Ints) -> tuple[int, int] | None:
     """An agent, and another to which no path of arcs leads from it."""
-    present = np.ones(len(arcs), dtype=bool)
-    onward = coo_array((present, (arcs[:, 0], arcs[:, 1])), shape=(size, size))
+    onward = coo_array((np.ones(len(arcs), dtype=bool), arcs.T), shape=(size, size))
     for adjacency in onward, onward.T:
         reached = breadth_first_order(adjacency.tocsr(), 0, return_predecessors=False)
         if len(reached) < size:

@@ -8,8 +8,6 @@ depends only on who is present and on what happened in earlier rounds.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from fedftrl.base.arrays import Bools, Ints
 from fedftrl.base.errors import InputError
@@ -41,9 +39,8 @@ class PartSizes:
             works = (links.weights > 0) & ~(fate.lost | fate.down[links.owners])
             if graph.arcs is None:  # such a link carries mass only while answers come
                 works &= works[graph.opposites]
-            arcs = np.ones(works.sum()), (links.owners[works], links.neighbours[works])
-            adjacency = coo_array(arcs, shape=(graph.size, graph.size))
-            labels = connected_components(adjacency, connection="strong")[1]
+            arcs = np.stack([links.owners[works], links.neighbours[works]], axis=1)
+            labels = part_labels(graph.size, arcs, directed=True)
             sizes.append(np.bincount(labels)[labels])
         return cls(np.append(1, rounds + _TOLD_AFTER), np.array(sizes))
 

@@ -178,15 +178,15 @@ class LinkFault(WindowedFault):
         check_agents("senders", self.senders, graph)
         check_agents("receivers", self.receivers, graph)
 
-    def selects(self, graph: Graph) -> bool:
-        return self.selects_between(graph, np.arange(graph.size))
-
     def why_idle(self, graph: Graph) -> str | None:
         return None if self.selects(graph) else "no link leads from its senders to its receivers"
 
-    def selects_between(self, graph: Graph, group_of: Ints) -> bool:
-        """Whether it selects a link whose ends are in different groups."""
-        each = np.arange(graph.size)
+    def group_of(self, graph: Graph) -> Ints:
+        """(V,) each agent's group. Links within a group are spared; by default each is alone."""
+        return np.arange(graph.size)
+
+    def selects(self, graph: Graph) -> bool:
+        each, group_of = np.arange(graph.size), self.group_of(graph)
         sends, hears = _among(each, self.senders), _among(each, self.receivers)
         if graph.pairs is None:
             return len(np.unique(group_of[sends | hears])) > 1

@@ -29,18 +29,15 @@ class Partition(LinkFault):
         if times > 1:
             raise InputError(f"groups: agent {agent} is in {times} groups; they must not overlap")
 
-    def selects(self, graph: Graph) -> bool:
-        return self.selects_between(graph, self._group_of(graph))
-
     def why_idle(self, graph: Graph) -> str | None:
         return None if self.selects(graph) else "it selects no link between two of its groups"
 
     def plan(self, context: FaultContext) -> During:
-        group_of = self._group_of(context.graph)
+        group_of = self.group_of(context.graph)
         crossing = group_of[context.links.owners] != group_of[context.links.neighbours]
         return During(self.window, partial(_cut, crossing & self.touched(context.links)))
 
-    def _group_of(self, graph: Graph) -> Ints:
+    def group_of(self, graph: Graph) -> Ints:
         group_of = np.full(graph.size, -1)
         for number, group in enumerate(self.groups):
             group_of[group] = number
