@@ -22,14 +22,9 @@ def own_regrets(plan: Plan, actions: Actions) -> Floats:
     if plan.requests.available < 1 or world.features or not isinstance(environment, HasOwnLosses):
         return np.full(world.agents, np.nan)
     paid, by_arm = np.zeros(world.agents), np.zeros((world.agents, world.arms))
-    for spell, means in environment.own_losses():
-        for span, counted in plan.counted.stretches:
-            first, stop = max(spell.start, span.start), min(spell.stop, span.stop)
-            if first < stop:
-                rounds = slice(first, stop)
-                then = means if len(means) == 1 else means[first - spell.start : stop - spell.start]
-                played = actions[demand.during(rounds)].ravel()
-                _charge(then, demand.counts[rounds], played, counted, paid, by_arm)
+    for rounds, counted, means in plan.counted.own_losses(environment):
+        played = actions[demand.during(rounds)].ravel()
+        _charge(means, demand.counts[rounds], played, counted, paid, by_arm)
     ever = np.any([counted for _, counted in plan.counted.stretches], axis=0) & (plan.weights > 0)
     return np.where(ever, (paid - by_arm.min(axis=1)) * plan.scale.span, np.nan)
 

@@ -33,6 +33,7 @@ from fedftrl.topology.faults.crash import Kill
 from fedftrl.topology.faults.drop import Delay
 from fedftrl.topology.faults.fault import Effect, Fault, FaultContext, WindowedFault
 from fedftrl.topology.faults.journal import Journal
+from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.faults.membership import Presence
 from fedftrl.topology.faults.schedule import Contacts, Members
 from fedftrl.topology.graph import Graph
@@ -115,6 +116,11 @@ class Plan:
     def replays(self) -> bool:
         """Whether a journal says which messages are late."""
         return any(isinstance(fault, Journal) for fault in self.faults)
+
+    @property
+    def liars(self) -> list[int]:
+        """The agents with a `lie` fault. They break the protocol, so they are never scored."""
+        return sorted({v for fault in self.faults if isinstance(fault, Lie) for v in fault.agents})
 
     @cached_property
     def rates(self) -> Floats | None:
@@ -211,7 +217,7 @@ class Plan:
 
     @cached_property
     def counted(self) -> Counted:
-        return Counted.of(self.faults, self.presence, self.world.agents, self.world.rounds)
+        return Counted.of(self.liars, self.presence, self.world.agents, self.world.rounds)
 
     @cached_property
     def presence(self) -> Presence | None:

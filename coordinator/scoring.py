@@ -4,16 +4,15 @@ The global loss of a round is the mean over those agents, each weighed as the ai
 compared with the best single arm of its own rounds.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedftrl.base.arrays import Bools, Floats
 from fedftrl.base.errors import InputError
-from fedftrl.environments.environment import LossModel
+from fedftrl.environments.environment import HasOwnLosses, LossModel
 from fedftrl.environments.streams import RoundByRound
-from fedftrl.topology.faults.fault import Fault
-from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.faults.membership import Presence
 
 
@@ -23,13 +22,9 @@ class Counted:
     """Rounds, from 0, and the (V,) agents that count in them."""
 
     @classmethod
-    def of(
-        cls, faults: list[Fault], presence: Presence | None, agents: int, rounds: int
-    ) -> "Counted":
+    def of(cls, liars: list[int], presence: Presence | None, agents: int, rounds: int) -> "Counted":
         honest = np.ones(agents, dtype=bool)
-        for fault in faults:
-            if isinstance(fault, Lie):
-                honest[fault.agents] = False
+        honest[liars] = False
         stretches = presence.stretches(rounds) if presence else [(slice(0, rounds), honest)]
         stretches = [(span, present & honest) for span, present in stretches]
         if not any(counted.any() for _, counted in stretches):
@@ -38,15 +33,20 @@ class Counted:
             )
         return cls(stretches)
 
-    @property
-    def everyone(self) -> bool:
-        return all(counted.all() for _, counted in self.stretches)
+    def own_losses(self, environment: HasOwnLosses) -> Iterator[tuple[slice, Bools, Floats]]:
+        """Some rounds, the agents that count in them, and their (rounds or 1, V, K) means."""
+        for spell, means in environment.own_losses():
+            for span, counted in self.stretches:
+                first, stop = max(spell.start, span.start), min(spell.stop, span.stop)
+                if first < stop:
+                    within = slice(first - spell.start, stop - spell.start)
+                    yield slice(first, stop), counted, means if len(means) == 1 else means[within]
 
     def global_losses(self, environment: LossModel, weights: Floats) -> Floats:
         """(T, K), and 0 in a round in which nobody counts."""
         if isinstance(environment, RoundByRound):
             return self._in_one_pass(environment, weights)
-        if self.everyone and not np.ptp(weights):
+        if all(counted.all() for _, counted in self.stretches) and not np.ptp(weights):
             return environment.global_losses()
         losses = np.zeros((self.stretches[-1][0].stop, len(environment.arm_names)))
         for span, counted in self.stretches:
@@ -58,11 +58,7 @@ class Counted:
 
     def _in_one_pass(self, environment: RoundByRound, weights: Floats) -> Floats:
         losses = np.zeros((environment.rounds, len(environment.arm_names)))
-        for spell, means in environment.own_losses():
-            for span, counted in self.stretches:
-                first, stop = max(spell.start, span.start), min(spell.stop, span.stop)
-                if first < stop and weights[counted].any():
-                    then = means[first - spell.start : stop - spell.start]
-                    shares = np.where(counted, weights, 0)
-                    losses[first:stop] = np.average(then, axis=1, weights=shares)
+        for rounds, counted, means in self.own_losses(environment):
+            if weights[counted].any():
+                losses[rounds] = np.average(means, axis=1, weights=np.where(counted, weights, 0))
         return losses

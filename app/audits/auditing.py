@@ -12,7 +12,7 @@ import numpy as np
 from fedftrl.agents.algorithms import ALGORITHMS
 from fedftrl.audits.estimators import SENDERS, estimate
 from fedftrl.audits.guessing import TOLERANCE
-from fedftrl.audits.recording import check_readable, liars, record
+from fedftrl.audits.recording import check_readable, record
 from fedftrl.audits.scoring import Scoreboard
 from fedftrl.audits.unmasking import wave_sums
 from fedftrl.base.errors import InputError, reworded
@@ -90,10 +90,10 @@ def _pool(plan: Plan, curious: Iterable[int | str]) -> list[int]:
             number = int(word) if re.fullmatch(r"-?\d{1,18}", word) else names.number_of(word)
         if not 0 <= number < size:
             raise InputError(f"--curious: there is no agent {number}; they are 0 to {size - 1}")
-        if number in liars(plan):
+        if number in plan.liars:
             raise InputError(f"--curious: agent {word} lies, and the curious follow the protocol")
         pool.add(number)
-    if not 0 < len(pool) < size - len(liars(plan)):
+    if not 0 < len(pool) < size - len(plan.liars):
         raise InputError("--curious: name at least one agent, and leave at least one to audit")
     return sorted(pool)
 
@@ -103,7 +103,7 @@ def _audit(
 ) -> dict[str, Any]:
     for note in setup.notes:
         watcher.note(note)
-    if liars(setup.plan):
+    if setup.plan.liars:
         watcher.note("agents that lie are neither curious nor scored")
     label, world, mixing = setup.labels["algorithm"], setup.plan.world, setup.plan.mixing
     algorithms, left_out = {label: _measure(setup, pool, watcher)}, {}
@@ -151,17 +151,16 @@ def _with_algorithm(document: Document, name: str) -> Setup:
 def _measure(setup: Setup, pool: list[int] | None, watcher: Watcher) -> dict[str, Any]:
     label, plan = setup.labels["algorithm"], setup.plan
     check_readable(plan)
-    spared = liars(plan)
     views, truth = record(plan, lambda t: watcher.stage(f"{label}: recording round {t:,}"), pool)
-    if pool is None and len(views) < plan.world.agents - len(spared):
+    if pool is None and len(views) < plan.world.agents - len(plan.liars):
         watcher.note(
             f"{label}: only the {len(views):,} agents with most neighbours are curious; "
             "more would not fit in memory"
         )
-    board = Scoreboard(truth, spared)
+    board = Scoreboard(truth, plan.liars)
     if pool is not None:
         together = replace(views[0], allies=tuple(views[1:]))
-        board = Scoreboard(truth, spared + pool, together.earshot)
+        board = Scoreboard(truth, plan.liars + pool, together.earshot)
         if len(pool) > 1:
             views.append(together)  # the single views stay, since a pool can use those too
     for view in views:

@@ -22,7 +22,6 @@ from fedftrl.simulation.gossip.exchange import MessageExchange
 from fedftrl.simulation.rounds import Rounds
 from fedftrl.simulation.transport.transport import InProcess
 from fedftrl.topology.crowds import key_pairs
-from fedftrl.topology.faults.lie import Lie
 
 MEMORY_BYTES = 500_000_000
 """The most memory that all the views together may take."""
@@ -146,7 +145,7 @@ def _layout(plan: Plan, links: Links) -> Layout | None:
 def _curious(plan: Plan, named: list[int] | None) -> Ints:
     """The agents named, or else as many honest ones as fit in memory, by highest degree."""
     world, degrees, mixing = plan.world, plan.wired.graph.degrees, plan.mixing
-    honest = np.setdiff1d(plan.everyone, liars(plan)) if named is None else np.array(named)
+    honest = np.setdiff1d(plan.everyone, plan.liars) if named is None else np.array(named)
     order = honest[np.argsort(-degrees[honest], kind="stable")]
     mass = 1 if mixing.conserves else 0
     width = sum(channel.value.shape[1] + mass for channel in plan.declared.channels)
@@ -187,10 +186,5 @@ def check_readable(plan: Plan) -> None:
     ]:
         if there:
             raise InputError(f"{key}: the audit cannot read {what}, so its shares would be too low")
-    if plan.world.agents - len(liars(plan)) < 2:
+    if plan.world.agents - len(plan.liars) < 2:
         raise InputError("faults: an audit needs at least 2 agents that do not lie")
-
-
-def liars(plan: Plan) -> list[int]:
-    """The agents with a `lie` fault. They break the protocol, so are neither curious nor scored."""
-    return sorted({v for fault in plan.faults if isinstance(fault, Lie) for v in fault.agents})
