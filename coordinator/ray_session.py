@@ -64,7 +64,7 @@ def ray_session(
     stack = ExitStack()
     try:
         stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-        stack.enter_context(_without_chatter())
+        stack.enter_context(patch.object(worker, "print_to_stdstream", _print_without_chatter))
         with _keeping_sigterm():
             if private:
                 _start(stack, prepare)
@@ -192,19 +192,13 @@ def _interrupts_put_off() -> Iterator[None]:
         signal.raise_signal(came[0])
 
 
-@contextmanager
-def _without_chatter() -> Iterator[None]:
+def _print_without_chatter(batch: dict[str, Any], *_: Any, **__: Any) -> None:
     """Ray prints a paragraph when there are more actors than cores, and when one dies. Both are
     expected here. What the actors themselves print still shows, on standard error."""
-
-    def show(batch: dict[str, Any], *_: Any, **__: Any) -> None:
-        if str(batch.get("pid")).isdigit():
-            for line in batch["lines"]:
-                if not line.startswith(":"):  # Ray's own markers
-                    print(f"(actor {batch['pid']}) {line}", file=sys.stderr)
-
-    with patch.object(worker, "print_to_stdstream", show):
-        yield
+    if str(batch.get("pid")).isdigit():
+        for line in batch["lines"]:
+            if not line.startswith(":"):  # Ray's own markers
+                print(f"(actor {batch['pid']}) {line}", file=sys.stderr)
 
 
 @contextmanager

@@ -40,8 +40,8 @@ class Regret:
     mean_loss: float
     """The expected loss of a request, from 0 to 1."""
 
-    def share_on_best(self, rounds: slice = slice(None)) -> float:
-        return float(self.on_best_of_run[rounds].sum() / max(1, self.requests[rounds].sum()))
+    def share_on_best(self) -> float:
+        return float(self.on_best_of_run.sum() / max(1, self.requests.sum()))
 
 
 def count_regret(

@@ -49,7 +49,7 @@ class _Fit:
             if self._settled(EXACT):
                 return
         self.arms: Ints = np.abs(self.added * unit).argmax(axis=1)
-        self.added = self._change - np.tensordot(self._gossip(equation.gaps), equation.gaps, 1)
+        self.added = equation.added(self._gossip(equation.gaps))
         if self._settled(100 * EXACT):
             return
         hints = with_history(equation.gaps)

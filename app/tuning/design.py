@@ -91,8 +91,7 @@ def design_search(tune: Tune, spec: Spec, setup: Setup) -> Search | None:
     whole = [key for key in ranges if _is_whole(hints[key])]
     for key, space in ranges.items():
         _check(document, key, space, key in whole)
-    typed = {name: table for name, table in document.values.items() if name != "sweep"}
-    typed.pop("tune", None)
+    typed = {key: value for key, value in document.values.items() if key not in ("sweep", "tune")}
     search = Search(
         spec=setup.filled,
         typed=anchored("", typed, Path.cwd()),

@@ -45,8 +45,10 @@ def _untried(search: Search, asked: dict[str, Any], tried: list[dict[str, Any]])
 
 
 def _nearest_first(search: Search, key: str, value: Any, reach: int) -> list[Any]:
-    if not (choices := search.choices(key)):
-        return [_rounded(value, search.ranges[key]), value]
+    space, choices = search.ranges[key], search.choices(key)
+    if isinstance(space, Range) and not choices:
+        short = float(f"{value:.{_DIGITS}g}")
+        return [short if space.low < short < space.high else value, value]
     own = choices.index(value)
     near = range(max(0, own - reach), min(len(choices), own + reach + 1))
     return [choices[place] for place in sorted(near, key=lambda place: abs(place - own))]
@@ -59,10 +61,3 @@ def _distribution(space: Space, whole: bool) -> distributions.BaseDistribution:
     if whole:
         return distributions.IntDistribution(int(space.low), int(space.high), log=log)
     return distributions.FloatDistribution(space.low, space.high, log=log)
-
-
-def _rounded(value: Any, space: Space) -> Any:
-    if isinstance(space, Range) and isinstance(value, float):
-        short = float(f"{value:.{_DIGITS}g}")
-        return short if space.low < short < space.high else value
-    return value
