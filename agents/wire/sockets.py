@@ -70,12 +70,10 @@ class Sockets:
         self._kept: deque[list[bytes]] = deque(maxlen=binding.in_flight)
         self._sending = threading.Lock()
         """Guards the PUSH sockets, the kept frames and `wire_bytes`."""
-        self._key_checker = None
         self._pull = self._context.socket(zmq.PULL)
         self._pull.rcvtimeo = SLICE_MS
         self._polled = [(self._pull, int(zmq.POLLIN))]  # `Socket.poll` builds a poller each time
-        if self._keys:
-            self._key_checker = KeyChecker(self._pull, self._keys[1])
+        self._key_checker = KeyChecker(self._pull, self._keys[1]) if self._keys else None
         self.wire_bytes = 0
         """All that was handed to TCP: frames, ZeroMQ's framing, encryption and handshakes."""
 

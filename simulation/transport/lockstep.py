@@ -13,12 +13,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedftrl.agents.privacy.masks import Handshake
 from fedftrl.agents.wire.frames import Framing, Malformed, ticks
 from fedftrl.agents.wire.parts import Batch, Routes
 from fedftrl.agents.wire.sockets import Address, Sockets
 from fedftrl.base.arrays import Ints
 from fedftrl.base.links import Links
-from fedftrl.simulation.transport.transport import Greeter, InProcess, Overdue
+from fedftrl.simulation.transport.transport import InProcess, Overdue
 from fedftrl.topology.faults.fault import Fate
 
 _HELLO = 0
@@ -52,21 +53,17 @@ class SocketTransport:
         self._rounds = rounds
         self._sockets = sockets
         self._halt = halt
-        self._within = InProcess(links)
-        self._peers: list[Peer] = []
-        self._frames: list[deque[memoryview]] = []
-        """Each peer's, oldest first."""
         self._round = _HELLO
-        self.routes = self._within.routes
         self.rejected = 0
 
     def connect(
-        self, wiring: Wiring, patience_s: float, greeter: Greeter | None = None
+        self, wiring: Wiring, patience_s: float, greeter: Handshake | None = None
     ) -> list[int]:
         """Greet every peer. Returns one agent of each peer that was not heard from in time."""
         self._peers = peers = wiring.peers
         self._newest = [_HELLO - 1] * len(peers)
-        self._frames = [deque() for _ in peers]
+        self._frames: list[deque[memoryview]] = [deque() for _ in peers]
+        """Each peer's, oldest first."""
         self._hellos: dict[int, memoryview] = {}
         self._wiring = wiring
         towards = self.relink(self._links)

@@ -17,13 +17,6 @@ class Overdue(NamedTuple):
     batch: Batch
 
 
-class Greeter(Protocol):
-    """Has one message for each link to trade before the rounds, as the links open."""
-
-    def greet(self, routes: Routes) -> list[memoryview]: ...
-    def agree(self, greetings: list[Batch]) -> None: ...
-
-
 class Transport(Protocol):
     routes: Routes
 
