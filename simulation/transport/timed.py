@@ -52,20 +52,14 @@ class TimedTransport(SocketTransport):
         self._send(t, outgoing)
         expected = {(t, peer): fate for peer in range(len(self._peers))}
         self._wait_for(expected, time.monotonic() + self._deadline_s)
-        incoming = [batch for _, _, batch in self._take_visible(expected)]
+        incoming = [batch for _, _, batch in self._take_visible(expected, t)]
         self._missed |= expected
         return incoming
 
     def overdue(self, wait: bool) -> list[Overdue]:
         if wait:
             self._wait_for(self._missed, math.inf)
-            return self._take_visible(self._missed)
-        earlier = {key: fate for key, fate in self._missed.items() if key[0] < self._round}
-        for key in earlier:
-            del self._missed[key]
-        come = self._take_visible(earlier)
-        self._missed |= earlier
-        return come
+        return self._take_visible(self._missed, self._round if wait else self._round - 1)
 
     def _wait_for(self, expected: dict[tuple[int, int], Fate], deadline: float) -> None:
         while True:
@@ -77,11 +71,11 @@ class TimedTransport(SocketTransport):
         while visible == math.inf and self._receive(0):  # what came while we had no CPU
             pass
 
-    def _take_visible(self, expected: dict[tuple[int, int], Fate]) -> list[Overdue]:
-        """Remove what has become visible from `expected`, and return it."""
+    def _take_visible(self, expected: dict[tuple[int, int], Fate], last: int) -> list[Overdue]:
+        """Remove what has become visible from `expected`, up to round `last`, and return it."""
         now, taken = time.monotonic(), []
         for (t, peer), fate in list(expected.items()):
-            if self._visible_at((t, peer)) <= now:
+            if t <= last and self._visible_at((t, peer)) <= now:
                 del expected[t, peer]
                 taken.append(Overdue(t, fate, self._arrived.pop((t, peer))[1]))
         return taken
