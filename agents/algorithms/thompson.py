@@ -52,6 +52,7 @@ class Thompson(Algorithm):
         arms = block.world.arms
         self.x, self.eased, self.last_eased = (block.state(arms) for _ in range(3))
         self.own, self.alarms, self.totals = Estimates.on(block), Alarms.on(block), Totals.on(block)
+        block.name(**self.own._asdict(), **self.alarms._asdict(), **self.totals._asdict())
         self.losses, self.says, self.variances = (block.average(arms) for _ in range(3))
         self.spread, self.level = block.average(2), block.average(2)
         for channel in block.channels:

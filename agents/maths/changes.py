@@ -43,9 +43,7 @@ class Alarms(NamedTuple):
     def on(cls, block: Block) -> "Alarms":
         state, arms = block.state, block.world.arms
         windows = state(len(_WINDOWS), 2, fades=True)
-        own = cls(windows, state(), state(arms), state(arms), state(arms))
-        block.name(**own._asdict())
-        return own
+        return cls(windows, state(), state(arms), state(arms), state(arms))
 
 
 @kernel

@@ -53,13 +53,11 @@ class Estimates(NamedTuple):
     @classmethod
     def on(cls, block: Block) -> "Estimates":
         state, arms = block.state, block.world.arms
-        own = cls(
+        return cls(
             state(arms), state(arms), state(SPANS), state(SPANS, arms),
             state(SPANS, SPANS, start=0.25 / _FIRST_HOLD), state(SPANS, arms), state(arms),
             state(), state(),
         )  # fmt: skip
-        block.name(**own._asdict())
-        return own
 
 
 @kernel

@@ -43,9 +43,7 @@ class Totals(NamedTuple):
     def on(cls, block: Block) -> "Totals":
         arms = block.world.arms
         shapes = (arms,), (arms,), (), (), (2,), (3, arms), (2, 2)
-        own = cls(*(block.state(*shape, fades=True) for shape in shapes))
-        block.name(**own._asdict())
-        return own
+        return cls(*(block.state(*shape, fades=True) for shape in shapes))
 
 
 class View(NamedTuple):
