@@ -40,7 +40,7 @@ class Handshake:
         self.keys = np.zeros((len(self.keyed), KEY_BYTES), dtype=np.uint8)
         self.rows = links.rows[self.keyed]
         self._signs = np.sign(links.neighbours - links.owners)[self.keyed]
-        self._masks = {
+        self.masks = {
             channel: Masks(self, number, channel.value.shape, exact_replay)
             for number, channel in enumerate(channels)
         }
@@ -48,9 +48,6 @@ class Handshake:
         self._part = Part(said, np.where(masked.any(axis=0), links.rows, NOTHING))
         self.codec = Codec(links.owners, links.neighbours, [self._part], None, None)
         self.due = True
-
-    def masks_of(self, channel: Channel) -> "Masks":
-        return self._masks[channel]
 
     def signs(self, key: int, waves: Ints) -> Ints:
         """±1, or 0 in the waves of a tree that leaves out either end of the key's link."""
@@ -64,7 +61,7 @@ class Handshake:
         self._secrets = [X25519PrivateKey.generate() for _ in part.said]
         for said, secret in zip(part.said, self._secrets, strict=True):
             said[:KEY_BYTES] = np.frombuffer(secret.public_key().public_bytes_raw(), np.uint8)
-        for number, masks in enumerate(self._masks.values()):
+        for number, masks in enumerate(self.masks.values()):
             part.said[:, KEY_BYTES:].view("<u4")[:, number] = masks.last
         part.sent_in.fill(0)
         return self.codec.encode(1, np.ones(len(self._links), dtype=bool), routes)
@@ -78,7 +75,7 @@ class Handshake:
                 f"agent {links.owners[link]} got no public key from agent {links.neighbours[link]}"
             )
         heard = part.heard[self.keyed]
-        for number, masks in enumerate(self._masks.values()):
+        for number, masks in enumerate(self.masks.values()):
             masks.retire_keys(heard[:, KEY_BYTES:].view("<u4")[:, number].astype(np.int64))
         for key, row, theirs in zip(self.keys, self.rows, heard[:, :KEY_BYTES], strict=True):
             both = sorted([part.said[row, :KEY_BYTES].tobytes(), theirs.tobytes()])
@@ -88,7 +85,7 @@ class Handshake:
         self._secrets, self.due = [], False
 
     def memory(self) -> Memory:
-        masks = {str(number): own.memory() for number, own in enumerate(self._masks.values())}
+        masks = {str(number): own.memory() for number, own in enumerate(self.masks.values())}
         return {"keys": self.keys, "masks": masks, "traffic": self.codec.memory()}
 
 

@@ -45,22 +45,21 @@ class MessageExchange:
             links, block.world, mixing, self._receipts, self._usable, self.handshake
         )
         self.carriers = carriers_of(block, context)
-        self._channel_names = [block.name_of(channel) for channel in block.channels]
         self._block = block
         self.records = self.carriers[-1] if len(self.carriers) > len(block.channels) else None
         self._inboxes = [c for c in self.carriers if isinstance(c, InboxRelay)]
         parts = [carrier.part for carrier in self.carriers]
+        flood = next((part for part in parts if isinstance(part, RecordsPart)), None)
         self._codec = Codec(
             links.owners,
             links.neighbours,
             [part for part in parts if isinstance(part, Part)],
-            next((part for part in parts if isinstance(part, RecordsPart)), None),
+            flood,
             self._receipts if mixing.acknowledges else None,
         )
         # An origin makes one record a round. On a lossy network all of them may be unacknowledged.
         rounds = block.world.rounds if mixing.network == "lossy" else mixing.period
-        floods = any(isinstance(part, RecordsPart) for part in parts)
-        records = block.world.agents * rounds * RECORD.itemsize if floods else 0
+        records = block.world.agents * rounds * RECORD.itemsize if flood else 0
         self.longest_entries = self._codec.room + len(links) * (records + _GREETING)
         """The most bytes that the block's neighbours can send it in one round, or as greetings."""
         self._schedule = Schedule(mixing.period, block) if mixing.period > 1 else None
@@ -173,7 +172,7 @@ class MessageExchange:
         return {} if self._block.flood is None else {"made": self._block.flood.averaged}
 
     def memory(self) -> Memory:
-        named = zip(self._channel_names, self.carriers, strict=False)
+        named = zip(map(self._block.name_of, self._block.channels), self.carriers, strict=False)
         return {
             "channels": {name: carrier.memory() for name, carrier in named},
             "records": self._records_memory(),

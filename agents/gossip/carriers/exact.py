@@ -55,7 +55,7 @@ class Waves:
         self._channel, self._links, self._width = channel, links, width
         self._agents, self._every = context.world.agents, context.mixing.every
         self.resolution = FixedPoint.of(context.world).resolution
-        self.masks = None if context.handshake is None else context.handshake.masks_of(channel)
+        self.masks = None if context.handshake is None else context.handshake.masks[channel]
         self._reliable = context.mixing.network == "reliable"
         self._acknowledged = context.receipts.acknowledged
         self._firsts = [tree.first for tree in trees]

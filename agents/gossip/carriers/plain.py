@@ -16,7 +16,7 @@ from fedftrl.base.packing import Memory
 
 class PlainCarrier:
     def __init__(self, channel: Channel, context: CarrierContext, timely: bool = False) -> None:
-        links = context.links
+        links = self._links = context.links
         part = self.part = Part(channel.value, links.rows.copy(), channel.open, timely=timely)
         each = np.arange(len(links))
         self._arrays = channel.value, channel.pending, part.heard, part.fresh, each, links.starts
@@ -33,7 +33,7 @@ class PlainAverage(PlainCarrier):
 
     def __init__(self, channel: Channel, context: CarrierContext) -> None:
         super().__init__(channel, context, timely=True)
-        self._weights = context.links.weights
+        self._weights = np.full(len(self._links), 0.5) if channel.paired else self._links.weights
 
     def shift(self, amounts: Floats) -> None:
         self.part.said += amounts
@@ -43,11 +43,6 @@ class PlainAverage(PlainCarrier):
 
 
 class PlainPair(PlainAverage):
-    def __init__(self, channel: Channel, context: CarrierContext) -> None:
-        super().__init__(channel, context)
-        self._weights = np.full(len(context.links), 0.5)
-        self._links = context.links
-
     def compose(self, t: int, speaking: Bools) -> None:
         self.part.sources.fill(NOTHING)
         for link in self._links.by_turn.get(t, []):

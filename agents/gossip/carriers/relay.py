@@ -28,10 +28,8 @@ class Relay:
     def finish(self, t: int, up: Bools) -> None:
         channel, fresh = self._channel, self.part.fresh
         cells = self._rows[fresh], self._places[fresh]
-        channel.heard[cells], channel.sent_in[cells] = (
-            self.part.heard[fresh],
-            self.part.sent_in[fresh],
-        )
+        channel.heard[cells] = self.part.heard[fresh]
+        channel.sent_in[cells] = self.part.sent_in[fresh]
         channel.open &= ~self._spoke
 
     def memory(self) -> Memory:
