@@ -65,9 +65,6 @@ class Waiting:
         fixed = np.full(self._rows, shortest if wait is None else wait, dtype=np.float64)
         self.waits = self.delays.waits if self.delays else fixed
 
-    def __len__(self) -> int:
-        return len(self._numbers.array)
-
     @property
     def numbers(self) -> Ints:
         return self._numbers.array
@@ -85,7 +82,7 @@ class Waiting:
     def _due(
         self, now: float, choices: Numbered, reports: Numbered, down: Bools | None
     ) -> tuple[Floats, Floats]:
-        if not len(self) + len(choices.numbers) + len(reports.numbers):
+        if not len(self.numbers) + len(choices.numbers) + len(reports.numbers):
             return choices.table, reports.table
         numbers = np.concatenate([self._numbers.array, choices.numbers])
         table = np.concatenate([self._table.array, choices.table])

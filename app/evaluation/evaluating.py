@@ -10,8 +10,9 @@ import polars as pl
 from scipy.optimize import brentq
 
 from fedftrl.base.arrays import Bools, Floats
+from fedftrl.base.limits import Silence
 from fedftrl.evaluation.logs import PathLike
-from fedftrl.evaluation.outcomes import Outcomes, Silence, read_outcomes
+from fedftrl.evaluation.outcomes import Outcomes, read_outcomes
 from fedftrl.evaluation.record import Record
 from fedftrl.evaluation.replay import Replay
 from fedftrl.spec.document import SpecLike

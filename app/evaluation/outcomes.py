@@ -12,11 +12,10 @@ import polars as pl
 from fedftrl.base.arrays import Floats
 from fedftrl.base.errors import InputError, reworded, shown, some
 from fedftrl.base.features import Features
+from fedftrl.base.limits import Silence
 from fedftrl.base.names import name_key
 from fedftrl.evaluation.logs import PathLike, is_decision_log, read_decisions
 from fedftrl.evaluation.plain import read_plain
-
-Silence = Literal["failure", "success", "unknown"]
 
 _COLUMNS = "name", "probability", "value", "reported", "user", "available", "context"
 

@@ -192,7 +192,7 @@ def refuse_what_is_not_live(spec: Learner, declared: Block, directed: bool = Fal
         can.LIVE: can.LIVE,
         f'"{spec.algorithm.mixing}" mixing': "algorithm.mixing",
         can.MASKS: spec.privacy.masked_by,
-        can.LOCAL_NOISE: "privacy.noise" if spec.privacy.is_local else None,
+        can.LOCAL_NOISE: "privacy.noise" if spec.privacy.added == "local" else None,
         can.DIRECTED: "topology.directed" if directed else None,
     }
     can.refuse_clashes(has | can.of_algorithm(declared, spec.recipe.kind))

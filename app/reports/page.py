@@ -45,10 +45,8 @@ def write_report(
     )
     files = {contents.PAGE: page.replace(MATH, "$").encode(errors="replace")}
     for picture in (picture for section in sections for picture in section.pictures):
-        files |= {
-            f"figures/{picture.name}.png": picture.png,
-            f"figures/{picture.name}.pdf": picture.pdf,
-        }
+        files[f"figures/{picture.name}.png"] = picture.png
+        files[f"figures/{picture.name}.pdf"] = picture.pdf
     files |= {f"tables/{table.name}.tex": latex.fragment(table).encode() for table in tables}
     files["tables/all.tex"] = latex.document(tables).encode()
     files |= {f"tables/{table.name}.csv": csv_bytes(table.frame()) for table in tables}

@@ -16,7 +16,7 @@ from fedftrl.coordinator.barriers import Outcome, RecoveryLog
 from fedftrl.coordinator.checkpoints import Checkpoint, CheckpointStore
 from fedftrl.coordinator.engine import BlockLocation
 from fedftrl.runs import contents
-from fedftrl.runs.files import outputs, read_json, write_json, write_run, write_tables, write_toml
+from fedftrl.runs.files import outputs, read_as, write_json, write_run, write_tables, write_toml
 from fedftrl.runs.overwriting import claim
 from fedftrl.runs.results import FORMAT, Result
 from fedftrl.runs.summary import assemble
@@ -87,14 +87,8 @@ class RunFolder:
             contents.remove(self.path, contents.owned(self.path))
 
     def reopen(self) -> Unfinished:
-        path = self.path / "run.json"
-        stored = read_json(path)
-        try:
-            self._state = Unfinished(**stored)
-            inputs = dict(self._state.inputs)
-        except (TypeError, ValueError):
-            raise InputError(f"{path}: damaged: its fields are not those of a run") from None
-        refuse_changed(inputs, f"the run in {self.path}")
+        self._state = read_as(Unfinished, self.path / "run.json")
+        refuse_changed(self.inputs, f"the run in {self.path}")
         return self._state
 
     def go_on(self, setup: Setup) -> None:

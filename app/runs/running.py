@@ -29,14 +29,7 @@ from fedftrl.spec.document import Document, SpecLike
 from fedftrl.spec.resolve import Setup, resolve
 from fedftrl.spec.sections import parse
 
-FREE_ON_RESUME = (
-    "address",
-    "ports",
-    "encrypt",
-    "max_recoveries",
-    "timeout_s",
-    "checkpoint_every_s",
-)
+FREE_ON_RESUME = "address", "ports", "encrypt", "max_recoveries", "timeout_s", "checkpoint_every_s"
 
 
 class Logged(Watcher):

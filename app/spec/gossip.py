@@ -18,7 +18,6 @@ from fedftrl.spec.budget import cuts, on_the_budget
 from fedftrl.spec.learner import AnyAlgorithm, Privacy
 from fedftrl.spec.privacy import CURES_FOR_EXPOSURE, on_the_exposed, settle_privacy
 from fedftrl.topology.crowds import key_pairs
-from fedftrl.topology.faults.lie import Lie
 from fedftrl.topology.links import split_links
 from fedftrl.topology.survivors import surviving_trees
 
@@ -39,10 +38,9 @@ def settle_gossip(
     unfit_for_plain = lossy or one_way or (changing and not world.symmetric)
     # Gossip every few rounds leaves agents far apart, while one exact sum brings them together.
     rare = plan.recipe.kind.talks_every > 1 and messages.every > 1
-    liars = any(isinstance(fault, Lie) for fault in plan.faults)
     whole = messages.bits == 64 and messages.top is None
     averages = all(type(channel) is Average for channel in plan.declared.channels)
-    in_waves = rare and whole and averages and not (unfit_for_plain or changing or liars)
+    in_waves = rare and whole and averages and not (unfit_for_plain or changing or plan.liars)
     auto = usual_scheme(plan.declared, in_waves or bool(privacy.masked_by), unfit_for_plain)
     mixing = Mixing(
         auto if algorithm.mixing == "auto" else algorithm.mixing,
@@ -103,13 +101,13 @@ def _combined(plan: Plan, algorithm: AnyAlgorithm, privacy: Privacy) -> dict[str
         (can.CODE, code_key, mixing.coded and talks),
         (can.TOP, "messages.top", talks and mixing.step is None and cuts(mixing, declared)),
         (can.MASKS, privacy.masked_by, True),
-        (can.SHARED_NOISE, "privacy.noise", privacy.shares),
-        (can.LOCAL_NOISE, "privacy.noise", privacy.is_local),
-        (can.BATCH_NOISE, "privacy.noise", privacy.in_batches),
+        (can.SHARED_NOISE, "privacy.noise", privacy.added == "shared"),
+        (can.LOCAL_NOISE, "privacy.noise", privacy.added == "local"),
+        (can.BATCH_NOISE, "privacy.noise", privacy.added == "batch"),
         (can.DIRECTED, "topology.directed", mixing.one_way),
         (can.CHANGING, "topology", graph.contacts is not None),
         (can.MEMBERSHIP, "faults", plan.presence),
-        (can.LIARS, "faults", any(isinstance(fault, Lie) for fault in plan.faults)),
+        (can.LIARS, "faults", plan.liars),
         (can.LOSSY, "faults", mixing.network == "lossy"),
         (can.LOPSIDED, "topology.weights", not plan.world.symmetric and not mixing.one_way),
         (can.TRAFFIC, f"{section}.{changed}", changed),

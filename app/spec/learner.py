@@ -65,16 +65,9 @@ class Privacy:
         return Noise(self.noise, self.epsilon, size)
 
     @property
-    def is_local(self) -> bool:
-        return bool(self.epsilon) and self.noise == "local"
-
-    @property
-    def in_batches(self) -> bool:
-        return bool(self.epsilon) and self.noise == "batch"
-
-    @property
-    def shares(self) -> bool:
-        return bool(self.epsilon) and self.noise == "shared"
+    def added(self) -> str | None:
+        """The kind of noise, if there is any."""
+        return self.noise if self.epsilon else None
 
     @property
     def may_expose(self) -> bool:
@@ -83,7 +76,7 @@ class Privacy:
     @property
     def masked_by(self) -> str | None:
         """The key that asks for masks, if one does."""
-        if self.shares:
+        if self.added == "shared":
             return "privacy.noise"
         return "privacy.masks" if self.masks else None
 

@@ -18,7 +18,7 @@ def settle_privacy(plan: Plan, privacy: Privacy) -> Plan:
     """The plan with its masks and its noise."""
     epsilon, engine = privacy.epsilon or None, plan.engine
     exact_replay = engine.deadline_ms is None
-    masks, shared = privacy.masked_by is not None, epsilon if privacy.shares else None
+    masks, shared = privacy.masked_by is not None, epsilon if privacy.added == "shared" else None
     mixing = replace(plan.mixing, masks=masks, shared_epsilon=shared, exact_replay=exact_replay)
     plan = replace(plan, mixing=mixing)
     if replays_spend_again(plan) and not privacy.allow_replay:

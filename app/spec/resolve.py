@@ -55,7 +55,8 @@ def resolve(spec: Spec) -> Setup:
         sizes = spec.source.sizes()
         network, world = resolve_network(spec, sizes)
         order = _order(spec, network.graph, sizes)
-        names = _names(network.graph, sizes, order)
+        named = sizes.agent_names
+        names = tuple(named[place] for place in order) if named else network.graph.names
         spec = spec.numbered(AgentNames(network.graph.names, names).number_of)
         faults = _faults(spec, network.graph, world.rounds)
         _check_engine(spec, network.graph)
@@ -208,10 +209,6 @@ def _order(spec: Spec, graph: Graph, sizes: DataSizes) -> Ints:
                 f"{sizes.origin}, whose {shown(spare)} is no node; spell them alike"
             )
     return np.arange(graph.size)
-
-
-def _names(graph: Graph, sizes: DataSizes, order: Ints) -> tuple[str, ...] | None:
-    return tuple(sizes.agent_names[place] for place in order) if sizes.agent_names else graph.names
 
 
 def _faults(spec: Spec, graph: Graph, rounds: int) -> list[Fault]:
