@@ -90,9 +90,11 @@ class Waiting:
         due = _are_due(table, now - self.waits, MOST * self._rows, self._private)
         if down is not None:
             due &= ~down[table[:, ROW].astype(np.int64)]
-        # `compress` picks rows several times as fast as a mask does.
-        self._numbers.array, self._table.array = numbers[~due], table.compress(~due, axis=0)
-        outcomes, late = table.compress(due, axis=0), reports.table[~found]
+        self._numbers.array, late = numbers[~due], reports.table[~found]
+        if due[: (count := np.count_nonzero(due))].all():  # as at a live site: nothing is copied
+            outcomes, self._table.array = table[:count], table[count:]
+        else:  # `compress` picks rows several times as fast as a mask does
+            outcomes, self._table.array = table.compress(due, axis=0), table.compress(~due, axis=0)
         if self._silence is None:
             return np.concatenate([outcomes[outcomes[:, REPORTED] > 0], late]), late[:0]
         outcomes[:, LOSS] = (outcomes[:, LOSS] + self._silence).clip(0, 1)

@@ -100,16 +100,19 @@ def spell(step: Step, seconds: float) -> float:
 
 
 def in_process(agent: fedftrl.Agent) -> None:
+    def timed(steps: dict[str, Step], turns: int) -> dict[str, float]:
+        return medians({name: partial(microseconds, step) for name, step in steps.items()}, turns)
+
+    # Over fewer turns, a busy machine moves the ratio of these two by a tenth.
+    taken = timed({"fedftrl": ours(agent), "Vowpal Wabbit, cb_explore": vowpal_wabbit()}, 75)
     with fedftrl.Agent({"name": "alone", "arms": ARMS}) as stateless:
-        steps = {
-            "fedftrl": ours(agent),
+        others = {
             "fedftrl, state = false": ours(stateless),
             "MABWiser, epsilon-greedy": mabwiser(LearningPolicy.EpsilonGreedy()),
             "MABWiser, UCB1": mabwiser(LearningPolicy.UCB1()),
             "MABWiser, Thompson": mabwiser(LearningPolicy.ThompsonSampling()),
-            "Vowpal Wabbit, cb_explore": vowpal_wabbit(),
         }
-        taken = medians({name: partial(microseconds, step) for name, step in steps.items()}, 15)
+        taken |= timed(others, 9)
     for name, each in taken.items():
         print(f"{name:28}{each:8.1f} µs a choice and report")
     fastest = min(each for name, each in taken.items() if "MABWiser" in name)

@@ -40,7 +40,7 @@ def untaken(agent):
 
 def kill(agent, clock):
     """Leave its folder as SIGKILL would."""
-    clock.agents.remove(agent._work)
+    clock.agents[:] = [work for work in clock.agents if work.func.__self__ is not agent._worker]
     agent._worker._store.close()
 
 

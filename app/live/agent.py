@@ -6,6 +6,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple, Self, SupportsFloat
 
 import numpy as np
@@ -87,8 +88,8 @@ class Agent:
                 atexit.register(self.close)
                 stack.callback(atexit.unregister, self.close)
             else:
-                clock.agents.append(self._work)
-                stack.callback(clock.agents.remove, self._work)
+                clock.agents.append(work := partial(worker.work, self._uptime))
+                stack.callback(clock.agents.remove, work)
             self._stack = stack.pop_all()
 
     @property
@@ -224,9 +225,6 @@ class Agent:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _work(self) -> None:
-        self._worker.work(self._uptime)
 
     def _run(self) -> None:
         worker = self._worker

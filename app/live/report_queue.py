@@ -31,7 +31,7 @@ class ReportQueue:
     ) -> None:
         self._tickets, self._store, self._decisions = tickets, store, decisions
         self._scale, self._troubles = site.scale, troubles
-        self._features = site.learnt_features
+        self._features, self._silent = site.learnt_features, site.scale.silent_loss or 0.0
         self._exact = not site.noise
         self.symptoms = Symptoms(site)
         self.lock = threading.Lock()
@@ -44,7 +44,10 @@ class ReportQueue:
 
     def report(self, text: str, loss: Any, reward: Any, event: Any, now: float) -> None:
         scale, tickets = self._scale, self._tickets
-        number, value, clipped, change = scale.read(loss, reward, event)
+        if type(loss) is float and 0.0 <= loss <= 1.0 and reward is event is scale.declared is None:
+            number, value, clipped, change = 0, loss, False, loss - self._silent  # the usual report
+        else:
+            number, value, clipped, change = scale.read(loss, reward, event)
         with self.lock:
             if not self.open:
                 raise RunError("this agent is closed")
@@ -59,7 +62,7 @@ class ReportQueue:
             if era == "void" or len(context) != self._features:
                 arm, taught, context = 0, 0.0, [0.0] * self._features
             elif era == "uncounted" and not event:
-                kind, taught = OUTCOME, change + (scale.silent_loss or 0)
+                kind, taught = OUTCOME, change + self._silent
             rest = struct.pack(f"<{len(context)}d", *context) if context else b""
             entry = journal.packed(kind, serial, arm, probability, taught, delay, rest)
             if self._store:

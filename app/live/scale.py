@@ -70,8 +70,6 @@ class Scale:
     def read(self, loss: Any, reward: Any, event: Any) -> tuple[int, float, bool, float]:
         """The event's number, its value, whether that was clipped, and its change to the loss of
         silence. Where silence is unknown, the last is the loss itself."""
-        if type(loss) is float and 0.0 <= loss <= 1.0 and reward is event is self.declared is None:
-            return 0, loss, False, loss - (self.silent_loss or 0.0)  # the usual report, quickly
         number, (low, high) = self._event(event)
         if loss is not None and reward is not None:
             raise InputError("give a loss or a reward, not both")

@@ -18,6 +18,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from fedftrl.base.errors import InputError
@@ -32,7 +33,6 @@ _BODY = struct.Struct(">QQdd")
 _MAC_BYTES = 12
 _LEAP_BITS = 42
 _PAGE = 4096
-_EMPTY = bytes(_PAGE // 8)
 _RECENT = 1024
 _MOST_ERAS = 1000
 _SPARE_PAGES = 256  # each start leaves one part-filled
@@ -55,7 +55,9 @@ class Tickets:
         saved = saved or {"secret": secrets.token_bytes(), "start": 0, "next": 0, "floor": 0}
         self._limits = limits
         self._secret: bytes = saved["secret"]
-        self._mac = hashlib.blake2b(key=self._secret, digest_size=_MAC_BYTES)
+        self._mac = hashlib.blake2s(key=self._secret, digest_size=_MAC_BYTES)
+        self._macs = self._mac, hashlib.blake2b(key=self._secret, digest_size=_MAC_BYTES)
+        """The second is that of tickets of formats 1 and 2."""
         self._cipher = AESSIV(hashlib.blake2b(key=self._secret, person=b"contexts").digest())
         self.start: int = saved["start"] + 1
         self.first = time.time_ns()
@@ -64,9 +66,9 @@ class Tickets:
         self._numbered: list[int] = saved.get("numbered", [])
         """The arms' keys, for tickets of format 1."""
         self._floor: int = saved["floor"]
-        self._pages = {page: bytearray(bits) for page, bits in saved.get("pages", {}).items()}
+        self._pages: dict[int, bytearray] = {}
         self._packed: dict[int, bytes] = saved.get("packed", {})
-        """Pages that have not changed since the last save. A page has a bit for each event."""
+        """Of each ticket and event, an open page has a byte, and a packed one a bit."""
         self._eras: list[list[Any]] = saved.get("eras", [[0, "uncounted"]])
         """The first serial of each, and its kind."""
         self._recent: dict[str, Ticket] = {}
@@ -137,7 +139,7 @@ class Tickets:
                 f"tickets.pending = {self._limits.pending}",
                 "expired",
             )
-        if not recent and self._is_spent(serial, event):
+        if not recent and self._page(serial // _PAGE, event)[event * _PAGE + serial % _PAGE]:
             raise TicketError("ticket: it has been reported already", "repeated")
         return ticket
 
@@ -146,9 +148,12 @@ class Tickets:
             raw = bytes.fromhex(text)
         except (TypeError, ValueError):
             raw = b""
-        body, mac = raw[:-_MAC_BYTES], self._mac.copy()
-        mac.update(body)
-        if not hmac.compare_digest(raw[-_MAC_BYTES:], mac.digest()):
+        body, given = raw[:-_MAC_BYTES], raw[-_MAC_BYTES:]
+        for mac in self._macs:
+            (own := mac.copy()).update(body)
+            if hmac.compare_digest(given, own.digest()):
+                break
+        else:
             raise TicketError("ticket: this site did not issue it")
         self._recent.pop(raw.hex(), None)  # it may have come back in capitals
         body, sealed = body[: _BODY.size], body[_BODY.size :]
@@ -160,21 +165,17 @@ class Tickets:
             arm = self._numbered[number]
         return serial, arm, probability, issued_at, struct.unpack(f"<{len(context) // 4}f", context)
 
-    def _is_spent(self, serial: int, event: int) -> bool:
-        number, place = divmod(serial, _PAGE)
-        return bool(self._page(number, event)[(event * _PAGE + place) >> 3] >> (place & 7) & 1)
-
     def spend(self, serial: int, event: int) -> None:
-        number, place = divmod(serial, _PAGE)
-        self._page(number, event)[(event * _PAGE + place) >> 3] |= 1 << (place & 7)
+        self._page(serial // _PAGE, event)[event * _PAGE + serial % _PAGE] = 1
 
     def _page(self, number: int, event: int) -> bytearray:
         if (page := self._pages.get(number)) is None:
             if (packed := self._packed.pop(number, None)) is None:
                 self._drop_old_pages()
-            page = self._pages[number] = bytearray(zlib.decompress(packed) if packed else _EMPTY)
-        while event and len(page) <= event * len(_EMPTY):
-            page += _EMPTY
+            bits = np.frombuffer(zlib.decompress(packed) if packed else bytes(_PAGE // 8), np.uint8)
+            page = self._pages[number] = bytearray(np.unpackbits(bits, bitorder="little"))
+        while event and len(page) <= event * _PAGE:
+            page += bytes(_PAGE)
         return page
 
     def _lowest(self) -> int:
@@ -192,7 +193,9 @@ class Tickets:
             self._floor = max(self._floor, (page + 1) * _PAGE)
 
     def _pack(self) -> None:
-        self._packed |= {page: zlib.compress(bits) for page, bits in self._pages.items()}
+        for number, page in self._pages.items():
+            bits = np.packbits(np.frombuffer(page, np.uint8), bitorder="little")
+            self._packed[number] = zlib.compress(bits.data)
         self._pages = {}
 
     def state(self) -> dict[str, Any]:

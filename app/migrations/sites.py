@@ -51,6 +51,8 @@ def upgraded(state: dict[str, Any], site: SiteFile) -> dict[str, Any]:
     if state["format"] > 2:
         return state
     state = _from_format_1(state, site) if state["format"] == 1 else _from_format_2(state)
+    tickets = state["tickets"]
+    tickets["packed"] = {page: zlib.compress(bits) for page, bits in tickets["pages"].items()}
     return state | {"choices": b"", "reports": as_entries(state["waiting"])}
 
 

@@ -62,9 +62,7 @@ class Exhibits:
         return self._curves("disagreement", caption, curve_plots.DISAGREEMENT)
 
     def metrics(self) -> list[Picture]:
-        columns = dict.fromkeys(
-            name for case in self._cases for name in case.runs[0].curves.columns
-        )
+        columns = dict.fromkeys(name for c in self._cases for name in c.runs[0].curves.columns)
         pictures = []
         for column in [name for name in columns if name.startswith(METRIC)][:_MOST_PANELS]:
             name = column.removeprefix(METRIC)
