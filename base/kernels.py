@@ -2,7 +2,7 @@
 
 There is no fastmath, so a row's result is the same whichever block it is computed in. numba's
 disk cache is invalidated file by file, so a kernel calls only kernels of its own file. A named
-tuple costs a microsecond to pass, so a kernel that reads few of its fields takes just those.
+tuple takes a microsecond longer to pass than a plain one, so callers in each round pass `named[:]`.
 """
 
 from collections.abc import Callable

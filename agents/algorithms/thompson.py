@@ -88,7 +88,7 @@ class Thompson(Algorithm):
         outcomes, noise = (feedback.rows, feedback.arms, feedback.losses), feedback.noise
         if (counts := feedback.counts) is None:
             earlier = totals.heard, totals.own_spread
-            taken = take_outcomes(own, view.variances, view.coins, *outcomes, *earlier)
+            taken = take_outcomes(own[:], view.variances, view.coins, *outcomes, *earlier)
             counts = taken[WORTH]  # 1 for each
         else:
             assert feedback.held is not None
@@ -102,14 +102,14 @@ class Thompson(Algorithm):
         self.last_eased[:] = self.eased
         known = view.variances, view.randomness, view.standing, self.last_eased
         limits = self.block.reach, self.parameters.threshold
-        watch(own, self.alarms, *known, *outcomes, counts, noise, taken, *limits)
+        watch(own[:], self.alarms[:], *known, *outcomes, counts, noise, taken, *limits)
         discarded = _DISCARDED_UNDER_NOISE if noise else _DISCARDED
         if not world.live or t != self._faded_in:
             scales = view.coins, view.widths, view.randomness, view.maturity
             _fade(own.precisions, view.effects, self._deviations, *scales, discarded, t)
         self._faded_in, self._decided_in = t, 0
         terms = view.coins, view.widths, self._rounds(t), self.block.renewal()
-        offers.offer(totals, own.effects, own.precisions, *terms, self._values, self._added)
+        offers.offer(totals[:], own.effects, own.precisions, *terms, self._values, self._added)
 
     def revise(self, late: Floats, noise: float) -> None:
         own, pulls = self.own, self.totals.pulls.clip(1)
@@ -133,7 +133,7 @@ class Thompson(Algorithm):
         return t if self.block.world.aim == "requests" else 0
 
     def _read(self, t: int) -> View:
-        offers.read(self._view, self.totals, self._values, self._rounds(t), self.block.reach)
+        offers.read(self._view[:], self.totals[:], self._values, self._rounds(t), self.block.reach)
         view, caution = self._view, self.parameters.caution
         _scale(self._deviations, view.deviations, view.maturity, self.totals.noise, caution)
         return view

@@ -14,7 +14,7 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.maths.effects import IMPROVEMENT, NOW, WORTH, Estimates
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Arrays, Floats, Ints
 from fedftrl.base.kernels import kernel
 
 _WINDOWS = (math.inf, 4.0, 16.0, 128.0, 1024.0, 8192.0)
@@ -48,7 +48,7 @@ class Alarms(NamedTuple):
 
 @kernel
 def watch(
-    own: Estimates, alarms: Alarms, variances: Floats, randomness: Floats, standing: Floats,
+    estimates: Arrays, tests: Arrays, variances: Floats, randomness: Floats, standing: Floats,
     chances: Floats, rows: Ints, arms: Ints, losses: Floats, counts: Floats, noise: float,
     taken: Floats, reach: Ints, threshold: float,
 ) -> None:  # fmt: skip
@@ -56,6 +56,7 @@ def watch(
 
     An arm that is blamed loses its place in the (rows, K) `chances` at once.
     """
+    own, alarms = Estimates(*estimates), Alarms(*tests)
     windows, wariness, catching_up, _, since = alarms
     heard = np.zeros(len(windows))
     for i, row in enumerate(rows):

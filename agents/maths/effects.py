@@ -17,7 +17,7 @@ import numpy as np
 
 from fedftrl.agents.algorithm import Block
 from fedftrl.agents.maths.offers import View
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Arrays, Floats, Ints
 from fedftrl.base.kernels import inlined, kernel
 
 SPANS = 16
@@ -62,21 +62,21 @@ class Estimates(NamedTuple):
 
 @kernel
 def take_outcomes(
-    own: Estimates, variances: Floats, coins: Floats, rows: Ints, arms: Ints, losses: Floats,
+    estimates: Arrays, variances: Floats, coins: Floats, rows: Ints, arms: Ints, losses: Floats,
     heard: Floats, spread: Floats,
 ) -> Floats:  # fmt: skip
     """Learn from one round's exact losses. It returns what `take_batches` does.
 
     `heard` has each row's earlier outcomes, and `spread` sums squared residuals and their number.
     """
-    effects, precisions, levels, mixes = own[:4]
+    effects, precisions, levels, mixes, _, _, _, _, assumed = estimates
     taken, steps = np.ones((2, len(rows))), np.empty(effects.shape[1])
     holds, counts, gains = np.zeros((3, len(effects)))
-    for row, assumed in enumerate(own.assumed):
+    for row, before in enumerate(assumed):
         holds[row] = min(_FIRST_HOLD + heard[row], _HOLD / (4 * coins[row]) ** 2)
-        for k in range(effects.shape[1] if assumed else 0):  # σ² is better known in hindsight
-            precisions[row, k] *= assumed / variances[row]
-        own.assumed[row] = variances[row]
+        for k in range(effects.shape[1] if before else 0):  # σ² is better known in hindsight
+            precisions[row, k] *= before / variances[row]
+        assumed[row] = variances[row]
     for i, row in enumerate(rows):
         arm, mix, tried = arms[i], mixes[row, NOW], precisions[row, arms[i]] > 0
         surprise = losses[i] - levels[row, NOW] - effects[row, arm]

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedftrl.agents.algorithm import Block
-from fedftrl.base.arrays import Floats, Ints
+from fedftrl.base.arrays import Arrays, Floats, Ints
 from fedftrl.base.kernels import inlined, kernel
 
-Channels = tuple[Floats, ...]
+Channels = Arrays
 """For each arm: say times effect, say, and say squared times variance. Then the squared residuals
 with their degrees of freedom, and the mean loss with a say."""
 
@@ -87,11 +87,11 @@ def count(
 
 @kernel
 def offer(
-    own: Totals, effects: Floats, precisions: Floats, coins: Floats, widths: Floats, rounds: int,
+    totals: Arrays, effects: Floats, precisions: Floats, coins: Floats, widths: Floats, rounds: int,
     renewed: Floats, values: Channels, added: Channels,
 ) -> None:  # fmt: skip
     """A full say is the agent's outcomes a round over `rounds`, or 1 if that is 0."""
-    pulls, lost, heard, noise, spread, offered, offered_totals = own
+    pulls, lost, heard, noise, spread, offered, offered_totals = totals
     for row, outcomes in enumerate(heard):
         full = outcomes / rounds if rounds else 1.0
         # Effects are known only up to a constant, so each agent counts them from its mean loss.
@@ -118,7 +118,8 @@ def offer(
 
 
 @kernel
-def read(view: View, own: Totals, values: Channels, rounds: int, reach: Ints) -> None:
+def read(seen: Arrays, sums: Arrays, values: Channels, rounds: int, reach: Ints) -> None:
+    view, own = View(*seen), Totals(*sums)
     effects, deviations, means, widths, coins, variances, randomness = view[:7]
     losses, says, errors, spread, level = values
     offered, totals, arms = own.offered, own.offered_totals, losses.shape[1]
