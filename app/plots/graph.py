@@ -60,9 +60,8 @@ def save_drawing(graph: Graph, path: Path) -> None:
     labelled = graph.size <= _MOST_LABELS
     size = 200 if labelled else max(2, 4000 / graph.size)
     exposed = crowds(graph) == 1 if graph.is_fixed_and_two_way else np.zeros(graph.size, dtype=bool)
-    dots = partial(
-        axes.scatter, s=size, linewidths=0, zorder=2, rasterized=graph.size > _MOST_EDGES
-    )
+    dense = graph.size > _MOST_EDGES
+    dots = partial(axes.scatter, s=size, linewidths=0, zorder=2, rasterized=dense)
     dots(*places[~exposed].T, color="#0b5394")
     if count := exposed.sum():
         marks = dots(*places[exposed].T, color="#c2410c", marker="s")

@@ -106,9 +106,8 @@ def _key_axis(
     for axes in all_axes:
         if not numeric:
             ticks = [style.wrapped(wording.value(key, value), 22) for value in named.values()]
-            crowded = len(ticks) * max(map(len, ticks)) > 0.7 * style.letters() / min(
-                3, len(all_axes)
-            )
+            room = 0.7 * style.letters() / min(3, len(all_axes))
+            crowded = len(ticks) * max(map(len, ticks)) > room
             slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
             axes.set_xticks(spread, ticks, **slant)
         elif wide:

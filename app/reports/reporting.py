@@ -74,9 +74,8 @@ def report(
         panels = arrange(cases)
         across = options.x if options.x in swept else None
         if not across and only_waiting_differs(case.spec for case in cases):
-            across = min(
-                (key for key in swept if is_about_waiting(key, cases[0].spec)), default=None
-            )
+            waits = (key for key in swept if is_about_waiting(key, cases[0].spec))
+            across = min(waits, default=None)
         with paper_style(options.width):
             sections = _sections(cases, panels, across)
     if unused := sorted({*options.labels, *options.math} - wording.asked):
